@@ -1,0 +1,149 @@
+#include "base/text.h"
+
+#include <stdio.h>
+
+bool text_equal(Text a, Text b) {
+  return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+}
+
+bool text_is(Text text, const char *string) { return text_equal(text, text_of(string)); }
+
+bool text_is_any(Text text, const char *const *null_terminated) {
+  for (; *null_terminated; null_terminated++)
+    if (text_is(text, *null_terminated)) return true;
+  return false;
+}
+
+bool text_starts(Text text, const char *prefix) {
+  size_t size = strlen(prefix);
+  return text.size >= size && text_is(text_head(text, size), prefix);
+}
+
+bool text_ends(Text text, const char *suffix) {
+  size_t size = strlen(suffix);
+  return text.size >= size && text_is(text_from(text, text.size - size), suffix);
+}
+
+bool text_contains(Text text, const char *part) {
+  return text.size && memmem(text.data, text.size, part, strlen(part));
+}
+
+int text_compare(Text a, Text b) {
+  size_t common = min_u64(a.size, b.size);
+  int order = common ? memcmp(a.data, b.data, common) : 0;
+  return order ? order : (a.size > b.size) - (a.size < b.size);
+}
+
+static Text take_significant_digits(Text *text) {
+  while (text_take(text, "0")) continue;
+  Text digits = text_head(*text, 0);
+  while (digits.size < text->size && is_digit(text->data[digits.size])) digits.size++;
+  *text = text_from(*text, digits.size);
+  return digits;
+}
+
+int text_compare_natural(Text a, Text b) {
+  Text x = a, y = b;
+  while (x.size && y.size) {
+    int order;
+    if (is_digit(*x.data) && is_digit(*y.data)) {
+      Text m = take_significant_digits(&x), n = take_significant_digits(&y);
+      order = m.size == n.size ? text_compare(m, n) : m.size < n.size ? -1 : 1;
+    } else {
+      order = (uint8_t)*x.data - (uint8_t)*y.data;
+      x = text_from(x, 1);
+      y = text_from(y, 1);
+    }
+    if (order) return order;
+  }
+  return x.size ? 1 : y.size ? -1 : text_compare(a, b);
+}
+
+Text text_trim(Text text) {
+  while (text.size && is_space(*text.data)) text = text_from(text, 1);
+  while (text.size && is_space(text.data[text.size - 1])) text.size--;
+  return text;
+}
+
+Text text_without_bom(Text text) {
+  text_take(&text, "\xef\xbb\xbf");
+  return text;
+}
+
+bool text_take_number(Text *text, uint64_t *number) {
+  size_t used = 0;
+  for (*number = 0; used < text->size && is_digit(text->data[used]); used++)
+    *number = add_capped(multiply_capped(*number, 10), (uint64_t)(text->data[used] - '0'));
+  if (used == 0 || *number > INT64_MAX) return false;
+  *text = text_from(*text, used);
+  return true;
+}
+
+bool text_take(Text *text, const char *prefix) {
+  if (!text_starts(*text, prefix)) return false;
+  *text = text_from(*text, strlen(prefix));
+  return true;
+}
+
+bool text_drop(Text *text, const char *suffix) {
+  if (!text_ends(*text, suffix)) return false;
+  text->size -= strlen(suffix);
+  return true;
+}
+
+Text text_drop_digits(Text *text) {
+  Text whole = *text;
+  while (text->size && is_digit(text->data[text->size - 1])) text->size--;
+  return whole.size ? text_from(whole, text->size) : whole;
+}
+
+int hex_value(int c) {
+  if (is_digit(c)) return c - '0';
+  return (c | 32) >= 'a' && (c | 32) <= 'f' ? (c | 32) - 'a' + 10 : -1;
+}
+
+size_t utf8_length(Text text) {
+  const uint8_t *bytes = (const uint8_t *)text.data;
+  if (bytes[0] < 0x80) return 1;
+  size_t length = bytes[0] < 0xc2 ? 0 : bytes[0] < 0xe0 ? 2 : bytes[0] < 0xf0 ? 3 : 4;
+  if (length == 0 || length > text.size || bytes[0] > 0xf4) return 0;
+  uint32_t point = bytes[0] & (0x7fU >> length);
+  for (size_t i = 1; i < length; i++) {
+    if ((bytes[i] & 0xc0) != 0x80) return 0;
+    point = point << 6 | (bytes[i] & 0x3f);
+  }
+  bool overlong = point < (length == 2 ? 0x80U : length == 3 ? 0x800U : 0x10000U);
+  return overlong || point > 0x10ffff || (point >= 0xd800 && point < 0xe000) ? 0 : length;
+}
+
+bool is_utf8(Text text) {
+  for (size_t length; text.size; text = text_from(text, length))
+    if (!(length = utf8_length(text))) return false;
+  return true;
+}
+
+size_t text_escape(Text text, char *out, size_t capacity) {
+  size_t used = 0, written = 0;
+  while (used < text.size && written + 5 <= capacity) {
+    const uint8_t *at = (const uint8_t *)text.data + used;
+    size_t length = utf8_length(text_from(text, used));
+    bool control = *at < 0x20 || *at == 0x7f || (length == 2 && *at == 0xc2 && at[1] < 0xa0);
+    if (length == 0 || control) {
+      written += (size_t)snprintf(out + written, 5, "\\x%02x", *at);
+      used++;
+    } else {
+      memcpy(out + written, at, length);
+      written += length;
+      used += length;
+    }
+  }
+  out[written] = '\0';
+  return used;
+}
+
+Shown shown(Text name) {
+  Shown result;
+  if (text_escape(name, result.text, sizeof result.text - 3) < name.size)
+    memcpy(result.text + strlen(result.text), "...", 4);
+  return result;
+}

@@ -1,0 +1,355 @@
+#include "container/pickle.h"
+
+#include "base/bounds.h"
+
+enum {
+  OP_MARK = '(', OP_STOP = '.', OP_POP = '0', OP_POP_MARK = '1', OP_DUP = '2', OP_FLOAT = 'F',
+  OP_INT = 'I', OP_BININT = 'J', OP_BININT1 = 'K', OP_LONG = 'L', OP_BININT2 = 'M', OP_NONE = 'N',
+  OP_PERSID = 'P', OP_BINPERSID = 'Q', OP_REDUCE = 'R', OP_STRING = 'S', OP_BINSTRING = 'T',
+  OP_SHORT_BINSTRING = 'U', OP_UNICODE = 'V', OP_BINUNICODE = 'X', OP_APPEND = 'a', OP_BUILD = 'b',
+  OP_GLOBAL = 'c', OP_DICT = 'd', OP_EMPTY_DICT = '}', OP_APPENDS = 'e', OP_GET = 'g',
+  OP_BINGET = 'h', OP_INST = 'i', OP_LONG_BINGET = 'j', OP_LIST = 'l', OP_EMPTY_LIST = ']',
+  OP_OBJ = 'o', OP_PUT = 'p', OP_BINPUT = 'q', OP_LONG_BINPUT = 'r', OP_SETITEM = 's',
+  OP_TUPLE = 't', OP_EMPTY_TUPLE = ')', OP_SETITEMS = 'u', OP_BINFLOAT = 'G', OP_BINBYTES = 'B',
+  OP_SHORT_BINBYTES = 'C', OP_PROTO = 0x80, OP_NEWOBJ, OP_EXT1, OP_EXT2, OP_EXT4, OP_TUPLE1,
+  OP_TUPLE2, OP_TUPLE3, OP_NEWTRUE, OP_NEWFALSE, OP_LONG1, OP_LONG4, OP_SHORT_BINUNICODE,
+  OP_BINUNICODE8, OP_BINBYTES8, OP_EMPTY_SET, OP_ADDITEMS, OP_FROZENSET, OP_NEWOBJ_EX,
+  OP_STACK_GLOBAL, OP_MEMOIZE, OP_FRAME, OP_BYTEARRAY8,
+};
+
+// The bytes of the number that follows an opcode.
+static const uint8_t operand_bytes[256] = {
+    [OP_BININT] = 4, [OP_BININT1] = 1, [OP_BININT2] = 2, [OP_BINSTRING] = 4,
+    [OP_SHORT_BINSTRING] = 1, [OP_BINUNICODE] = 4, [OP_BINGET] = 1, [OP_LONG_BINGET] = 4,
+    [OP_BINPUT] = 1, [OP_LONG_BINPUT] = 4, [OP_BINFLOAT] = 8, [OP_BINBYTES] = 4,
+    [OP_SHORT_BINBYTES] = 1, [OP_PROTO] = 1, [OP_EXT1] = 1, [OP_EXT2] = 2, [OP_EXT4] = 4,
+    [OP_LONG1] = 1, [OP_LONG4] = 4, [OP_SHORT_BINUNICODE] = 1, [OP_BINUNICODE8] = 8,
+    [OP_BINBYTES8] = 8, [OP_FRAME] = 8, [OP_BYTEARRAY8] = 8};
+
+enum { SMALL_INTS = 256, MAX_LINE_BYTES = MAX_NAME_BYTES };
+
+typedef struct {
+  Stream *in;
+  Arena *arena;
+  Pickle *pickle;
+  Error *error;
+  PickledList stack, memo;
+  LIST(size_t) marks;
+  Pickled *small_ints[SMALL_INTS], *constants[3];
+} Machine;
+
+static bool invalid(Machine *machine, const char *what) {
+  return malformed(machine->error, "its pickle is malformed: %s, before offset %" PRIu64, what,
+                   machine->in->at);
+}
+
+static bool push(Machine *machine, Pickled *value) {
+  return value && APPEND(machine->arena, machine->stack, value, machine->error);
+}
+
+static Pickled *make(Machine *machine, PickleKind kind) {
+  Pickled *value = NEW(machine->arena, Pickled, 1, machine->error);
+  if (value) value->kind = kind;
+  return value;
+}
+
+// Most of a checkpoint's pickle is the same few scalars, so those are made once.
+static bool push_scalar(Machine *machine, PickleKind kind, int64_t integer) {
+  Pickled *unshared = NULL, **value = &unshared;
+  if (kind == PICKLE_INT && integer >= 0 && integer < SMALL_INTS) value = &machine->small_ints[integer];
+  if (kind == PICKLE_NONE || kind == PICKLE_BOOL) value = &machine->constants[kind + integer];
+  if (!*value && (*value = make(machine, kind))) (*value)->integer = integer;
+  return push(machine, *value);
+}
+
+static bool push_text(Machine *machine, PickleKind kind, Text text) {
+  Pickled *value = make(machine, kind);
+  if (value) value->text = text;
+  return push(machine, value);
+}
+
+static size_t floor_of(const Machine *machine) {
+  return machine->marks.count ? machine->marks.items[machine->marks.count - 1] : 0;
+}
+
+// The top `count` values, which stay readable until the next push.
+static Pickled **pop(Machine *machine, size_t count) {
+  if (count == 0 || machine->stack.count - floor_of(machine) < count)
+    return invalid(machine, "its stack runs out"), NULL;
+  machine->stack.count -= count;
+  return machine->stack.items + machine->stack.count;
+}
+
+static Pickled *top(Machine *machine) {
+  Pickled **value = pop(machine, 1);
+  machine->stack.count += value != NULL;
+  return value ? *value : NULL;
+}
+
+// Removes the latest mark, and counts the values above it.
+static bool unmark(Machine *machine, size_t *count) {
+  if (machine->marks.count == 0) return invalid(machine, "a mark is missing");
+  *count = machine->stack.count - machine->marks.items[--machine->marks.count];
+  return true;
+}
+
+static bool push_container(Machine *machine, PickleKind kind, size_t count) {
+  if (kind == PICKLE_DICT && count % 2) return invalid(machine, "a key has no value");
+  Pickled *value = make(machine, kind), **items = value && count ? pop(machine, count) : NULL;
+  if (!value || (count && !items)) return false;
+  if (count && !(items = arena_copy(machine->arena, items, count * sizeof(Pickled *), machine->error)))
+    return false;
+  value->items = (PickledList){items, count, count};
+  return push(machine, value);
+}
+
+static bool add_item(Machine *machine, Pickled *container, Pickled *item) {
+  return item && APPEND(machine->arena, container->items, item, machine->error);
+}
+
+// What is appended to an object goes under its position, so that an object's items are all pairs.
+static bool add_items(Machine *machine, size_t count, bool are_pairs) {
+  if (count == 0) return true;
+  Pickled **items = pop(machine, count), *container = items ? top(machine) : NULL;
+  if (!container) return false;
+  bool fits = container->kind == PICKLE_OBJECT || container->kind == (are_pairs ? PICKLE_DICT : PICKLE_LIST);
+  if (!fits || (are_pairs && count % 2)) return invalid(machine, "items are added to the wrong thing");
+  for (size_t i = 0; i < count; i++) {
+    if (container->kind == PICKLE_OBJECT && !are_pairs) {
+      Pickled *position = make(machine, PICKLE_INT);
+      if (position) position->integer = (int64_t)container->items.count / 2;
+      if (!add_item(machine, container, position)) return false;
+    }
+    if (!add_item(machine, container, items[i])) return false;
+  }
+  return true;
+}
+
+static bool push_object(Machine *machine, size_t operands) {
+  Pickled **call = pop(machine, operands), *object = call ? make(machine, PICKLE_OBJECT) : NULL;
+  if (!object) return false;
+  object->callable = call[0];
+  object->arguments = call[1];
+  return push(machine, object);
+}
+
+static bool push_persistent(Machine *machine) {
+  Pickled **id = pop(machine, 1), *value = id ? make(machine, PICKLE_PERSISTENT) : NULL;
+  if (value) value->arguments = *id;
+  return push(machine, value);
+}
+
+static bool build(Machine *machine) {
+  Pickled **state = pop(machine, 1), *object = state ? top(machine) : NULL;
+  if (!object) return false;
+  if (object->kind != PICKLE_OBJECT) return invalid(machine, "state is given to the wrong thing");
+  object->state = *state;
+  return true;
+}
+
+static bool push_global(Machine *machine, Text module, Text name) {
+  if (module.size + name.size > MAX_NAME_BYTES) return invalid(machine, "a global's name is too long");
+  Text full = text_of(arena_printf(machine->arena, machine->error, "%s.%s", module.data, name.data));
+  NameIndex *globals = &machine->pickle->globals;
+  return full.data &&
+         (name_index_find(globals, full) || name_index_add(globals, machine->arena, full, 0, machine->error)) &&
+         push_text(machine, PICKLE_GLOBAL, full);
+}
+
+static bool push_stack_global(Machine *machine) {
+  Pickled **names = pop(machine, 2);
+  if (!names) return false;
+  if (names[0]->kind != PICKLE_STRING || names[1]->kind != PICKLE_STRING)
+    return invalid(machine, "a global's name is not a string");
+  return push_global(machine, names[0]->text, names[1]->text);
+}
+
+static bool memo_put(Machine *machine, uint64_t index) {
+  Pickled *value = top(machine);
+  if (!value) return false;
+  // Picklers count up from 0 or 1; a leap could only be an attempt to waste memory.
+  if (index > machine->memo.count + SMALL_INTS) return invalid(machine, "its memo leaps ahead");
+  while (machine->memo.count <= index)
+    if (!APPEND(machine->arena, machine->memo, NULL, machine->error)) return false;
+  machine->memo.items[index] = value;
+  return true;
+}
+
+static bool memo_get(Machine *machine, uint64_t index) {
+  Pickled *value = index < machine->memo.count ? machine->memo.items[index] : NULL;
+  return value ? push(machine, value) : invalid(machine, "it recalls a value that it never stored");
+}
+
+static bool read_line(Machine *machine, Text *line) {
+  uint64_t start = machine->in->at;
+  for (char c = 0; c != '\n';) {
+    if (machine->in->at - start > MAX_LINE_BYTES) return invalid(machine, "a line is too long");
+    if (!stream_read(machine->in, 1, &c, machine->error)) return false;
+  }
+  uint64_t size = machine->in->at - start - 1;
+  machine->in->at = start;
+  return stream_text(machine->in, size, machine->arena, line, machine->error) &&
+         stream_skip(machine->in, 1, machine->error);
+}
+
+static bool push_decimal(Machine *machine, Text line) {
+  if (text_is(line, "00") || text_is(line, "01")) return push_scalar(machine, PICKLE_BOOL, line.data[1] - '0');
+  Text digits = line;
+  text_drop(&digits, "L");
+  bool negative = text_take(&digits, "-");
+  uint64_t number;
+  if (!text_take_number(&digits, &number) || digits.size) return push_text(machine, PICKLE_BIG_INT, line);
+  return push_scalar(machine, PICKLE_INT, negative ? -(int64_t)number : (int64_t)number);
+}
+
+// The opcodes whose operand is a line of text.
+static bool step_with_line(Machine *machine, int opcode) {
+  Text line, name;
+  uint64_t index;
+  size_t count;
+  if (!read_line(machine, &line)) return false;
+  switch (opcode) {
+  case OP_INT:
+  case OP_LONG: return push_decimal(machine, line);
+  case OP_GLOBAL: return read_line(machine, &name) && push_global(machine, line, name);
+  case OP_INST:
+    if (!unmark(machine, &count) || !push_container(machine, PICKLE_LIST, count) ||
+        !read_line(machine, &name) || !push_global(machine, line, name) || !push_object(machine, 2))
+      return false;
+    Pickled *object = top(machine), *arguments = object->callable; // they came in this order
+    object->callable = object->arguments;
+    object->arguments = arguments;
+    return true;
+  default:
+    if (!text_take_number(&line, &index)) return invalid(machine, "a memo index is not a number");
+    return opcode == OP_GET ? memo_get(machine, index) : memo_put(machine, index);
+  }
+}
+
+// The opcodes that take the values above a mark.
+static bool step_with_mark(Machine *machine, int opcode) {
+  size_t count;
+  if (!unmark(machine, &count)) return false;
+  switch (opcode) {
+  case OP_POP_MARK: return count == 0 || pop(machine, count);
+  case OP_DICT: return push_container(machine, PICKLE_DICT, count);
+  case OP_APPENDS:
+  case OP_ADDITEMS: return add_items(machine, count, false);
+  case OP_SETITEMS: return add_items(machine, count, true);
+  case OP_OBJ:
+    return (count || invalid(machine, "an object has no class")) &&
+           push_container(machine, PICKLE_LIST, count - 1) && push_object(machine, 2);
+  default: return push_container(machine, PICKLE_LIST, count);
+  }
+}
+
+static bool push_counted(Machine *machine, PickleKind kind, uint64_t size) {
+  // Python 2 and protocol 2 keep whole arrays in strings, which no one needs to see.
+  if (kind == PICKLE_BYTES || size > MIB)
+    return stream_skip(machine->in, size, machine->error) && push_scalar(machine, PICKLE_BYTES, (int64_t)size);
+  Text text;
+  if (!stream_text(machine->in, size, machine->arena, &text, machine->error)) return false;
+  if (kind == PICKLE_STRING || size > 8) return push_text(machine, kind, text);
+  return push_scalar(machine, PICKLE_INT, size ? sign_extend(load_le(text.data, size), 8 * (unsigned)size) : 0);
+}
+
+static bool step(Machine *machine, int opcode, uint64_t operand) {
+  switch (opcode) {
+  case OP_PROTO: return operand <= 5 || fail(machine->error, FAULT_UNSUPPORTED, "its pickle's protocol is newer than 5");
+  case OP_FRAME: return true;
+  case OP_MARK: return APPEND(machine->arena, machine->marks, machine->stack.count, machine->error);
+  case OP_POP:
+    return machine->stack.count == floor_of(machine) ? step_with_mark(machine, OP_POP_MARK) : pop(machine, 1) != NULL;
+  case OP_DUP: return push(machine, top(machine));
+  case OP_NONE: return push_scalar(machine, PICKLE_NONE, 0);
+  case OP_NEWTRUE:
+  case OP_NEWFALSE: return push_scalar(machine, PICKLE_BOOL, opcode == OP_NEWTRUE);
+  case OP_BININT: return push_scalar(machine, PICKLE_INT, sign_extend(operand, 32));
+  case OP_BININT1:
+  case OP_BININT2: return push_scalar(machine, PICKLE_INT, (int64_t)operand);
+  case OP_BINFLOAT: return push_scalar(machine, PICKLE_FLOAT, (int64_t)__builtin_bswap64(operand));
+  case OP_LONG1:
+  case OP_LONG4: return push_counted(machine, PICKLE_BIG_INT, operand);
+  case OP_BINSTRING:
+  case OP_SHORT_BINSTRING:
+  case OP_BINUNICODE:
+  case OP_SHORT_BINUNICODE:
+  case OP_BINUNICODE8: return push_counted(machine, PICKLE_STRING, operand);
+  case OP_BINBYTES:
+  case OP_SHORT_BINBYTES:
+  case OP_BINBYTES8:
+  case OP_BYTEARRAY8: return push_counted(machine, PICKLE_BYTES, operand);
+  case OP_EMPTY_LIST:
+  case OP_EMPTY_TUPLE:
+  case OP_EMPTY_SET: return push_container(machine, PICKLE_LIST, 0);
+  case OP_EMPTY_DICT: return push_container(machine, PICKLE_DICT, 0);
+  case OP_TUPLE1:
+  case OP_TUPLE2:
+  case OP_TUPLE3: return push_container(machine, PICKLE_LIST, (size_t)opcode - OP_TUPLE1 + 1);
+  case OP_APPEND: return add_items(machine, 1, false);
+  case OP_SETITEM: return add_items(machine, 2, true);
+  case OP_BINGET:
+  case OP_LONG_BINGET: return memo_get(machine, operand);
+  case OP_BINPUT:
+  case OP_LONG_BINPUT: return memo_put(machine, operand);
+  case OP_MEMOIZE: return memo_put(machine, machine->memo.count);
+  case OP_EXT1:
+  case OP_EXT2:
+  case OP_EXT4: return push_global(machine, TEXT("copyreg"), TEXT("extension"));
+  case OP_STACK_GLOBAL: return push_stack_global(machine);
+  case OP_REDUCE:
+  case OP_NEWOBJ: return push_object(machine, 2);
+  case OP_NEWOBJ_EX: return push_object(machine, 3);
+  case OP_BUILD: return build(machine);
+  case OP_BINPERSID: return push_persistent(machine);
+  case OP_INT:
+  case OP_LONG:
+  case OP_GLOBAL:
+  case OP_INST:
+  case OP_GET:
+  case OP_PUT: return step_with_line(machine, opcode);
+  case OP_POP_MARK:
+  case OP_DICT:
+  case OP_LIST:
+  case OP_TUPLE:
+  case OP_FROZENSET:
+  case OP_APPENDS:
+  case OP_ADDITEMS:
+  case OP_SETITEMS:
+  case OP_OBJ: return step_with_mark(machine, opcode);
+  case OP_FLOAT:
+  case OP_STRING:
+  case OP_UNICODE:
+  case OP_PERSID: return fail(machine->error, FAULT_UNSUPPORTED, "its pickle uses protocol 0, which can't hold tensors");
+  default: return invalid(machine, "an unknown opcode");
+  }
+}
+
+bool pickle_read(Stream *stream, Arena *arena, Pickle *pickle, Error *error) {
+  *pickle = (Pickle){0};
+  Machine machine = {.in = stream, .arena = arena, .pickle = pickle, .error = error};
+  for (uint64_t opcode, operand; stream_le(stream, 1, &opcode, error);) {
+    if (opcode == OP_STOP) return (pickle->root = top(&machine));
+    if (!stream_le(stream, operand_bytes[opcode], &operand, error) || !step(&machine, (int)opcode, operand))
+      break;
+  }
+  return false;
+}
+
+const Pickled *pickled_item(const Pickled *list, size_t index) {
+  return pickled_is(list, PICKLE_LIST) && index < list->items.count ? list->items.items[index] : NULL;
+}
+
+const Pickled *pickled_get(const Pickled *dict, const char *key) {
+  if (!pickled_is(dict, PICKLE_DICT) && !pickled_is(dict, PICKLE_OBJECT)) return NULL;
+  for (size_t i = dict->items.count; i >= 2; i -= 2) {
+    const Pickled *name = dict->items.items[i - 2];
+    if (name->kind == PICKLE_STRING && text_is(name->text, key)) return dict->items.items[i - 1];
+  }
+  return NULL;
+}
+
+Text pickled_maker(const Pickled *value) {
+  bool is_named = pickled_is(value, PICKLE_OBJECT) && value->callable->kind == PICKLE_GLOBAL;
+  return is_named ? value->callable->text : TEXT("");
+}

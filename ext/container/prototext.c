@@ -1,0 +1,147 @@
+#include "container/prototext.h"
+
+#include <errno.h>
+#include <locale.h>
+#include <stdlib.h>
+
+#include "container/prototext_lexer.h"
+
+typedef const ProtobufCFieldDescriptor *Field; // NULL for one that is skipped
+
+typedef struct {
+  Lexer lexer;
+  Buffer *out;
+} Parser;
+
+static const char *word(Lexer *lexer) {
+  buffer_add_byte(&lexer->text, 0);
+  return lexer->text.failed ? "" : lexer->text.data;
+}
+
+static bool parse_real(const char *text, WireType type, uint64_t *bits) {
+  char *end;
+  double wide = strtod(text, &end);
+  float narrow = (float)wide;
+  *bits = type == WIRE_FIXED64 ? load_le(&wide, 8) : load_le(&narrow, 4);
+  return end != text && (!*end || ((*end | 32) == 'f' && !end[1]));
+}
+
+static bool parse_integer(const char *text, uint64_t *value) {
+  char *end;
+  errno = 0;
+  *value = *text == '-' ? (uint64_t)strtoll(text, &end, 0) : strtoull(text, &end, 0);
+  return end != text && !*end && !errno;
+}
+
+static bool parse_word(Field field, const char *text, uint64_t *value) {
+  static const char *const truths[] = {"true", "True", "t", "1", NULL};
+  static const char *const falsehoods[] = {"false", "False", "f", "0", NULL};
+  if (field->type == PROTOBUF_C_TYPE_FLOAT || field->type == PROTOBUF_C_TYPE_DOUBLE)
+    return parse_real(text, field_wire_type(field), value);
+  if (field->type == PROTOBUF_C_TYPE_BOOL)
+    return (*value = text_is_any(text_of(text), truths)) || text_is_any(text_of(text), falsehoods);
+  const ProtobufCEnumValue *named =
+      field->type == PROTOBUF_C_TYPE_ENUM
+          ? protobuf_c_enum_descriptor_get_value_by_name(field->descriptor, text)
+          : NULL;
+  if (named) *value = (uint64_t)named->value;
+  return named || parse_integer(text, value);
+}
+
+static bool parse_scalar(Parser *parser, Field field) {
+  Lexer *lexer = &parser->lexer;
+  if (lexer->token != TOKEN_STRING && lexer->token != TOKEN_WORD) return lexer_expected(lexer, "a value");
+  if (!field) return lexer_advance(lexer);
+  WireField value = {field->id, field_wire_type(field), lexer->text.size};
+  if (field->type == PROTOBUF_C_TYPE_BYTES) {
+    if (lexer->token != TOKEN_STRING) return lexer_expected(lexer, "a quoted string");
+    wire_add(parser->out, value);
+    buffer_add_text(parser->out, buffer_text(&lexer->text));
+  } else {
+    if (lexer->token != TOKEN_WORD || value.type == WIRE_BYTES ||
+        !parse_word(field, word(lexer), &value.value))
+      return buffer_ok(&lexer->text, lexer->error) && lexer_expected(lexer, "a value of its field's type");
+    wire_add(parser->out, value);
+  }
+  return lexer_advance(lexer);
+}
+
+static bool parse_fields(Parser *parser, const ProtobufCMessageDescriptor *type, int closer, int depth);
+
+static bool parse_value(Parser *parser, Field field, int depth) {
+  Lexer *lexer = &parser->lexer;
+  if (lexer->token != '{' && lexer->token != '<') return parse_scalar(parser, field);
+  if (field && field->type != PROTOBUF_C_TYPE_MESSAGE) return lexer_expected(lexer, "a plain value");
+  if (depth == MAX_NESTING)
+    return fail(lexer->error, FAULT_LIMIT, "its messages are nested deeper than the limit of %d", MAX_NESTING);
+  int closer = lexer->token == '{' ? '}' : '>';
+  size_t opened = field ? wire_open(parser->out, field->id) : 0;
+  return lexer_advance(lexer) &&
+         parse_fields(parser, field ? field->descriptor : NULL, closer, depth + 1) &&
+         (!field || wire_close(parser->out, opened, lexer->error)) && lexer_advance(lexer);
+}
+
+static bool parse_list(Parser *parser, Field field, int depth) {
+  Lexer *lexer = &parser->lexer;
+  if (!lexer_advance(lexer)) return false;
+  while (lexer->token != ']') {
+    if (!parse_value(parser, field, depth)) return false;
+    if (lexer->token != ']' && !(lexer->token == ',' ? lexer_advance(lexer) : lexer_expected(lexer, "']'")))
+      return false;
+  }
+  return lexer_advance(lexer);
+}
+
+// An extension's name, or an Any's type, is in brackets.
+static bool parse_name(Lexer *lexer, const ProtobufCMessageDescriptor *type, Field *field) {
+  bool is_bracketed = lexer->token == '[';
+  if (is_bracketed && !lexer_advance(lexer)) return false;
+  if (lexer->token != TOKEN_WORD) return lexer_expected(lexer, "a field's name");
+  *field = type && !is_bracketed ? protobuf_c_message_descriptor_get_field_by_name(type, word(lexer)) : NULL;
+  if (!lexer_advance(lexer)) return false;
+  return !is_bracketed || (lexer->token == ']' ? lexer_advance(lexer) : lexer_expected(lexer, "']'"));
+}
+
+static bool parse_fields(Parser *parser, const ProtobufCMessageDescriptor *type, int closer, int depth) {
+  Lexer *lexer = &parser->lexer;
+  while (lexer->token != closer) {
+    Field field = NULL;
+    if (!parse_name(lexer, type, &field)) return false;
+    if (lexer->token == TOKEN_WORD || lexer->token == TOKEN_STRING) return lexer_expected(lexer, "':'");
+    if (lexer->token == ':' && !lexer_advance(lexer)) return false;
+    if (!(lexer->token == '[' ? parse_list : parse_value)(parser, field, depth)) return false;
+    if ((lexer->token == ',' || lexer->token == ';') && !lexer_advance(lexer)) return false;
+  }
+  return true;
+}
+
+bool prototext_to_binary(File *file, const ProtobufCMessageDescriptor *type, Buffer *out, Error *error) {
+  if (file->size > MAX_TEXT_GRAPH_BYTES)
+    return fail(error, FAULT_LIMIT, "it is over the limit of 2 GiB for protobuf text");
+  // The host may use decimal commas.
+  locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+  if (!plain) return fail_memory(error);
+  locale_t before = uselocale(plain);
+  Extent extent = whole_file(file);
+  Parser parser;
+  parser.out = out;
+  bool ok = lexer_start(&parser.lexer, &extent, error) && parse_fields(&parser, type, TOKEN_END, 0) &&
+            buffer_ok(out, error);
+  buffer_free(&parser.lexer.text);
+  uselocale(before);
+  freelocale(plain);
+  return ok;
+}
+
+Text prototext_first_field(Text head) {
+  head = text_trim(text_without_bom(head));
+  while (text_starts(head, "#")) {
+    const char *end = memchr(head.data, '\n', head.size);
+    head = text_trim(text_from(head, end ? (size_t)(end - head.data) : head.size));
+  }
+  size_t size = 0;
+  while (size < head.size && (is_letter(head.data[size]) || head.data[size] == '_')) size++;
+  Text rest = text_trim(text_from(head, size));
+  bool opens = text_starts(rest, ":") || text_starts(rest, "{") || text_starts(rest, "<");
+  return text_head(head, opens ? size : 0);
+}

@@ -1,0 +1,24 @@
+// The tokens of protobuf's text format.
+#pragma once
+
+#include "base/stream.h"
+
+typedef enum { TOKEN_END = 256, TOKEN_WORD, TOKEN_STRING } TokenKind;
+
+typedef struct {
+  Stream stream;
+  char chunk[4096];
+  size_t at, size;
+  int next; // the character after the token, or -1
+  uint64_t line;
+  Error *error;
+  bool failed;
+
+  int token;   // a TokenKind, or a punctuation character
+  Buffer text; // a word (a name or a number), or adjacent strings, unescaped and joined
+} Lexer;
+
+bool lexer_start(Lexer *lexer, Extent *extent, Error *error);
+bool lexer_advance(Lexer *lexer);
+// "line N: <what> was expected", or "truncated" at the end of the file.
+bool lexer_expected(Lexer *lexer, const char *what);

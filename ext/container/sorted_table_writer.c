@@ -1,0 +1,87 @@
+// Every entry is a restart point, and a block's last key is its separator: both are allowed.
+#include "base/bounds.h"
+#include "container/sorted_table.h"
+
+enum { BLOCK_BYTES = 256 * KIB };
+
+bool table_write(void *writer, const void *bytes, size_t size, Error *error) {
+  TableWriter *table = writer;
+  table->sum = checksum_extend(CHECKSUM_CRC32C, table->sum, bytes, size);
+  return output_write(table->output, bytes, size, error);
+}
+
+static bool write_buffer(TableWriter *writer, const Buffer *buffer, Error *error) {
+  return buffer_ok(buffer, error) && table_write(writer, buffer->data, buffer->size, error);
+}
+
+static void add_entry_head(Buffer *out, Text key, uint64_t value_size) {
+  buffer_add_byte(out, 0);
+  buffer_add_varint(out, key.size);
+  buffer_add_varint(out, value_size);
+  buffer_add_text(out, key);
+}
+
+// Writes the restart points and the trailer, and adds the block's handle to `handle`.
+static bool close_block(TableWriter *writer, Buffer *restarts, Buffer *handle, Error *error) {
+  if (restarts->size == 0) buffer_add_le(restarts, 0, 4);
+  buffer_add_le(restarts, restarts->size / 4, 4);
+  if (!write_buffer(writer, restarts, error)) return false;
+  restarts->size = 0;
+  buffer_add_varint(handle, writer->block_start);
+  buffer_add_varint(handle, writer->output->position - writer->block_start);
+  if (!table_write(writer, "", 1, error)) return false;
+  uint32_t masked = crc_mask(writer->sum);
+  writer->sum = 0;
+  writer->block_start = writer->output->position + sizeof masked;
+  return output_write(writer->output, &masked, sizeof masked, error) && buffer_ok(handle, error);
+}
+
+bool table_end_block(TableWriter *writer, Error *error) {
+  if (writer->output->position == writer->block_start) return true;
+  Buffer handle = {0};
+  bool ok = close_block(writer, &writer->restarts, &handle, error) && buffer_ok(&writer->last_key, error);
+  buffer_add_le(&writer->index_restarts, writer->index.size, 4);
+  add_entry_head(&writer->index, buffer_text(&writer->last_key), handle.size);
+  buffer_add_text(&writer->index, buffer_text(&handle));
+  buffer_free(&handle);
+  return ok;
+}
+
+bool table_start_entry(TableWriter *writer, Text key, uint64_t value_size, Error *error) {
+  // A large value gets a block of its own, so that its neighbours can be verified without it.
+  if (writer->output->position - writer->block_start + value_size > BLOCK_BYTES &&
+      !table_end_block(writer, error))
+    return false;
+  buffer_add_le(&writer->restarts, writer->output->position - writer->block_start, 4);
+  writer->last_key.size = 0;
+  buffer_add_text(&writer->last_key, key);
+  Buffer head = {0};
+  add_entry_head(&head, key, value_size);
+  bool ok = write_buffer(writer, &head, error);
+  buffer_free(&head);
+  return ok;
+}
+
+bool table_add_entry(TableWriter *writer, Text key, const Buffer *value, Error *error) {
+  return table_start_entry(writer, key, value->size, error) && write_buffer(writer, value, error);
+}
+
+bool table_finish(TableWriter *writer, Error *error) {
+  Buffer footer = {0};
+  bool ok = table_end_block(writer, error) &&
+            close_block(writer, &writer->restarts, &footer, error) && // the empty metaindex
+            write_buffer(writer, &writer->index, error) &&
+            close_block(writer, &writer->index_restarts, &footer, error);
+  while (!footer.failed && footer.size < TABLE_HANDLES_BYTES) buffer_add_byte(&footer, 0);
+  buffer_add_text(&footer, TEXT(TABLE_MAGIC));
+  ok = ok && output_write_buffer(writer->output, &footer, error);
+  buffer_free(&footer);
+  return ok;
+}
+
+void table_writer_free(TableWriter *writer) {
+  buffer_free(&writer->last_key);
+  buffer_free(&writer->restarts);
+  buffer_free(&writer->index);
+  buffer_free(&writer->index_restarts);
+}

@@ -1,0 +1,104 @@
+// libzip pulls each member from a source, and pushes the archive to another, inside zip_close.
+#include <sys/stat.h>
+#include <zip.h>
+
+#include "container/zip.h"
+
+typedef struct {
+  Output *output;
+  uint64_t size;
+  zip_error_t status;
+  Error *error;
+  bool failed; // `error` is set
+} Archive;
+
+typedef struct {
+  Archive *archive;
+  const NewZipMember *member;
+  uint64_t offset;
+  Text ready;
+} MemberSource;
+
+static zip_int64_t give_up(Archive *archive) {
+  archive->failed = true;
+  zip_error_set(&archive->status, ZIP_ER_WRITE, 0);
+  return -1;
+}
+
+static zip_int64_t read_member(MemberSource *source, void *data, uint64_t size) {
+  const NewZipMember *member = source->member;
+  if (source->offset == member->size) return 0;
+  if (source->ready.size == 0 &&
+      !member->produce(member->context, source->offset, &source->ready, source->archive->error))
+    return give_up(source->archive);
+  size = min_u64(size, source->ready.size);
+  memcpy(data, source->ready.data, size);
+  source->ready = text_from(source->ready, size);
+  source->offset += size;
+  return (zip_int64_t)size;
+}
+
+static zip_int64_t serve_member(void *context, void *data, zip_uint64_t size, zip_source_cmd_t command) {
+  MemberSource *source = context;
+  zip_stat_t *info = data;
+  switch (command) {
+  case ZIP_SOURCE_SUPPORTS: return ZIP_SOURCE_SUPPORTS_READABLE;
+  case ZIP_SOURCE_READ: return read_member(source, data, size);
+  case ZIP_SOURCE_ERROR: return zip_error_to_data(&source->archive->status, data, size);
+  case ZIP_SOURCE_STAT:
+    info->size = source->member->size;
+    info->valid |= ZIP_STAT_SIZE;
+    return sizeof *info;
+  default: return 0;
+  }
+}
+
+static zip_int64_t serve_archive(void *context, void *data, zip_uint64_t size, zip_source_cmd_t command) {
+  Archive *archive = context;
+  Output *output = archive->output;
+  zip_int64_t position;
+  switch (command) {
+  case ZIP_SOURCE_SUPPORTS: return ZIP_SOURCE_SUPPORTS_WRITABLE;
+  case ZIP_SOURCE_ERROR: return zip_error_to_data(&archive->status, data, size);
+  case ZIP_SOURCE_TELL_WRITE: return (zip_int64_t)output->position;
+  case ZIP_SOURCE_WRITE:
+    archive->size = max_u64(archive->size, output->position + size);
+    return output_write(output, data, size, archive->error) ? (zip_int64_t)size : give_up(archive);
+  case ZIP_SOURCE_SEEK_WRITE:
+    position = zip_source_seek_compute_offset(output->position, archive->size, data, size, &archive->status);
+    if (position < 0) return -1;
+    return output_seek(output, (uint64_t)position, archive->error) ? 0 : give_up(archive);
+  default: return 0;
+  }
+}
+
+static bool add_member(zip_t *zip, MemberSource *member) {
+  zip_source_t *source = zip_source_function(zip, serve_member, member);
+  zip_int64_t index = source ? zip_file_add(zip, member->member->name, source, ZIP_FL_ENC_UTF_8) : -1;
+  if (index < 0) zip_source_free(source);
+  return index >= 0 && zip_set_file_compression(zip, (zip_uint64_t)index, ZIP_CM_STORE, 0) == 0 &&
+         zip_file_set_external_attributes(zip, (zip_uint64_t)index, 0, ZIP_OPSYS_UNIX,
+                                          (zip_uint32_t)(S_IFREG | 0644) << 16) == 0;
+}
+
+bool zip_write(Output *output, const NewZipMember *members, size_t count, Arena *arena, Error *error) {
+  MemberSource *sources = NEW(arena, MemberSource, count, error);
+  if (!sources) return false;
+  Archive archive = {.output = output, .error = error};
+  zip_source_t *target = zip_source_function_create(serve_archive, &archive, NULL);
+  zip_t *zip = target ? zip_open_from_source(target, ZIP_CREATE | ZIP_TRUNCATE, NULL) : NULL;
+  if (!zip) {
+    zip_source_free(target);
+    return fail_memory(error);
+  }
+  bool ok = true;
+  for (size_t i = 0; ok && i < count; i++) {
+    sources[i] = (MemberSource){.archive = &archive, .member = &members[i]};
+    ok = add_member(zip, &sources[i]);
+  }
+  // libzip overlooks some failed writes, so our own record of them counts too.
+  if (ok && zip_close(zip) == 0) return !archive.failed;
+  if (!archive.failed) error_set(error, FAULT_UNREADABLE, "cannot write the zip: %s", zip_strerror(zip));
+  zip_discard(zip);
+  return false;
+}

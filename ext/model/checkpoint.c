@@ -1,0 +1,177 @@
+#include "model/checkpoint.h"
+
+#include <stdlib.h>
+
+struct Memo {
+  const void *key;
+  void *value;
+};
+
+Checkpoint *checkpoint_new(Host *host, const char *name, Error *error) {
+  Checkpoint *checkpoint = allocate(sizeof *checkpoint, error);
+  if (!checkpoint) return NULL;
+  *checkpoint = (Checkpoint){.host = host, .references = 1, .memos.arena = &checkpoint->arena};
+  if (name && !(checkpoint->name = arena_copy(&checkpoint->arena, name, strlen(name) + 1, error))) {
+    checkpoint_release(checkpoint);
+    return NULL;
+  }
+  return checkpoint;
+}
+
+void checkpoint_release(Checkpoint *checkpoint) {
+  if (!checkpoint || --checkpoint->references) return;
+  for (size_t i = 0; i < checkpoint->files.count; i++) {
+    extent_release_all(checkpoint->files.items[i]);
+    file_close(checkpoint->files.items[i]);
+  }
+  for (size_t i = 0; i < checkpoint->borrowed.count; i++)
+    checkpoint_release(checkpoint->borrowed.items[i]);
+  arena_free(&checkpoint->arena);
+  free(checkpoint);
+}
+
+File *checkpoint_add_file(Checkpoint *checkpoint, const char *path, Error *error) {
+  Arena *arena = &checkpoint->arena;
+  File *file = NEW(arena, File, 1, error);
+  if (!file || !(path = arena_copy(arena, path, strlen(path) + 1, error))) return NULL;
+  file_init(file, checkpoint->host, path);
+  return APPEND(arena, checkpoint->files, file, error) ? file : NULL;
+}
+
+File *checkpoint_add_memory(Checkpoint *checkpoint, const char *path, Text bytes, Error *error) {
+  File *file = NEW(&checkpoint->arena, File, 1, error);
+  if (!file) return NULL;
+  file_init_memory(file, checkpoint->host, path, bytes);
+  return APPEND(&checkpoint->arena, checkpoint->files, file, error) ? file : NULL;
+}
+
+Extent *checkpoint_add_extent(Checkpoint *checkpoint, Extent extent, Error *error) {
+  return arena_copy(&checkpoint->arena, &extent, sizeof extent, error);
+}
+
+bool tensor_count_allowed(uint64_t count, Error *error) {
+  return count <= MAX_TENSORS ||
+         fail(error, FAULT_LIMIT, "it lists more tensors than the limit of %d", MAX_TENSORS);
+}
+
+static bool describe(Tensor *tensor, Text name, Shape shape, Error *error) {
+  Arena *arena = &tensor->owner->arena;
+  if (name.size > MAX_NAME_BYTES)
+    return fail(error, FAULT_LIMIT, "its name is longer than the limit of 64 KiB");
+  if (!shape_count(shape, &tensor->elements, error)) return false;
+  if (tensor->dtype->block > 1 && tensor->elements % tensor->dtype->block)
+    return malformed(error, "the shape %s is not a whole number of %s blocks",
+                     shape_shown(shape).text, tensor->dtype->name);
+  bool is_sized = dtype_is_number(tensor->dtype) || tensor->dtype->kind == KIND_BLOCK;
+  tensor->bytes = is_sized ? dtype_bytes(tensor->dtype, tensor->elements) : UNKNOWN_SIZE;
+  tensor->shape.rank = shape.rank;
+  tensor->shape.dims = arena_copy(arena, shape.dims, (size_t)shape.rank * sizeof(int64_t), error);
+  return tensor->shape.dims && arena_text(arena, name, &tensor->name, error);
+}
+
+Tensor *checkpoint_add_tensor(Checkpoint *checkpoint, Text name, const Dtype *dtype, Shape shape,
+                              Error *error) {
+  if (!tensor_count_allowed(checkpoint->tensors.count + 1, error)) return NULL;
+  Tensor *tensor = NEW(&checkpoint->arena, Tensor, 1, error);
+  if (!tensor) return NULL;
+  tensor->owner = checkpoint;
+  tensor->dtype = dtype;
+  if (!describe(tensor, name, shape, error)) return error_blame(error, checkpoint->name, name), NULL;
+  return APPEND(&checkpoint->arena, checkpoint->tensors, tensor, error) ? tensor : NULL;
+}
+
+Piece *tensor_add_piece(Tensor *tensor, Extent *extent, Error *error) {
+  Piece *piece = NEW(&tensor->owner->arena, Piece, 1, error);
+  if (!piece) return NULL;
+  piece->dims = tensor->shape.dims;
+  piece->whole_axes = UINT64_MAX;
+  piece->extent = extent;
+  piece->size = extent ? extent->size : 0;
+  tensor->pieces = piece;
+  tensor->n_pieces = 1;
+  return piece;
+}
+
+Piece *tensor_add_range(Tensor *tensor, File *file, uint64_t offset, uint64_t size, Error *error) {
+  Extent *extent =
+      checkpoint_add_extent(tensor->owner, (Extent){.file = file, .offset = offset, .size = size}, error);
+  return extent ? tensor_add_piece(tensor, extent, error) : NULL;
+}
+
+static Flaw *keep_flaw(Arena *arena, Text tensor, Error *error) {
+  if (error_is_fatal(error)) return NULL;
+  Flaw flaw = {.fault = error->fault, .tensor = tensor};
+  flaw.message = arena_copy(arena, error->message, strlen(error->message) + 1, error);
+  if (!flaw.message || (tensor.data && !arena_text(arena, tensor, &flaw.tensor, error))) return NULL;
+  return arena_copy(arena, &flaw, sizeof flaw, error);
+}
+
+bool tensor_defer(Tensor *tensor, Error *error) {
+  if (error_is_fatal(error)) return false;
+  if (!tensor->flaw) tensor->flaw = keep_flaw(&tensor->owner->arena, (Text){0}, error);
+  return tensor->flaw;
+}
+
+bool checkpoint_defer(Checkpoint *checkpoint, Text tensor, bool spoils_listing, Error *error) {
+  Flaw *flaw = keep_flaw(&checkpoint->arena, tensor, error);
+  if (!flaw) return false;
+  flaw->spoils_listing = spoils_listing;
+  return APPEND(&checkpoint->arena, checkpoint->flaws, flaw, error);
+}
+
+bool checkpoint_is_whole(const Checkpoint *checkpoint, Error *error) {
+  for (size_t i = 0; i < checkpoint->flaws.count; i++) {
+    const Flaw *flaw = checkpoint->flaws.items[i];
+    if (!flaw->spoils_listing) continue;
+    error_set(error, flaw->fault, "%s", flaw->message);
+    error_blame(error, checkpoint->name, flaw->tensor);
+    return false;
+  }
+  return true;
+}
+
+bool checkpoint_expand(Checkpoint *checkpoint, uint64_t bytes, Error *error) {
+  if (!range_fits(checkpoint->expansion, bytes, MAX_EXPANSION_BYTES))
+    return fail(error, FAULT_LIMIT,
+                "its repeated values would expand by %" PRIu64
+                " bytes; the limit is 16 GiB for a checkpoint",
+                bytes);
+  checkpoint->expansion += bytes;
+  return true;
+}
+
+bool checkpoint_index(Checkpoint *checkpoint, Error *error) {
+  if (checkpoint->by_name.n_slots) return true;
+  NameIndex index = {0};
+  if (!name_index_reserve(&index, &checkpoint->arena, checkpoint->tensors.count, error)) return false;
+  for (size_t i = 0; i < checkpoint->tensors.count; i++) {
+    Tensor *tensor = checkpoint->tensors.items[i];
+    const NameEntry *first = name_index_find(&index, tensor->name);
+    if (first)
+      tensor->occurrence =
+          checkpoint->tensors.items[index.entries.items[first->last - 1].value]->occurrence + 1;
+    if (!name_index_add(&index, &checkpoint->arena, tensor->name, i, error)) return false;
+  }
+  checkpoint->by_name = index;
+  return true;
+}
+
+Tensor *checkpoint_find(const Checkpoint *checkpoint, Text name) {
+  return checkpoint_find_occurrence(checkpoint, name, 0);
+}
+
+Tensor *checkpoint_find_occurrence(const Checkpoint *checkpoint, Text name, uint64_t occurrence) {
+  const NameEntry *entry = name_index_find(&checkpoint->by_name, name);
+  for (; entry && occurrence; occurrence--) entry = name_index_next(&checkpoint->by_name, entry);
+  return entry ? checkpoint->tensors.items[entry->value] : NULL;
+}
+
+void *memo_find(const Memos *memos, const void *key) {
+  for (size_t i = 0; i < memos->items.count; i++)
+    if (memos->items.items[i].key == key) return memos->items.items[i].value;
+  return NULL;
+}
+
+bool memo_keep(Memos *memos, const void *key, void *value, Error *error) {
+  return APPEND(memos->arena, memos->items, ((struct Memo){key, value}), error);
+}

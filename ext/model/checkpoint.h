@@ -1,0 +1,82 @@
+// An open checkpoint: its files and its table of contents. Everything lives in its arena.
+#pragma once
+
+#include "base/name_index.h"
+#include "model/tensor.h"
+
+typedef struct Format Format;
+typedef struct Variable Variable;
+typedef struct ObjectGraph ObjectGraph;
+
+// Things that are worked out once and kept, each under the address of something that owns it.
+typedef struct {
+  Arena *arena;
+  LIST(struct Memo) items;
+} Memos;
+
+struct Checkpoint {
+  Arena arena;
+  Host *host;
+  const char *name; // the `file` column; NULL for a BLOB
+  const Format *format;
+  void *state; // the format's own
+  LIST(File *) files;
+  uint64_t n_shards;
+  LIST(Tensor *) tensors;
+  LIST(Flaw *) flaws;
+
+  bool has_variables;
+  bool records_variables; // so that having none is a fact, and not a gap to fill
+  LIST(Variable *) variables;
+  ObjectGraph *graph; // set with the variables, in an object-based checkpoint
+
+  NameIndex by_name; // built on first use
+  Memos memos;
+  uint64_t expansion; // bytes of values that its files describe but don't hold
+  unsigned references;
+  LIST(Checkpoint *) borrowed; // released with this one
+  Tensor *only;                // set if this stands for a ref
+};
+
+// The caller holds the one reference.
+Checkpoint *checkpoint_new(Host *host, const char *name, Error *error);
+void checkpoint_release(Checkpoint *checkpoint);
+
+File *checkpoint_add_file(Checkpoint *checkpoint, const char *path, Error *error);
+// The bytes are borrowed.
+File *checkpoint_add_memory(Checkpoint *checkpoint, const char *path, Text bytes, Error *error);
+Extent *checkpoint_add_extent(Checkpoint *checkpoint, Extent extent, Error *error);
+
+// Copies the name and the shape. The tensor has no pieces yet.
+Tensor *checkpoint_add_tensor(Checkpoint *checkpoint, Text name, const Dtype *dtype, Shape shape,
+                              Error *error);
+bool tensor_count_allowed(uint64_t count, Error *error);
+// Gives the tensor a single piece, which is all of `extent` until the caller says otherwise.
+Piece *tensor_add_piece(Tensor *tensor, Extent *extent, Error *error);
+// The same, for a plain run of a file with no checksum.
+Piece *tensor_add_range(Tensor *tensor, File *file, uint64_t offset, uint64_t size, Error *error);
+
+// These take the failure in `error` and put it off, so that listing can go on. They fail only if
+// it was fatal.
+bool tensor_defer(Tensor *tensor, Error *error);
+bool checkpoint_defer(Checkpoint *checkpoint, Text tensor, bool spoils_listing, Error *error);
+// Fails if the list of tensors can't be trusted to be complete.
+bool checkpoint_is_whole(const Checkpoint *checkpoint, Error *error);
+
+// Counts bytes that a few stored values expand to, against the checkpoint's limit.
+bool checkpoint_expand(Checkpoint *checkpoint, uint64_t bytes, Error *error);
+
+// Call once all tensors are added, before checkpoint_find.
+bool checkpoint_index(Checkpoint *checkpoint, Error *error);
+// The first tensor of that name, or NULL.
+Tensor *checkpoint_find(const Checkpoint *checkpoint, Text name);
+Tensor *checkpoint_find_occurrence(const Checkpoint *checkpoint, Text name, uint64_t occurrence);
+
+void *memo_find(const Memos *memos, const void *key);
+bool memo_keep(Memos *memos, const void *key, void *value, Error *error);
+
+// Names the tensor and its checkpoint in the error, and returns false.
+static inline bool blame_tensor(const Tensor *tensor, Error *error) {
+  error_blame(error, tensor->owner->name, tensor->name);
+  return false;
+}

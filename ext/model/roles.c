@@ -1,0 +1,196 @@
+#include "model/roles.h"
+
+#include "model/object_graph.h"
+#include "base/path.h"
+
+// "Adam_1" is "Adam": TensorFlow numbers a name that is already taken.
+static Text without_number(Text name) {
+  Text stem = name;
+  return text_drop_digits(&stem).size && text_drop(&stem, "_") ? stem : name;
+}
+
+static Text last_part(Text name) {
+  size_t at = name.size;
+  while (at && name.data[at - 1] != '/' && name.data[at - 1] != '.') at--;
+  return name.size ? text_from(name, at) : name;
+}
+
+// Counters, seeds and settings, wherever they are found.
+static bool is_bookkeeping(const Variable *variable) {
+  static const char *const names[] = {
+      "global_step", "save_counter", "step",  "epoch",     "learning_rate",      "lr",
+      "rng_state",   "seed_generator_state",  "StateVar",  "current_loss_scale", "loss_scale",
+      NULL};
+  if (variable->dtype && variable->dtype->kind == KIND_STRING) return true;
+  if (variable->dtype == DTYPE(VARIANT) || variable->dtype == DTYPE(RESOURCE)) return true;
+  if (variable->trainable == 1 && variable->shape.rank != 0) return false;
+  Text name = without_number(last_part(variable->name));
+  bool is_state = text_ends(name, "_state") || text_is(name, "StateVar");
+  return text_is_any(name, names) && (is_state || variable->shape.rank <= 0 ||
+                                      shape_elements(variable->shape) == 1);
+}
+
+static bool is_integer_scalar(const Variable *variable) {
+  return variable->shape.rank == 0 && variable->dtype && dtype_is_integer(variable->dtype);
+}
+
+bool names_an_optimizer(Text key) {
+  static const char *const keys[] = {"optim", "opt", "optim_state", "opt_state", "optim_state_dict",
+                                     "opt_state_dict", "optim_dict", NULL};
+  return text_contains(key, "optimizer") || text_contains(key, "optimiser") ||
+         text_is_any(key, keys);
+}
+
+// By name: TF1, and the formats that record no variables.
+
+static bool is_slot_name(Text name) {
+  static const char *const slots[] = {
+      "Adam", "adam_m", "adam_v", "AdamW", "AdaMax", "Adamax", "Nadam", "AMSGrad", "LAMB", "Momentum",
+      "MomentumW", "LARSOptimizer", "RMSProp", "Adagrad", "AdagradDA", "ProximalAdagrad", "Adadelta",
+      "Ftrl", "Adafactor", "ExponentialMovingAverage", NULL};
+  return text_is_any(without_number(name), slots);
+}
+
+// A slot's name is its variable's, perhaps inside the scopes in which the optimizer was made.
+static Tensor *find_served(const Checkpoint *checkpoint, Text stem) {
+  for (;;) {
+    Tensor *tensor = checkpoint_find(checkpoint, stem);
+    const char *slash = memchr(stem.data, '/', stem.size);
+    if (tensor || !slash) return tensor;
+    stem = text_from(stem, (size_t)(slash - stem.data) + 1);
+  }
+}
+
+static bool find_slot(const Checkpoint *checkpoint, Variable *variable, Text key) {
+  Text slot = path_base(key);
+  if (variable->trainable == 1 || slot.size == key.size) return false;
+  Text stem = text_head(key, key.size - slot.size - 1);
+  if (is_slot_name(slot)) {
+    variable->slot_of = find_served(checkpoint, stem);
+    if (!variable->slot_of) return false;
+  } else {
+    // An optimizer that the user has named: only the record that it isn't trained gives it away.
+    Tensor *served = variable->trainable == 0 ? checkpoint_find(checkpoint, stem) : NULL;
+    if (!served || !variable->tensor || !shape_equal(served->shape, variable->tensor->shape))
+      return false;
+    variable->slot_of = served;
+  }
+  variable->slot = slot;
+  return true;
+}
+
+static bool is_optimizer_state(const Variable *variable) {
+  static const char *const powers[] = {"beta1_power", "beta2_power", NULL};
+  static const char *const keras[] = {"Adam", "SGD", "RMSprop", "Adagrad", "Adadelta", "Adamax",
+                                      "Nadam", "Ftrl", NULL};
+  Text name = variable->name;
+  if (text_is_any(without_number(last_part(name)), powers)) return true;
+  Text first = text_head(name, strcspn(name.data, "/."));
+  if (first.size >= name.size) return false;
+  if (names_an_optimizer(first) && variable->trainable != 1) return true;
+  // Keras in graph mode keeps its optimizer's variables under training/Adam/.
+  if (text_is(without_number(first), "training")) name = text_from(name, first.size + 1);
+  else if (variable->shape.rank != 0) return false;
+  return text_is_any(without_number(text_head(name, strcspn(name.data, "/"))), keras);
+}
+
+bool assign_roles_by_name(Checkpoint *checkpoint, Error *error) {
+  for (size_t i = 0; i < checkpoint->variables.count; i++) {
+    Variable *variable = checkpoint->variables.items[i];
+    if (variable->role != ROLE_UNSET) continue;
+    if (!host_proceed(checkpoint->host, error)) return false;
+    Text key = variable->tensor ? variable->tensor->name : variable->name;
+    bool is_setting = variable->shape.rank == 0 && variable->trainable == 0;
+    if (find_slot(checkpoint, variable, key) || is_optimizer_state(variable))
+      variable->role = ROLE_OPTIMIZER;
+    else if (is_bookkeeping(variable) || is_integer_scalar(variable) || is_setting)
+      variable->role = ROLE_OTHER;
+    else
+      variable->role = ROLE_MODEL;
+  }
+  return true;
+}
+
+// By graph: TF2.
+
+static bool is_metric(const ObjectNode *node) {
+  static const char *const lists[] = {"metrics", "_metrics", "layer_metrics", "_compile_metrics",
+                                      "_loss_tracker", NULL};
+  if (text_is(node->identifier, "_tf_keras_metric")) return true;
+  bool is_layer = object_child(node, "_inbound_nodes") || object_child(node, "kernel");
+  return !node->variable && !is_layer &&
+         (text_is_any(node->name, lists) || (object_child(node, "total") && object_child(node, "count")));
+}
+
+// A count in a Keras layer, such as Normalization's, is one of its weights.
+static bool is_layer_weight(const Variable *variable) {
+  const ObjectNode *owner = variable->node->parent;
+  if (!owner || !owner->parent) return false;
+  return text_starts(owner->name, "layer_with_weights-") || text_is(owner->identifier, "_tf_keras_layer") ||
+         text_is(owner->parent->name, "_operations") || text_is(owner->parent->name, "_layers") ||
+         (text_is(owner->name, "variables") && text_contains(variable->name, "/"));
+}
+
+// Each node passes on to those below it the role that it implies, if any.
+static Role implied_role(const ObjectNode *node, Role above) {
+  if (node->is_optimizer) return ROLE_OPTIMIZER;
+  // Keras 3's optimizer lists the model's weights, and may be all that leads to them.
+  if (above == ROLE_OPTIMIZER && text_is(node->name, "_trainable_variables")) return ROLE_UNSET;
+  if (above == ROLE_UNSET && node->parent && is_metric(node)) return ROLE_OTHER;
+  return above;
+}
+
+static Role role_in_graph(const Variable *variable, Role implied) {
+  const ObjectNode *node = variable->node;
+  if (node->slot || implied == ROLE_OPTIMIZER) return ROLE_OPTIMIZER;
+  if (implied == ROLE_OTHER || is_bookkeeping(variable)) return ROLE_OTHER;
+  // tf.Variable has no name of its own by default, so the attribute's is tried too.
+  Variable as_attribute = *variable;
+  as_attribute.name = node->name;
+  if (node->parent && !node->parent->parent && is_bookkeeping(&as_attribute)) return ROLE_OTHER;
+  return is_integer_scalar(variable) && !is_layer_weight(variable) ? ROLE_OTHER : ROLE_MODEL;
+}
+
+// A Keras 3 export saves the variables that its functions use a second time, in _all_variables.
+static bool mark_copies(const ObjectGraph *graph, Error *error) {
+  const ObjectNode *firsts = object_child(graph->nodes, "variables");
+  const ObjectNode *seconds = object_child(graph->nodes, "_all_variables");
+  if (!firsts || !seconds) return true;
+  Arena arena = {0};
+  NameIndex names = {0};
+  bool ok = true;
+  for (size_t i = 0; ok && i < firsts->n_children; i++) {
+    const Variable *first = firsts->children[i].node->variable;
+    if (first) ok = name_index_add(&names, &arena, first->name, i, error);
+  }
+  for (size_t i = 0; ok && i < seconds->n_children; i++) {
+    Variable *second = seconds->children[i].node->variable;
+    if (!second || second->node->parent != seconds) continue;
+    const NameEntry *first = name_index_find(&names, second->name);
+    if (first && firsts->children[first->value].node->variable->role == ROLE_MODEL)
+      second->role = ROLE_COPY;
+  }
+  arena_free(&arena);
+  return ok;
+}
+
+bool assign_roles_by_graph(Checkpoint *checkpoint, Error *error) {
+  ObjectGraph *graph = checkpoint->graph;
+  if (!object_graph_walk(graph, &checkpoint->arena, error)) return false;
+  Role *implied = NEW(&checkpoint->arena, Role, graph->n_nodes, error);
+  if (!implied) return false;
+  for (size_t i = 0; i < graph->n_reached; i++) {
+    const ObjectNode *node = graph->order[i];
+    implied[object_id(graph, node)] =
+        implied_role(node, node->parent ? implied[object_id(graph, node->parent)] : ROLE_UNSET);
+  }
+  for (size_t i = 0; i < checkpoint->variables.count; i++) {
+    Variable *variable = checkpoint->variables.items[i];
+    const ObjectSlot *slot = variable->node->slot;
+    variable->role = role_in_graph(variable, implied[object_id(graph, variable->node)]);
+    if (!slot) continue;
+    variable->slot = slot->name;
+    variable->slot_of = slot->original->variable ? slot->original->variable->tensor : NULL;
+  }
+  return graph->n_nodes == 0 || mark_copies(graph, error);
+}

@@ -1,0 +1,10 @@
+// Deciding what each variable is for. docs/roles.md states these rules for users.
+#pragma once
+
+#include "model/variable.h"
+
+bool assign_roles_by_graph(Checkpoint *checkpoint, Error *error);
+// Leaves alone the roles that are already set.
+bool assign_roles_by_name(Checkpoint *checkpoint, Error *error);
+// Whether a key in a dotted name, such as "optimizer_state_dict", holds an optimizer's state.
+bool names_an_optimizer(Text key);

@@ -1,0 +1,107 @@
+// A tensor's description, and where its values lie. Formats fill these in; ext/read/ reads them.
+#pragma once
+
+#include "base/extent.h"
+#include "model/box.h"
+#include "model/dtype.h"
+
+typedef struct Checkpoint Checkpoint;
+typedef struct Tensor Tensor;
+typedef struct Piece Piece;
+
+#define UNKNOWN_SIZE UINT64_MAX
+
+typedef enum { ROLE_UNSET, ROLE_MODEL, ROLE_OPTIMIZER, ROLE_COPY, ROLE_OTHER } Role;
+
+typedef enum {
+  ENCODING_RAW,     // elements back to back
+  ENCODING_FIELD,   // a protobuf message, with the values in its repeated `field`
+  ENCODING_STRINGS, // a varint length for each string, `string_gap` bytes, then all the strings
+} Encoding;
+
+// One stored box of a tensor.
+struct Piece {
+  const int64_t *start; // NULL: the origin
+  const int64_t *dims;
+  uint64_t whole_axes;    // a bit for each axis that is stored as "all of it"
+  const int64_t *strides; // in elements, for a view of the stored values; NULL: row-major
+
+  // Finishes the description on first use, where that means reading more of the file.
+  bool (*locate)(Tensor *tensor, Piece *piece, Error *error);
+  void *locator;
+
+  Extent *extent;
+  uint64_t offset, size; // within the extent
+  uint32_t crc;          // as the file records it for this piece alone
+  bool has_crc;
+  uint8_t encoding; // an Encoding
+  uint8_t field, wire_type, string_gap;
+  bool is_big_endian;
+  bool is_packed; // elements narrower than a byte share one, the first in the low bits
+  bool fills;     // the last value repeats to fill the shape, and a surplus is dropped
+  bool negates_real, negates_imaginary;
+
+  // Kept by ext/read/.
+  bool is_prepared;
+  atomic_bool was_read;
+  uint64_t stored; // elements present
+  struct Mark *marks;
+};
+
+// How a tensor is computed from others, when it is read.
+typedef struct {
+  bool (*read_box)(const Tensor *tensor, const Box *box, void *out, Error *error);
+  Tensor **inputs;
+  size_t n_inputs;
+  const int64_t *numbers; // the operation's own
+  bool scatters;          // consecutive elements may come from far apart
+  Tensor *origin;         // the stored tensor whose variable this still is, if any
+} Derivation;
+
+// Damage that was seen while listing, and is reported when it matters.
+typedef struct {
+  Fault fault;
+  const char *message;
+  Text tensor;
+  bool spoils_listing;
+} Flaw;
+
+struct Tensor {
+  Text name;
+  const Dtype *dtype;
+  Shape shape;
+  uint64_t elements;
+  uint64_t bytes; // the `bytes` column; UNKNOWN_SIZE if the listing doesn't tell
+  Checkpoint *owner;
+  Piece *pieces;
+  uint32_t n_pieces;
+  uint32_t occurrence; // earlier tensors of the same name
+  const Derivation *derivation;
+  const Flaw *flaw;
+  struct Variable *variable;
+  uint8_t role;      // a Role, if the format itself records one
+  bool is_undecoded; // sparse, say: the dtype is known but the values can't be given
+
+  // Kept by ext/read/.
+  bool is_prepared, is_scattered, is_sequential;
+  uint32_t footprint; // bytes of memory that reading takes for each element
+  struct Partition *partition;
+  const char *hash;
+};
+
+static inline bool tensor_has_values(const Tensor *tensor) {
+  return tensor->dtype->kind != KIND_OPAQUE && !tensor->is_undecoded;
+}
+
+static inline Shape piece_shape(const Tensor *tensor, const Piece *piece) {
+  return (Shape){tensor->shape.rank, piece->dims};
+}
+
+static inline int64_t piece_start(const Piece *piece, int axis) {
+  return piece->start ? piece->start[axis] : 0;
+}
+
+// The stored tensor whose variable this one holds, or NULL.
+static inline Tensor *tensor_origin(Tensor *tensor) {
+  return tensor->derivation ? tensor->derivation->origin : tensor;
+}

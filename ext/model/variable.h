@@ -1,0 +1,30 @@
+// Variables: what a checkpoint says its tensors are for.
+#pragma once
+
+#include "model/checkpoint.h"
+
+enum { NOT_RECORDED = -1 };
+
+struct Variable {
+  Checkpoint *owner;
+  Text name, path; // use variable_name and variable_path
+  Text device, components, slot;
+  const Dtype *dtype; // NULL if not recorded
+  Shape shape;
+  int trainable, synchronization, aggregation; // or NOT_RECORDED
+  Tensor *tensor, *slot_of;
+  Role role;
+  const struct ObjectNode *node;
+};
+
+// Described as `tensor`, if there is one, until the caller says otherwise.
+Variable *checkpoint_add_variable(Checkpoint *checkpoint, Tensor *tensor, Error *error);
+// Reads the variables, once, and links the tensors to them.
+bool checkpoint_load_variables(Checkpoint *checkpoint, Error *error);
+// The variable that a tensor stores; NULL if none.
+bool tensor_variable(Tensor *tensor, Variable **variable, Error *error);
+
+// Paths are spelt out on demand: in a deep graph they would dwarf the file.
+bool variable_path(Variable *variable, Text *path, Error *error);
+bool variable_name(Variable *variable, Text *name, Error *error);
+const char *role_name(Role role);

@@ -1,0 +1,157 @@
+#include "read/content.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <xxhash.h>
+
+#include "base/stream.h"
+
+enum { CHUNKS_AT_ONCE = 32, HUGE_PAGE_BYTES = 2 * MIB };
+
+bool buffer_sink(void *buffer, const void *bytes, size_t size, Error *error) {
+  buffer_add(buffer, bytes, size);
+  return buffer_ok(buffer, error);
+}
+
+bool tensor_stream_elements(Tensor *tensor, uint64_t first, uint64_t count, Sink *sink, void *context,
+                            Error *error) {
+  if (!tensor_prepare(tensor, error)) return false;
+  Pace pace = tensor_pace(&tensor, 1);
+  uint64_t step = min_u64(count, pace.chunk * (tensor->is_scattered ? pace.threads : CHUNKS_AT_ONCE));
+  void *elements = allocate(dtype_bytes(tensor->dtype, step), error);
+  bool ok = elements;
+  for (uint64_t done = 0; ok && done < count; done += step) {
+    step = min_u64(step, count - done);
+    ok = tensor_read_all(tensor, first + done, step, elements, error) &&
+         sink(context, elements, dtype_bytes(tensor->dtype, step), error);
+  }
+  free(elements);
+  return ok && tensor_verify(tensor, VERIFY_READ, error);
+}
+
+static bool pour(Stream *stream, Sink *sink, void *context, Error *error) {
+  char part[4 * KIB];
+  for (size_t size; (size = min_u64(sizeof part, stream_left(stream)));)
+    if (!stream_read(stream, size, part, error) || !sink(context, part, size, error)) return false;
+  return true;
+}
+
+typedef struct {
+  StringVisitor visitor;
+  Stream stream;
+} StringWalk;
+
+static bool visit_strings(void *context, const void *elements, size_t size, Error *error) {
+  StringWalk *walk = context;
+  const StringVisitor *visitor = &walk->visitor;
+  const StringRef *strings = elements;
+  for (size_t i = 0; i < size / sizeof *strings; i++) {
+    StringRef string = strings[i];
+    if (visitor->length && !visitor->length(visitor->context, string.size, error)) return false;
+    if (!visitor->bytes || string.size == 0) continue;
+    if (walk->stream.extent != string.extent) stream_init(&walk->stream, string.extent, 0, 0);
+    walk->stream.at = string.offset;
+    walk->stream.end = string.offset + string.size;
+    if (!pour(&walk->stream, visitor->bytes, visitor->context, error)) return false;
+    if (i % KIB == 0 && !host_proceed(string.extent->file->host, error)) return false;
+  }
+  return true;
+}
+
+bool tensor_each_string(Tensor *tensor, uint64_t first, uint64_t count, StringVisitor visitor, Error *error) {
+  StringWalk walk;
+  walk.visitor = visitor;
+  stream_init(&walk.stream, NULL, 0, 0);
+  return tensor_stream_elements(tensor, first, count, visit_strings, &walk, error);
+}
+
+static bool count_string(void *total, uint64_t length, Error *error) {
+  (void)error;
+  *(uint64_t *)total += varint_size(length) + length;
+  return true;
+}
+
+bool tensor_size(Tensor *tensor, uint64_t *size, Error *error) {
+  if (tensor->bytes == UNKNOWN_SIZE && tensor->dtype->kind == KIND_STRING && tensor_has_values(tensor)) {
+    uint64_t total = 0;
+    StringVisitor counter = {.length = count_string, .context = &total};
+    if (!tensor_each_string(tensor, 0, tensor->elements, counter, error)) return false;
+    tensor->bytes = total;
+  }
+  *size = tensor->bytes;
+  return true;
+}
+
+typedef struct {
+  Sink *sink;
+  void *context;
+} BoundSink;
+
+static bool send_length(void *context, uint64_t length, Error *error) {
+  const BoundSink *to = context;
+  uint8_t varint[MAX_VARINT_BYTES];
+  return to->sink(to->context, varint, varint_encode(length, varint), error);
+}
+
+bool tensor_stream(Tensor *tensor, Sink *sink, void *context, Error *error) {
+  uint64_t count = tensor->elements;
+  if (tensor->dtype->kind != KIND_STRING) return tensor_stream_elements(tensor, 0, count, sink, context, error);
+  StringVisitor lengths = {.length = send_length, .context = &(BoundSink){sink, context}};
+  return tensor_each_string(tensor, 0, count, lengths, error) &&
+         tensor_each_string(tensor, 0, count, (StringVisitor){.bytes = sink, .context = context}, error);
+}
+
+// Faulting in fresh memory a small page at a time costs more than reading the file into it.
+static void ask_for_huge_pages(char *memory, size_t size) {
+#ifdef MADV_HUGEPAGE
+  size_t skipped = -(uintptr_t)memory % HUGE_PAGE_BYTES;
+  if (size >= skipped + HUGE_PAGE_BYTES)
+    madvise(memory + skipped, (size - skipped) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES, MADV_HUGEPAGE);
+#else
+  (void)memory;
+  (void)size;
+#endif
+}
+
+bool tensor_load(Tensor *tensor, Buffer *out, Error *error) {
+  if (tensor->dtype->kind == KIND_STRING) return tensor_stream(tensor, buffer_sink, out, error);
+  if (!tensor_prepare(tensor, error)) return false;
+  char *space = buffer_extend(out, tensor->bytes);
+  if (!space) return fail_memory(error);
+  ask_for_huge_pages(space, tensor->bytes);
+  return tensor_read_all(tensor, 0, tensor->elements, space, error) &&
+         tensor_verify(tensor, VERIFY_READ, error);
+}
+
+bool piece_stream_stored(const Piece *piece, Sink *sink, void *context, Error *error) {
+  Stream stream;
+  stream_init(&stream, piece->extent, piece->offset, piece->offset + piece->size);
+  return pour(&stream, sink, context, error);
+}
+
+static bool hash_sink(void *state, const void *bytes, size_t size, Error *error) {
+  (void)error;
+  XXH3_128bits_update(state, bytes, size);
+  return true;
+}
+
+static bool stream_stored(Tensor *tensor, Sink *sink, void *context, Error *error) {
+  bool ok = tensor_prepare(tensor, error);
+  for (size_t i = 0; ok && i < tensor->n_pieces; i++)
+    ok = piece_stream_stored(&tensor->pieces[i], sink, context, error) || blame_tensor(tensor, error);
+  return ok && tensor_verify(tensor, VERIFY_ALL, error);
+}
+
+bool tensor_hash(Tensor *tensor, const char **hex, Error *error) {
+  if (!tensor->hash) {
+    XXH3_state_t state;
+    XXH3_INITSTATE(&state);
+    XXH3_128bits_reset(&state);
+    if (!(tensor_has_values(tensor) ? tensor_stream : stream_stored)(tensor, hash_sink, &state, error))
+      return false;
+    XXH128_hash_t hash = XXH3_128bits_digest(&state);
+    tensor->hash = arena_printf(&tensor->owner->arena, error, "%016" PRIx64 "%016" PRIx64,
+                                (uint64_t)hash.high64, (uint64_t)hash.low64);
+  }
+  return (*hex = tensor->hash);
+}

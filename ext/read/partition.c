@@ -1,0 +1,128 @@
+// The pieces are sorted, and kept in a binary tree of bounding boxes, so that neither finding
+// overlaps nor reading a box has to look at all of them.
+#include "read/partition.h"
+
+#include <stdlib.h>
+
+#include "read/strided.h"
+
+typedef struct {
+  Piece *piece;
+  int rank;
+} Leaf;
+
+struct Partition {
+  Leaf *leaves; // the pieces that aren't empty
+  size_t n_leaves;
+  // Lows, then highs, for each range of several leaves. Its split point identifies a range.
+  int64_t *bounds;
+};
+
+static int compare_starts(const void *first, const void *second) {
+  const Leaf *a = first, *b = second;
+  for (int i = 0; i < a->rank; i++)
+    if (a->piece->start[i] != b->piece->start[i]) return a->piece->start[i] < b->piece->start[i] ? -1 : 1;
+  return 0;
+}
+
+static void bounds_of(const struct Partition *tree, size_t first, size_t end, int axis, int64_t *low,
+                      int64_t *high) {
+  const Leaf *leaf = &tree->leaves[first];
+  const int64_t *bounds = tree->bounds + (first + end) / 2 * 2 * (size_t)leaf->rank;
+  *low = end - first == 1 ? leaf->piece->start[axis] : bounds[axis];
+  *high = end - first == 1 ? *low + leaf->piece->dims[axis] : bounds[leaf->rank + axis];
+}
+
+static void build(struct Partition *tree, size_t first, size_t end) {
+  if (end - first < 2) return;
+  size_t middle = (first + end) / 2;
+  int rank = tree->leaves[first].rank;
+  build(tree, first, middle);
+  build(tree, middle, end);
+  int64_t *bounds = tree->bounds + middle * 2 * (size_t)rank, low[2], high[2];
+  for (int axis = 0; axis < rank; axis++) {
+    bounds_of(tree, first, middle, axis, &low[0], &high[0]);
+    bounds_of(tree, middle, end, axis, &low[1], &high[1]);
+    bounds[axis] = low[0] < low[1] ? low[0] : low[1];
+    bounds[rank + axis] = high[0] > high[1] ? high[0] : high[1];
+  }
+}
+
+typedef struct Search {
+  const Tensor *tensor;
+  const int64_t *start, *size;
+  bool (*visit)(struct Search *search, Error *error);
+  Piece *found;
+  const Box *box;
+  void *out;
+} Search;
+
+static bool search_range(Search *search, size_t first, size_t end, Error *error) {
+  const struct Partition *tree = search->tensor->partition;
+  for (int axis = 0; axis < search->tensor->shape.rank; axis++) {
+    int64_t low, high;
+    bounds_of(tree, first, end, axis, &low, &high);
+    if (high <= search->start[axis] || low >= search->start[axis] + search->size[axis]) return true;
+  }
+  size_t middle = (first + end) / 2;
+  if (end - first > 1) return search_range(search, first, middle, error) && search_range(search, middle, end, error);
+  search->found = tree->leaves[first].piece;
+  return search->visit(search, error);
+}
+
+static bool refuse_overlap(Search *search, Error *error) {
+  int rank = search->tensor->shape.rank;
+  return search->found->start == search->start ||
+         fail(error, FAULT_COVERAGE, "its slices at %s and %s overlap",
+              shape_shown((Shape){rank, search->start}).text,
+              shape_shown((Shape){rank, search->found->start}).text);
+}
+
+static bool index_pieces(Tensor *tensor, Error *error) {
+  Arena *arena = &tensor->owner->arena;
+  size_t rank = (size_t)tensor->shape.rank;
+  struct Partition *tree = NEW(arena, struct Partition, 1, error);
+  if (!tree || !(tree->leaves = NEW(arena, Leaf, tensor->n_pieces, error)) ||
+      !(tree->bounds = NEW(arena, int64_t, 2 * rank * tensor->n_pieces, error)))
+    return false;
+  for (Piece *piece = tensor->pieces; piece < tensor->pieces + tensor->n_pieces; piece++) {
+    if (!piece->start && !(piece->start = NEW(arena, int64_t, rank, error))) return false;
+    if (shape_elements(piece_shape(tensor, piece))) tree->leaves[tree->n_leaves++] = (Leaf){piece, (int)rank};
+  }
+  qsort(tree->leaves, tree->n_leaves, sizeof(Leaf), compare_starts);
+  build(tree, 0, tree->n_leaves);
+  tensor->partition = tree;
+  for (size_t i = 0; i < tree->n_leaves; i++) {
+    const Piece *piece = tree->leaves[i].piece;
+    Search search = {.tensor = tensor, .start = piece->start, .size = piece->dims, .visit = refuse_overlap};
+    if (!host_proceed(tensor->owner->host, error) || !search_range(&search, 0, tree->n_leaves, error))
+      return false;
+  }
+  return true;
+}
+
+bool partition_prepare(Tensor *tensor, Error *error) {
+  if (tensor->n_pieces > 1 && !index_pieces(tensor, error)) return false;
+  uint64_t covered = 0;
+  for (size_t i = 0; i < tensor->n_pieces; i++)
+    covered = add_capped(covered, shape_elements(piece_shape(tensor, &tensor->pieces[i])));
+  return covered == tensor->elements ||
+         fail(error, FAULT_COVERAGE, "its slices leave a gap: they cover %" PRIu64 " of %" PRIu64 " elements",
+              covered, tensor->elements);
+}
+
+static bool read_found_box(void *context, const Box *box, void *out, Error *error) {
+  Search *search = context;
+  return piece_read_box(search->tensor, search->found, box, out, error);
+}
+
+static bool read_found(Search *search, Error *error) {
+  return read_part(search->box, search->found->start, search->found->dims, search->tensor->dtype->size,
+                   search->out, read_found_box, search, error);
+}
+
+bool partition_read_box(const Tensor *tensor, const Box *box, void *out, Error *error) {
+  if (tensor->n_pieces == 1) return piece_read_box(tensor, tensor->pieces, box, out, error);
+  Search search = {tensor, box->start, box->size, read_found, .box = box, .out = out};
+  return search_range(&search, 0, tensor->partition->n_leaves, error);
+}

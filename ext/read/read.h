@@ -1,0 +1,36 @@
+// Reading any part of any tensor in bounded memory.
+//
+//   tensor_prepare   once, on the connection's thread
+//   tensor_read...   from any threads
+//   tensor_verify    on the connection's thread, before anything that was read is shown
+//
+// Errors name the file and the tensor.
+#pragma once
+
+#include "model/checkpoint.h"
+
+bool tensor_prepare(Tensor *tensor, Error *error);
+
+// For quantized blocks, `first` and `count` are whole blocks' elements.
+bool tensor_read(const Tensor *tensor, uint64_t first, uint64_t count, void *out, Error *error);
+// The box must not be empty. Not for quantized blocks.
+bool tensor_read_box(const Tensor *tensor, const Box *box, void *out, Error *error);
+// As tensor_read, on the connection's thread, for a range of any size: it is shared among threads.
+bool tensor_read_all(const Tensor *tensor, uint64_t first, uint64_t count, void *out, Error *error);
+
+typedef enum {
+  VERIFY_SO_FAR, // the pieces that were read, with more reading to come
+  VERIFY_READ,   // the pieces that were read
+  VERIFY_ALL,
+} Verification;
+
+bool tensor_verify(Tensor *tensor, Verification which, Error *error);
+
+// How best to go through tensors of equal size side by side. It depends on the tensors alone, so
+// that sums don't vary with the number of threads.
+typedef struct {
+  uint64_t chunk;   // elements to read at a time: a power of two, and whole blocks
+  unsigned threads; // at most
+} Pace;
+
+Pace tensor_pace(Tensor *const *tensors, size_t count);
