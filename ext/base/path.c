@@ -123,3 +123,17 @@ bool folder_names(FolderCache *cache, Text folder, Text prefix, Strings *names, 
   *names = (Strings){.items = count ? all + first : NULL, .count = count};
   return true;
 }
+
+bool list_shards(FolderCache *cache, Arena *arena, Text stem, Strings *paths, Error *error) {
+  Text base = path_base(stem), start = text_of(path_with(arena, base, "-", error));
+  Strings names;
+  if (!start.data || !folder_names(cache, path_folder(stem), start, &names, error)) return false;
+  for (size_t i = 0; i < names.count; i++) {
+    Text name = text_of(names.items[i]);
+    uint64_t count;
+    if (!path_drop_shard(&name, &count) || name.size != base.size) continue;
+    const char *path = path_with(arena, stem, names.items[i] + base.size, error);
+    if (!path || !APPEND(arena, *paths, path, error)) return false;
+  }
+  return true;
+}

@@ -30,3 +30,5 @@ typedef struct {
 
 // The names in `folder` that start with `prefix`; valid until another folder is asked for.
 bool folder_names(FolderCache *cache, Text folder, Text prefix, Strings *names, Error *error);
+// Adds the paths that are `stem` and a shard's suffix, such as "-00001-of-00004".
+bool list_shards(FolderCache *cache, Arena *arena, Text stem, Strings *paths, Error *error);

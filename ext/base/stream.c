@@ -78,6 +78,14 @@ bool stream_append(Stream *stream, uint64_t size, Buffer *buffer, Error *error) 
   return space ? stream_read(stream, size, space, error) : fail_memory(error);
 }
 
+bool stream_pour(Stream *stream, uint64_t size, Sink *sink, void *context, Error *error) {
+  if (!stream_has(stream, size, error)) return false;
+  char part[4096];
+  for (size_t step; (step = min_u64(sizeof part, size)); size -= step)
+    if (!stream_read(stream, step, part, error) || !sink(context, part, step, error)) return false;
+  return true;
+}
+
 bool stream_varint_slowly(Stream *stream, uint64_t *value, Error *error) {
   uint8_t bytes[MAX_VARINT_BYTES];
   for (size_t size = 1; size <= sizeof bytes; size++) {

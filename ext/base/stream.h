@@ -26,6 +26,11 @@ bool stream_read(Stream *stream, uint64_t size, void *out, Error *error);
 bool stream_le(Stream *stream, size_t size, uint64_t *value, Error *error);
 bool stream_text(Stream *stream, uint64_t size, Arena *arena, Text *text, Error *error);
 bool stream_append(Stream *stream, uint64_t size, Buffer *buffer, Error *error);
+
+typedef bool Sink(void *context, const void *bytes, size_t size, Error *error);
+// Gives the next `size` bytes to the sink, in parts.
+bool stream_pour(Stream *stream, uint64_t size, Sink *sink, void *context, Error *error);
+
 bool stream_varint_slowly(Stream *stream, uint64_t *value, Error *error);
 
 static inline bool stream_varint(Stream *stream, uint64_t *value, Error *error) {

@@ -124,6 +124,19 @@ void *message_unpack(Text bytes, const ProtobufCMessageDescriptor *type, Arena *
   return unpacking.ran_out ? NULL : message;
 }
 
+void *message_new(Arena *arena, const ProtobufCMessageDescriptor *type, Error *error) {
+  void *message = arena_array(arena, 1, type->sizeof_message, error);
+  if (message) protobuf_c_message_init(type, message);
+  return message;
+}
+
+void *message_list(Arena *arena, const ProtobufCMessageDescriptor *type, size_t count, Error *error) {
+  void **list = NEW(arena, void *, count, error);
+  for (size_t i = 0; list && i < count; i++)
+    if (!(list[i] = message_new(arena, type, error))) return NULL;
+  return list;
+}
+
 void message_pack(Buffer *out, const void *message) {
   uint8_t *space = buffer_extend(out, protobuf_c_message_get_packed_size(message));
   if (space) protobuf_c_message_pack(message, space);

@@ -26,6 +26,11 @@ void *message_load(Extent *extent, const ProtobufCMessageDescriptor *type, const
                    Arena *arena, Error *error);
 // Without the first pass: only for types that can't nest themselves.
 void *message_unpack(Text bytes, const ProtobufCMessageDescriptor *type, Arena *arena, Error *error);
+
+// An empty message, to fill and pack.
+void *message_new(Arena *arena, const ProtobufCMessageDescriptor *type, Error *error);
+// An array of pointers to empty messages, for a repeated field.
+void *message_list(Arena *arena, const ProtobufCMessageDescriptor *type, size_t count, Error *error);
 void message_pack(Buffer *out, const void *message);
 
 // An arena for unpacking, which a few bytes of input can't blow up.

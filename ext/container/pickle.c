@@ -135,8 +135,9 @@ static bool push_object(Machine *machine, size_t operands) {
 
 static bool push_persistent(Machine *machine) {
   Pickled **id = pop(machine, 1), *value = id ? make(machine, PICKLE_PERSISTENT) : NULL;
-  if (value) value->arguments = *id;
-  return push(machine, value);
+  if (!value) return false;
+  value->arguments = *id;
+  return APPEND(machine->arena, machine->pickle->persistent_ids, *id, machine->error) && push(machine, value);
 }
 
 static bool build(Machine *machine) {

@@ -26,7 +26,7 @@ typedef LIST(Pickled *) PickledList;
 // Values may be shared, and may contain themselves.
 struct Pickled {
   uint8_t kind;
-  bool is_open, is_barren; // for whoever walks the values
+  bool is_open, is_barren, is_listed; // for whoever walks the values
   union {
     int64_t integer;
     double real;
@@ -40,6 +40,7 @@ struct Pickled {
 
 typedef struct {
   Pickled *root;
+  PickledList persistent_ids;
   NameIndex globals; // each once, in order of appearance
 } Pickle;
 

@@ -133,7 +133,7 @@ bool prototext_to_binary(File *file, const ProtobufCMessageDescriptor *type, Buf
   return ok;
 }
 
-Text prototext_first_field(Text head) {
+bool prototext_starts(Text head, const ProtobufCMessageDescriptor *type) {
   head = text_trim(text_without_bom(head));
   while (text_starts(head, "#")) {
     const char *end = memchr(head.data, '\n', head.size);
@@ -143,5 +143,7 @@ Text prototext_first_field(Text head) {
   while (size < head.size && (is_letter(head.data[size]) || head.data[size] == '_')) size++;
   Text rest = text_trim(text_from(head, size));
   bool opens = text_starts(rest, ":") || text_starts(rest, "{") || text_starts(rest, "<");
-  return text_head(head, opens ? size : 0);
+  for (size_t i = 0; opens && i < type->n_fields; i++)
+    if (text_is(text_head(head, size), type->fields[i].name)) return true;
+  return false;
 }

@@ -5,5 +5,5 @@
 
 // Fields that the schema lacks are skipped.
 bool prototext_to_binary(File *file, const ProtobufCMessageDescriptor *type, Buffer *out, Error *error);
-// The name of the field with which `head` starts, if it looks like the text format; else empty.
-Text prototext_first_field(Text head);
+// Whether `head` starts like that type's text: with the name of one of its fields.
+bool prototext_starts(Text head, const ProtobufCMessageDescriptor *type);

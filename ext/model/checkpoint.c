@@ -112,6 +112,12 @@ bool tensor_defer(Tensor *tensor, Error *error) {
   return tensor->flaw;
 }
 
+bool tensor_lose_pieces(Tensor *tensor, Error *error) {
+  tensor->n_pieces = 0;
+  if (!dtype_is_number(tensor->dtype) && tensor->dtype->kind != KIND_BLOCK) tensor->bytes = UNKNOWN_SIZE;
+  return tensor_defer(tensor, error);
+}
+
 bool checkpoint_defer(Checkpoint *checkpoint, Text tensor, bool spoils_listing, Error *error) {
   Flaw *flaw = keep_flaw(&checkpoint->arena, tensor, error);
   if (!flaw) return false;

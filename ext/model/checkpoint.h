@@ -59,6 +59,8 @@ Piece *tensor_add_range(Tensor *tensor, File *file, uint64_t offset, uint64_t si
 // These take the failure in `error` and put it off, so that listing can go on. They fail only if
 // it was fatal.
 bool tensor_defer(Tensor *tensor, Error *error);
+// For a tensor whose pieces could not all be described.
+bool tensor_lose_pieces(Tensor *tensor, Error *error);
 bool checkpoint_defer(Checkpoint *checkpoint, Text tensor, bool spoils_listing, Error *error);
 // Fails if the list of tensors can't be trusted to be complete.
 bool checkpoint_is_whole(const Checkpoint *checkpoint, Error *error);

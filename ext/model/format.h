@@ -24,7 +24,11 @@ typedef struct {
 typedef struct {
   File *file;
   Text head, tail;
+  char head_bytes[2048], tail_bytes[8];
 } Probe;
+
+// Fails for an empty file, and for what a failed download leaves in a file's place.
+bool probe_file(Probe *probe, File *file, Error *error);
 
 typedef enum {
   MATCH_NO,
@@ -57,6 +61,15 @@ typedef struct {
   bool (*write)(const WriteJob *job, Error *error);
 } Writer;
 
+// A reader's answer to a file that turns out not to be its own: other formats are then tried.
+#define decline(error, ...) fail(error, FAULT_NOT_CHECKPOINT, __VA_ARGS__)
+
+// Makes a failure to parse into such an answer.
+static inline bool decline_if_unparsed(Error *error) {
+  if (error->fault == FAULT_MALFORMED || error->fault == FAULT_TRUNCATED) error->fault = FAULT_NOT_CHECKPOINT;
+  return false;
+}
+
 struct Format {
   const char *name;
   // File names that end so are taken to be checkpoints, and must be readable.
@@ -76,3 +89,12 @@ struct Format {
   bool (*add_metadata)(Checkpoint *checkpoint, json_t *object, Error *error);
   const Writer *writer;
 };
+
+typedef bool ShardReader(void *context, File *file, Error *error);
+
+// Reads `first` and, if it is named STEM-NNNNN-of-NNNNN and then `suffix`, the shards after it,
+// which count from `base`. A shard's failure is put off, and spoils the listing. Sets `stem`.
+bool checkpoint_each_shard(Checkpoint *checkpoint, File *first, Text *stem, unsigned base, const char *suffix,
+                           ShardReader *read, void *context, Error *error);
+// Puts off the failure to read one of several shards.
+bool checkpoint_defer_shard(Checkpoint *checkpoint, const File *file, Error *error);

@@ -35,10 +35,9 @@ static bool is_integer_scalar(const Variable *variable) {
 }
 
 bool names_an_optimizer(Text key) {
-  static const char *const keys[] = {"optim", "opt", "optim_state", "opt_state", "optim_state_dict",
-                                     "opt_state_dict", "optim_dict", NULL};
+  // Not "opt" alone, which is also the name of a family of models.
   return text_contains(key, "optimizer") || text_contains(key, "optimiser") ||
-         text_is_any(key, keys);
+         text_starts(key, "opt_state") || text_starts(key, "optim_state");
 }
 
 // By name: TF1, and the formats that record no variables.
@@ -80,11 +79,12 @@ static bool find_slot(const Checkpoint *checkpoint, Variable *variable, Text key
 }
 
 static bool is_optimizer_state(const Variable *variable) {
-  static const char *const powers[] = {"beta1_power", "beta2_power", NULL};
+  static const char *const parts[] = {"beta1_power", "beta2_power", "exp_avg", "exp_avg_sq",
+                                      "max_exp_avg_sq", "momentum_buffer", NULL};
   static const char *const keras[] = {"Adam", "SGD", "RMSprop", "Adagrad", "Adadelta", "Adamax",
                                       "Nadam", "Ftrl", NULL};
   Text name = variable->name;
-  if (text_is_any(without_number(last_part(name)), powers)) return true;
+  if (text_is_any(without_number(last_part(name)), parts)) return true;
   Text first = text_head(name, strcspn(name.data, "/."));
   if (first.size >= name.size) return false;
   if (names_an_optimizer(first) && variable->trainable != 1) return true;

@@ -1,5 +1,7 @@
 #include "model/variable.h"
 
+#include <stdio.h>
+
 #include "model/format.h"
 #include "model/object_graph.h"
 #include "model/roles.h"
@@ -15,6 +17,12 @@ Variable *checkpoint_add_variable(Checkpoint *checkpoint, Tensor *tensor, Error 
                          .aggregation = NOT_RECORDED,
                          .tensor = tensor};
   return APPEND(&checkpoint->arena, checkpoint->variables, variable, error) ? variable : NULL;
+}
+
+bool variable_set_shape(Variable *variable, Shape shape, Error *error) {
+  size_t size = shape.rank > 0 ? (size_t)shape.rank * sizeof *shape.dims : 0;
+  variable->shape = (Shape){shape.rank, arena_copy(&variable->owner->arena, shape.dims, size, error)};
+  return variable->shape.dims;
 }
 
 static bool add_one_for_each_tensor(Checkpoint *checkpoint, Error *error) {
@@ -99,4 +107,19 @@ const char *role_name(Role role) {
                                       [ROLE_COPY] = "copy",
                                       [ROLE_OTHER] = "other"};
   return names[role];
+}
+
+static Shown name_among(const char *const names[4], int number) {
+  if (number >= 0 && number < 4) return shown(text_of(names[number]));
+  Shown name;
+  snprintf(name.text, sizeof name.text, "unknown(%d)", number);
+  return name;
+}
+
+Shown synchronization_name(int number) {
+  return name_among((const char *const[]){"auto", "none", "on_write", "on_read"}, number);
+}
+
+Shown aggregation_name(int number) {
+  return name_among((const char *const[]){"none", "sum", "mean", "only_first_replica"}, number);
 }

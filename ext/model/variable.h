@@ -19,6 +19,8 @@ struct Variable {
 
 // Described as `tensor`, if there is one, until the caller says otherwise.
 Variable *checkpoint_add_variable(Checkpoint *checkpoint, Tensor *tensor, Error *error);
+// Copies the shape, whose rank or dimensions may be unknown.
+bool variable_set_shape(Variable *variable, Shape shape, Error *error);
 // Reads the variables, once, and links the tensors to them.
 bool checkpoint_load_variables(Checkpoint *checkpoint, Error *error);
 // The variable that a tensor stores; NULL if none.
@@ -28,3 +30,5 @@ bool tensor_variable(Tensor *tensor, Variable **variable, Error *error);
 bool variable_path(Variable *variable, Text *path, Error *error);
 bool variable_name(Variable *variable, Text *name, Error *error);
 const char *role_name(Role role);
+Shown synchronization_name(int number);
+Shown aggregation_name(int number);

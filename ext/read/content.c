@@ -4,8 +4,6 @@
 #include <sys/mman.h>
 #include <xxhash.h>
 
-#include "base/stream.h"
-
 enum { CHUNKS_AT_ONCE = 32, HUGE_PAGE_BYTES = 2 * MIB };
 
 bool buffer_sink(void *buffer, const void *bytes, size_t size, Error *error) {
@@ -29,13 +27,6 @@ bool tensor_stream_elements(Tensor *tensor, uint64_t first, uint64_t count, Sink
   return ok && tensor_verify(tensor, VERIFY_READ, error);
 }
 
-static bool pour(Stream *stream, Sink *sink, void *context, Error *error) {
-  char part[4 * KIB];
-  for (size_t size; (size = min_u64(sizeof part, stream_left(stream)));)
-    if (!stream_read(stream, size, part, error) || !sink(context, part, size, error)) return false;
-  return true;
-}
-
 typedef struct {
   StringVisitor visitor;
   Stream stream;
@@ -52,7 +43,7 @@ static bool visit_strings(void *context, const void *elements, size_t size, Erro
     if (walk->stream.extent != string.extent) stream_init(&walk->stream, string.extent, 0, 0);
     walk->stream.at = string.offset;
     walk->stream.end = string.offset + string.size;
-    if (!pour(&walk->stream, visitor->bytes, visitor->context, error)) return false;
+    if (!stream_pour(&walk->stream, string.size, visitor->bytes, visitor->context, error)) return false;
     if (i % KIB == 0 && !host_proceed(string.extent->file->host, error)) return false;
   }
   return true;
@@ -126,7 +117,7 @@ bool tensor_load(Tensor *tensor, Buffer *out, Error *error) {
 bool piece_stream_stored(const Piece *piece, Sink *sink, void *context, Error *error) {
   Stream stream;
   stream_init(&stream, piece->extent, piece->offset, piece->offset + piece->size);
-  return pour(&stream, sink, context, error);
+  return stream_pour(&stream, piece->size, sink, context, error);
 }
 
 static bool hash_sink(void *state, const void *bytes, size_t size, Error *error) {

@@ -1,10 +1,9 @@
 // A tensor's content as a run of bytes: the `data` column.
 #pragma once
 
-#include "base/buffer.h"
+#include "base/stream.h"
 #include "read/read.h"
 
-typedef bool Sink(void *context, const void *bytes, size_t size, Error *error);
 // A Sink whose context is a Buffer.
 bool buffer_sink(void *buffer, const void *bytes, size_t size, Error *error);
 

@@ -1,0 +1,47 @@
+#include "format/foreign.h"
+
+#define UNPACK "; unpack it, and name what is inside"
+
+static const struct {
+  size_t offset;
+  Text magic;
+  const char *description;
+} signatures[] = {
+    {0, {"\x89HDF\r\n", 6}, "an HDF5 file, such as Keras's .h5: that format is not read"},
+    {4, {"TFL3", 4}, "a TFLite model: that format is not read"},
+    {0, {"lmgg", 4}, "a GGML file from before GGUF: that format is not read"},
+    {0, {"tjgg", 4}, "a GGML file from before GGUF: that format is not read"},
+    {0, {"\x1f\x8b", 2}, "a gzip archive" UNPACK},
+    {0, {"BZh", 3}, "a bzip2 archive" UNPACK},
+    {1, {"7zXZ", 4}, "an xz archive" UNPACK},
+    {0, {"\x28\xb5\x2f\xfd", 4}, "a zstd archive" UNPACK},
+    {0, {"7z\xbc\xaf", 4}, "a 7-Zip archive" UNPACK},
+    {0, {"Rar!", 4}, "a RAR archive" UNPACK},
+    {257, {"ustar", 5}, "a tar archive" UNPACK},
+    {0, {"PK\3\4", 4}, "a zip archive" UNPACK},
+    {0, {"SQLite format 3", 15}, "an SQLite database"},
+    {0, {"\x80\x02", 2}, "a pickle that torch.save did not write: that format is not read"},
+    {0, {"\x80\x03", 2}, "a pickle that torch.save did not write: that format is not read"},
+    {0, {"\x80\x04\x95", 3}, "a pickle that torch.save did not write: that format is not read"},
+    {0, {"\x80\x05\x95", 3}, "a pickle that torch.save did not write: that format is not read"},
+};
+
+bool refuse_foreign(const Probe *probe, Error *error) {
+  Text head = probe->head;
+  if (text_starts(head, "PK") && text_contains(head, "keras_version"))
+    return decline(error, "it is a .keras archive, whose weights are HDF5: that format is not read");
+  for (size_t i = 0; i < COUNT(signatures); i++) {
+    Text magic = signatures[i].magic;
+    if (range_fits(signatures[i].offset, magic.size, head.size) &&
+        text_equal((Text){head.data + signatures[i].offset, magic.size}, magic))
+      return decline(error, "it is %s", signatures[i].description);
+  }
+  return true;
+}
+
+bool is_foreign_name(Text path) {
+  static const char *const suffixes[] = {".h5", ".hdf5", ".keras", ".tflite", ".msgpack", ".pkl", ".pdparams"};
+  for (size_t i = 0; i < COUNT(suffixes); i++)
+    if (text_ends(path, suffixes[i])) return true;
+  return false;
+}

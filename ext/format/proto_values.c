@@ -1,0 +1,54 @@
+#include "format/proto_values.h"
+
+#include "container/prototext.h"
+
+bool piece_find_field(const Piece *piece, uint32_t number, FieldUse *use, Error *error) {
+  *use = (FieldUse){0};
+  Stream stream;
+  stream_init(&stream, piece->extent, piece->offset, piece->offset + piece->size);
+  for (WireField field; stream_left(&stream); wire_skip(&stream, &field)) {
+    if (!wire_next(&stream, &field, error)) return false;
+    bool is_payload = field.type == WIRE_BYTES;
+    if (field.number == number)
+      *use = (FieldUse){use->count + 1, stream.at, is_payload ? field.value : 0, is_payload};
+  }
+  return true;
+}
+
+void piece_use_payload(Piece *piece, const FieldUse *use) {
+  piece->encoding = ENCODING_RAW;
+  piece->offset = use->offset;
+  piece->size = use->size;
+}
+
+bool piece_use_field(Piece *piece, uint32_t number, WireType type, Error *error) {
+  FieldUse use = {0};
+  if ((type == WIRE_FIXED32 || type == WIRE_FIXED64) && !piece_find_field(piece, number, &use, error))
+    return false;
+  piece->encoding = ENCODING_FIELD;
+  piece->field = (uint8_t)number;
+  piece->wire_type = type;
+  if (use.count == 1 && use.is_payload) piece_use_payload(piece, &use);
+  return true;
+}
+
+Piece *tensor_add_message(Tensor *tensor, Extent *extent, const uint64_t *span, size_t n_span, Error *error) {
+  Piece *piece = tensor_add_piece(tensor, extent, error);
+  if (piece && !message_span(span, n_span, &piece->offset, &piece->size, error))
+    return blame_tensor(tensor, error), NULL;
+  return piece;
+}
+
+Extent *protobuf_extent(Checkpoint *checkpoint, File *file, const ProtobufCMessageDescriptor *type, Error *error) {
+  Probe probe;
+  if (!probe_file(&probe, file, error)) return NULL;
+  if (prototext_starts(probe.head, type)) {
+    Buffer binary = {0};
+    Text kept;
+    bool ok = prototext_to_binary(file, type, &binary, error) &&
+              arena_text(&checkpoint->arena, buffer_text(&binary), &kept, error);
+    buffer_free(&binary);
+    if (!ok || !(file = checkpoint_add_memory(checkpoint, file->path, kept, error))) return NULL;
+  }
+  return checkpoint_add_extent(checkpoint, whole_file(file), error);
+}

@@ -1,0 +1,34 @@
+// TensorFlow's dtypes, shapes and slices, to and from ours.
+#pragma once
+
+#include "container/message.h"
+#include "model/format.h"
+#include "tensor.pb-c.h"
+
+typedef struct {
+  int number; // in DataType
+  const Dtype *dtype;
+  uint8_t field; // of TensorProto, for its typed values
+  bool in_v1;
+} TfType;
+
+// NULL if TensorFlow has no such type.
+const TfType *tf_type_of(const Dtype *dtype);
+WireType tf_wire_type(const TfType *type);
+// A number that we don't know gives "unknown(N)".
+const Dtype *tf_dtype(Arena *arena, int number, Error *error);
+
+// An absent shape is a scalar's; with `unknown_rank`, the count is -1.
+bool tf_shape(const Tf__TensorShapeProto *proto, Numbers *dims, Error *error);
+Tensor *tf_add_tensor(Checkpoint *checkpoint, Text name, int dtype, const Tf__TensorShapeProto *shape, Error *error);
+// Sets the piece's place within its tensor.
+bool tf_place_piece(Tensor *tensor, Piece *piece, const Tf__TensorSliceProto *slice, Error *error);
+// The key under which a table holds that piece.
+void tf_slice_key(Buffer *key, Text name, int rank, const Piece *piece);
+
+// These make messages for packing. All that they point to is in the arena.
+Tf__TensorShapeProto *tf_shape_message(Arena *arena, Shape shape, Error *error);
+Tf__TensorSliceProto *tf_slice_message(Arena *arena, int rank, const Piece *piece, Error *error);
+
+bool tf_put_versions(json_t *object, const Tf__VersionDef *versions, Error *error);
+json_t *tf_shape_json(const Tf__TensorShapeProto *shape, Error *error);

@@ -1,0 +1,24 @@
+// TensorFlow's V2 tensor bundle: PREFIX.index, a sorted table, and PREFIX.data-NNNNN-of-NNNNN.
+#pragma once
+
+#include "checkpoint.pb-c.h"
+#include "format/tensorflow/types.h"
+
+typedef struct {
+  Text prefix;
+  Tf__BundleHeaderProto header;
+  Tf__VersionDef versions;
+} Bundle;
+
+// Adds the tensors that `index` lists.
+bool bundle_open(Checkpoint *checkpoint, File *index, Bundle *bundle, Error *error);
+// Takes ".index", ".meta" or a data shard's suffix off the path; false if it has none of them.
+bool bundle_drop_suffix(Text *path);
+// Adds the paths of the data shards that have this prefix.
+bool bundle_list_shards(Finder *finder, Text prefix, Strings *paths, Error *error);
+
+// How strings and variants are framed and checksummed.
+bool bundle_locate_strings(Tensor *tensor, Piece *piece, Error *error);
+bool bundle_locate_variants(Tensor *tensor, Piece *piece, Error *error);
+// A string's length enters the checksum as a u32, or as a u64 if it must.
+uint32_t bundle_sum_length(uint32_t sum, uint64_t length, bool is_big_endian);

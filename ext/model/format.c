@@ -1,0 +1,35 @@
+#include "model/format.h"
+
+bool probe_file(Probe *probe, File *file, Error *error) {
+  probe->file = file;
+  probe->head = (Text){probe->head_bytes, min_u64(file->size, sizeof probe->head_bytes)};
+  probe->tail = (Text){probe->tail_bytes, min_u64(file->size, sizeof probe->tail_bytes)};
+  if (!file_read(file, 0, probe->head.size, probe->head_bytes, error) ||
+      !file_read(file, file->size - probe->tail.size, probe->tail.size, probe->tail_bytes, error))
+    return false;
+  bool ok = file->size ? refuse_placeholder(probe->head, error)
+                       : fail(error, FAULT_TRUNCATED, "it is empty: 0 bytes");
+  return ok || fail_within(error, "%s", file_label(file));
+}
+
+bool checkpoint_defer_shard(Checkpoint *checkpoint, const File *file, Error *error) {
+  if (!error->blamed) error_wrap(error, "%s", file->path);
+  return checkpoint_defer(checkpoint, (Text){0}, true, error);
+}
+
+bool checkpoint_each_shard(Checkpoint *checkpoint, File *first, Text *stem, unsigned base, const char *suffix,
+                           ShardReader *read, void *context, Error *error) {
+  Text shorter = *stem = text_of(first->path);
+  uint64_t count;
+  if (!first->path || !text_drop(&shorter, suffix) || !path_drop_shard(&shorter, &count)) return read(context, first, error);
+  if (count == 0 || count > MAX_SHARDS)
+    return fail(error, FAULT_LIMIT, "its name claims %" PRIu64 " shards; the limit is 1 to %d", count, MAX_SHARDS);
+  *stem = shorter;
+  checkpoint->n_shards = count;
+  for (uint64_t i = 0; i < count; i++) {
+    const char *path = arena_printf(&checkpoint->arena, error, "%.*s-%05" PRIu64 "-of-%05" PRIu64 "%s", (int)stem->size, stem->data, base + i, count, suffix);
+    File *file = !path ? NULL : strcmp(path, first->path) ? checkpoint_add_file(checkpoint, path, error) : first;
+    if (!file || (!read(context, file, error) && !checkpoint_defer_shard(checkpoint, file, error))) return false;
+  }
+  return true;
+}
