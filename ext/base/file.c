@@ -161,12 +161,6 @@ bool file_unchanged(File *file, Error *error) {
   return same || changed(file, error);
 }
 
-bool file_is_current(const File *file) {
-  if (file->memory) return true;
-  struct stat status;
-  return stat(file->path, &status) ? errno == file->stat_errno : has_stamp(file, &status);
-}
-
 static bool starts_ignoring_case(Text text, const char *prefix) {
   return text.size >= strlen(prefix) && strncasecmp(text.data, prefix, strlen(prefix)) == 0;
 }

@@ -41,7 +41,5 @@ bool file_holds(File *file, uint64_t offset, uint64_t size, Error *error);
 bool file_read(File *file, uint64_t offset, size_t size, void *out, Error *error);
 // Fails if the file was written to since file_init.
 bool file_unchanged(File *file, Error *error);
-// Whether the path still leads to what file_init saw.
-bool file_is_current(const File *file);
 // Fails if `head`, a file's first bytes, shows what a failed download leaves in a file's place.
 bool refuse_placeholder(Text head, Error *error);

@@ -68,7 +68,8 @@ static bool flush(Output *output, Error *error) {
   return write_at(output, output->position - size, output->pending.data, size, error);
 }
 
-bool output_write(Output *output, const void *bytes, size_t size, Error *error) {
+bool output_write(void *context, const void *bytes, size_t size, Error *error) {
+  Output *output = context;
   if (output->pending.size + size > GATHERED_BYTES && !flush(output, error)) return false;
   output->position += size;
   if (size > GATHERED_BYTES) return write_at(output, output->position - size, bytes, size, error);

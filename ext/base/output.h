@@ -33,6 +33,7 @@ void publication_end(Publication *publication);
 // Keeps other writers out of the folder until the descriptor is closed; -1 on failure.
 int lock_folder(Host *host, const char *folder, Error *error);
 
-bool output_write(Output *output, const void *bytes, size_t size, Error *error);
+// A Sink, whose context is an Output.
+bool output_write(void *context, const void *bytes, size_t size, Error *error);
 bool output_write_buffer(Output *output, const Buffer *buffer, Error *error);
 bool output_seek(Output *output, uint64_t position, Error *error);

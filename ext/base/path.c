@@ -137,3 +137,8 @@ bool list_shards(FolderCache *cache, Arena *arena, Text stem, Strings *paths, Er
   }
   return true;
 }
+
+bool path_stays_inside(Text path) {
+  return path.size && !memchr(path.data, 0, path.size) && !text_starts(path, "/") && !text_is(path, "..") &&
+         !text_starts(path, "../") && !text_ends(path, "/..") && !text_contains(path, "/../");
+}

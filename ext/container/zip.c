@@ -128,7 +128,7 @@ const ZipMember *zip_find(const ZipArchive *archive, Text name) {
 
 Extent *zip_member_extent(const ZipMember *member, Error *error) {
   if (!member->extent)
-    error_set(error, member->fault, "zip member '%s': %s", shown(member->name).text, member->problem);
+    error_set(error, member->fault, "member '%s': %s", shown(member->name).text, member->problem);
   return member->extent;
 }
 

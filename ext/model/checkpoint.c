@@ -172,6 +172,13 @@ Tensor *checkpoint_find_occurrence(const Checkpoint *checkpoint, Text name, uint
   return entry ? checkpoint->tensors.items[entry->value] : NULL;
 }
 
+bool tensor_each_stored(Tensor *tensor, TensorVisitor *visit, void *context, Error *error) {
+  if (!tensor->derivation) return visit(context, tensor, error);
+  for (size_t i = 0; i < tensor->derivation->n_inputs; i++)
+    if (!tensor_each_stored(tensor->derivation->inputs[i], visit, context, error)) return false;
+  return true;
+}
+
 void *memo_find(const Memos *memos, const void *key) {
   for (size_t i = 0; i < memos->items.count; i++)
     if (memos->items.items[i].key == key) return memos->items.items[i].value;

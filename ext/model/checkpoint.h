@@ -36,6 +36,7 @@ struct Checkpoint {
   unsigned references;
   LIST(Checkpoint *) borrowed; // released with this one
   Tensor *only;                // set if this stands for a ref
+  Text ref;
 };
 
 // The caller holds the one reference.
@@ -73,6 +74,10 @@ bool checkpoint_index(Checkpoint *checkpoint, Error *error);
 // The first tensor of that name, or NULL.
 Tensor *checkpoint_find(const Checkpoint *checkpoint, Text name);
 Tensor *checkpoint_find_occurrence(const Checkpoint *checkpoint, Text name, uint64_t occurrence);
+
+typedef bool TensorVisitor(void *context, Tensor *tensor, Error *error);
+// Visits the tensor or, if it is computed, the stored ones that it comes from.
+bool tensor_each_stored(Tensor *tensor, TensorVisitor *visit, void *context, Error *error);
 
 void *memo_find(const Memos *memos, const void *key);
 bool memo_keep(Memos *memos, const void *key, void *value, Error *error);

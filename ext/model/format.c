@@ -12,9 +12,11 @@ bool probe_file(Probe *probe, File *file, Error *error) {
   return ok || fail_within(error, "%s", file_label(file));
 }
 
-bool checkpoint_defer_shard(Checkpoint *checkpoint, const File *file, Error *error) {
+bool checkpoint_defer_shard(Checkpoint *checkpoint, File *file, Error *error) {
   if (!error->blamed) error_wrap(error, "%s", file->path);
-  return checkpoint_defer(checkpoint, (Text){0}, true, error);
+  if (!checkpoint_defer(checkpoint, (Text){0}, true, error)) return false;
+  checkpoint->flaws.items[checkpoint->flaws.count - 1]->shard = file;
+  return true;
 }
 
 bool checkpoint_each_shard(Checkpoint *checkpoint, File *first, Text *stem, unsigned base, const char *suffix,

@@ -43,8 +43,10 @@ typedef struct {
 
 typedef struct {
   const char *path;
-  WriteItem *items;
+  WriteItem *items; // in byte order of their names
   size_t n_items;
+  Checkpoint **sources; // that hold the items' values, each once
+  size_t n_sources;
   json_t *metadata; // borrowed; NULL unless the user gave some
   Arena *arena;
   Publication *publication;
@@ -55,6 +57,8 @@ typedef struct {
   const char *suffix; // that picks it, if any
   bool takes_metadata;
   bool (*holds)(const Tensor *tensor);
+  // Optional. Why the format can't hold a tensor of that name, or NULL.
+  const char *(*name_problem)(Text name);
   // Adds the existing files that a checkpoint written at `path` would replace, or be hidden by.
   // NULL: just `path`.
   bool (*replaces)(Finder *finder, const char *path, Strings *files, Error *error);
@@ -97,4 +101,4 @@ typedef bool ShardReader(void *context, File *file, Error *error);
 bool checkpoint_each_shard(Checkpoint *checkpoint, File *first, Text *stem, unsigned base, const char *suffix,
                            ShardReader *read, void *context, Error *error);
 // Puts off the failure to read one of several shards.
-bool checkpoint_defer_shard(Checkpoint *checkpoint, const File *file, Error *error);
+bool checkpoint_defer_shard(Checkpoint *checkpoint, File *file, Error *error);

@@ -122,3 +122,10 @@ bool pattern_matches(const Numbers *pattern, Shape shape) {
   while (item < pattern->count && pattern->items[item] == ANY_AXES) item++;
   return item == pattern->count;
 }
+
+uint64_t shape_span(Shape shape, const int64_t *strides) {
+  uint64_t span = 1;
+  for (int axis = 0; axis < shape.rank; axis++)
+    span = add_capped(span, multiply_capped((uint64_t)shape.dims[axis] - 1, (uint64_t)strides[axis]));
+  return span;
+}

@@ -17,6 +17,8 @@ bool rank_allowed(uint64_t rank, Error *error);
 uint64_t shape_elements(Shape shape);
 bool shape_equal(Shape a, Shape b);
 void shape_strides(Shape shape, int64_t *strides);
+// How many stored elements a view reaches over. It must not be empty.
+uint64_t shape_span(Shape shape, const int64_t *strides);
 // "[3,3,64]".
 void shape_write(Buffer *out, Shape shape);
 Shown shape_shown(Shape shape);

@@ -54,6 +54,7 @@ typedef struct {
   Tensor **inputs;
   size_t n_inputs;
   const int64_t *numbers; // the operation's own
+  uint32_t scratch_bytes; // for each element, beyond its input's and its own
   bool scatters;          // consecutive elements may come from far apart
   Tensor *origin;         // the stored tensor whose variable this still is, if any
 } Derivation;
@@ -64,6 +65,7 @@ typedef struct {
   const char *message;
   Text tensor;
   bool spoils_listing;
+  File *shard; // the one that could not be listed, if that is the flaw
 } Flaw;
 
 struct Tensor {
@@ -78,6 +80,7 @@ struct Tensor {
   uint32_t occurrence; // earlier tensors of the same name
   const Derivation *derivation;
   const Flaw *flaw;
+  const char *withheld; // why asking for its `data` is an error, though nothing is wrong with it
   struct Variable *variable;
   uint8_t role;      // a Role, if the format itself records one
   bool is_undecoded; // sparse, say: the dtype is known but the values can't be given

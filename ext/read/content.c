@@ -11,11 +11,15 @@ bool buffer_sink(void *buffer, const void *bytes, size_t size, Error *error) {
   return buffer_ok(buffer, error);
 }
 
+uint64_t tensor_step(Tensor *tensor) {
+  Pace pace = tensor_pace(&tensor, 1);
+  return pace.chunk * (tensor->is_scattered ? pace.threads : CHUNKS_AT_ONCE);
+}
+
 bool tensor_stream_elements(Tensor *tensor, uint64_t first, uint64_t count, Sink *sink, void *context,
                             Error *error) {
   if (!tensor_prepare(tensor, error)) return false;
-  Pace pace = tensor_pace(&tensor, 1);
-  uint64_t step = min_u64(count, pace.chunk * (tensor->is_scattered ? pace.threads : CHUNKS_AT_ONCE));
+  uint64_t step = min_u64(count, tensor_step(tensor));
   void *elements = allocate(dtype_bytes(tensor->dtype, step), error);
   bool ok = elements;
   for (uint64_t done = 0; ok && done < count; done += step) {
@@ -114,7 +118,7 @@ bool tensor_load(Tensor *tensor, Buffer *out, Error *error) {
          tensor_verify(tensor, VERIFY_READ, error);
 }
 
-bool piece_stream_stored(const Piece *piece, Sink *sink, void *context, Error *error) {
+static bool piece_stream_stored(const Piece *piece, Sink *sink, void *context, Error *error) {
   Stream stream;
   stream_init(&stream, piece->extent, piece->offset, piece->offset + piece->size);
   return stream_pour(&stream, piece->size, sink, context, error);
@@ -126,7 +130,7 @@ static bool hash_sink(void *state, const void *bytes, size_t size, Error *error)
   return true;
 }
 
-static bool stream_stored(Tensor *tensor, Sink *sink, void *context, Error *error) {
+bool tensor_stream_stored(Tensor *tensor, Sink *sink, void *context, Error *error) {
   bool ok = tensor_prepare(tensor, error);
   for (size_t i = 0; ok && i < tensor->n_pieces; i++)
     ok = piece_stream_stored(&tensor->pieces[i], sink, context, error) || blame_tensor(tensor, error);
@@ -138,7 +142,7 @@ bool tensor_hash(Tensor *tensor, const char **hex, Error *error) {
     XXH3_state_t state;
     XXH3_INITSTATE(&state);
     XXH3_128bits_reset(&state);
-    if (!(tensor_has_values(tensor) ? tensor_stream : stream_stored)(tensor, hash_sink, &state, error))
+    if (!(tensor_has_values(tensor) ? tensor_stream : tensor_stream_stored)(tensor, hash_sink, &state, error))
       return false;
     XXH128_hash_t hash = XXH3_128bits_digest(&state);
     tensor->hash = arena_printf(&tensor->owner->arena, error, "%016" PRIx64 "%016" PRIx64,

@@ -10,6 +10,9 @@ bool buffer_sink(void *buffer, const void *bytes, size_t size, Error *error);
 // The `bytes` column, or UNKNOWN_SIZE. Strings may have to be read for it.
 bool tensor_size(Tensor *tensor, uint64_t *size, Error *error);
 
+// The elements of a prepared tensor to hold at a time, when going through it in order.
+uint64_t tensor_step(Tensor *tensor);
+
 // These prepare the tensor first and verify it last, so a sink's work counts only if they succeed.
 
 // Whole elements at a time, as tensor_read gives them: strings as StringRefs.
@@ -29,8 +32,8 @@ typedef struct {
 
 bool tensor_each_string(Tensor *tensor, uint64_t first, uint64_t count, StringVisitor visitor, Error *error);
 
-// The bytes of an opaque tensor's piece, as stored.
-bool piece_stream_stored(const Piece *piece, Sink *sink, void *context, Error *error);
+// The bytes of a tensor that has no values to give, as stored.
+bool tensor_stream_stored(Tensor *tensor, Sink *sink, void *context, Error *error);
 
 // XXH3-128 of the content, or of an opaque tensor's stored bytes, in hex. It is remembered.
 bool tensor_hash(Tensor *tensor, const char **hex, Error *error);

@@ -8,16 +8,8 @@ static uint64_t scalars_for(const Piece *piece, const Dtype *dtype, uint64_t ele
   return dtype->part ? elements * 2 : elements / dtype->block;
 }
 
-// How many stored elements a view reaches over.
-static uint64_t span_of(Shape shape, const int64_t *strides) {
-  uint64_t span = 1;
-  for (int axis = 0; axis < shape.rank; axis++)
-    span = add_capped(span, multiply_capped((uint64_t)shape.dims[axis] - 1, (uint64_t)strides[axis]));
-  return span;
-}
-
 static bool check_view(Tensor *tensor, Piece *piece, Error *error) {
-  uint64_t span = span_of(tensor->shape, piece->strides), size = tensor->dtype->size;
+  uint64_t span = shape_span(tensor->shape, piece->strides), size = tensor->dtype->size;
   piece->stored = piece->size / size;
   if (span > piece->stored)
     return malformed(error, "its strides reach %" PRIu64 " elements, outside the %" PRIu64 " stored",

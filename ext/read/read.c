@@ -37,7 +37,7 @@ static bool prepare_derived(Tensor *tensor, Error *error) {
     tensor->is_sequential |= input->is_sequential;
     deepest = (uint32_t)max_u64(deepest, input->footprint);
   }
-  tensor->footprint = deepest + tensor->dtype->size;
+  tensor->footprint = deepest + tensor->dtype->size + derivation->scratch_bytes;
   return true;
 }
 

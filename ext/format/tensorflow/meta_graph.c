@@ -2,6 +2,7 @@
 
 #include "format/proto_values.h"
 #include "format/tensorflow/saver.h"
+#include "model/variable.h"
 
 const LeftInFile left_for_variables[] = {
     TENSOR_PROTO_VALUES, {&tf__graph_def__descriptor, FIELD(2)}, {&tf__meta_graph_def__descriptor, FIELD(5) | FIELD(7)}, {0}};
@@ -39,7 +40,9 @@ static bool read_collection(Arena *scratch, const Tf__MetaGraphDef *meta, const 
     Tf__VariableDef *item = message_unpack(is_names ? TEXT("") : bytes_text(list->value[i]), &tf__variable_def__descriptor, scratch, error);
     if (!item || !APPEND(scratch, *out, item, error)) return false;
     item->variable_name = text_bytes(node_of_input(bytes_text(is_names ? list->value[i] : item->variable_name)));
-    if (is_names) item->synchronization = NOT_RECORDED, item->aggregation = NOT_RECORDED;
+    if (!is_names) continue;
+    item->synchronization = (int)NOT_RECORDED;
+    item->aggregation = (int)NOT_RECORDED;
   }
   return true;
 }

@@ -140,9 +140,17 @@ bool bundle_drop_suffix(Text *path) {
   return true;
 }
 
-bool bundle_list_shards(Finder *finder, Text prefix, Strings *paths, Error *error) {
+static bool bundle_list_shards(Finder *finder, Text prefix, Strings *paths, Error *error) {
   Text stem = text_of(path_with(finder->arena, prefix, ".data", error));
   return stem.data && list_shards(&finder->folder, finder->arena, stem, paths, error);
+}
+
+bool bundle_list_namesakes(Finder *finder, const char *prefix, Strings *paths, Error *error) {
+  // An index hides a V1 file, which must not come to light while the two are being replaced.
+  const char *index = path_with(finder->arena, text_of(prefix), ".index", error);
+  return index && (path_kind(prefix) != PATH_FILE || APPEND(finder->arena, *paths, prefix, error)) &&
+         list_shards(&finder->folder, finder->arena, text_of(prefix), paths, error) &&
+         (path_kind(index) == PATH_ABSENT || APPEND(finder->arena, *paths, index, error)) && bundle_list_shards(finder, text_of(prefix), paths, error);
 }
 
 static bool claim(Finder *finder, Text path, Location *location, Error *error) {

@@ -14,8 +14,8 @@ typedef struct {
 bool bundle_open(Checkpoint *checkpoint, File *index, Bundle *bundle, Error *error);
 // Takes ".index", ".meta" or a data shard's suffix off the path; false if it has none of them.
 bool bundle_drop_suffix(Text *path);
-// Adds the paths of the data shards that have this prefix.
-bool bundle_list_shards(Finder *finder, Text prefix, Strings *paths, Error *error);
+// Adds the files of any V2 or V1 checkpoint that has this prefix, those that find it first.
+bool bundle_list_namesakes(Finder *finder, const char *prefix, Strings *paths, Error *error);
 
 // How strings and variants are framed and checksummed.
 bool bundle_locate_strings(Tensor *tensor, Piece *piece, Error *error);

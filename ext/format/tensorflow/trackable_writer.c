@@ -1,0 +1,175 @@
+// The object graph of a new checkpoint: that of its sources, cut down to what is written.
+#include "checkpoint.pb-c.h"
+#include "container/message.h"
+#include "format/tensorflow/trackable.h"
+#include "model/object_graph.h"
+#include "model/variable.h"
+
+typedef struct {
+  Arena *arena;
+  const Checkpoint *source; // the first that has a graph; the others' must be the same
+  const ObjectGraph *graph;
+  NameIndex new_names; // from a source's key to the items that hold its value
+  const WriteJob *job;
+  Tf__TrackableObject **objects; // by old id
+  bool *is_kept;
+  int32_t *new_ids;
+  Error *error;
+} Rewrite;
+
+static bool same_node(const ObjectGraph *graph_a, const ObjectNode *a, const ObjectGraph *graph_b, const ObjectNode *b) {
+  bool same = a->n_children == b->n_children && a->n_attributes == b->n_attributes && a->n_slots == b->n_slots;
+  for (size_t i = 0; same && i < a->n_children; i++)
+    same = text_equal(a->children[i].name, b->children[i].name) && object_id(graph_a, a->children[i].node) == object_id(graph_b, b->children[i].node);
+  for (size_t i = 0; same && i < a->n_attributes; i++) same = text_equal(a->attributes[i].key, b->attributes[i].key);
+  return same;
+}
+
+static bool adopt_graph(Rewrite *rewrite, Checkpoint *source) {
+  if (!checkpoint_index(source, rewrite->error)) return false;
+  if (!checkpoint_find(source, TEXT(OBJECT_GRAPH_KEY))) return true;
+  if (!checkpoint_load_variables(source, rewrite->error)) return false;
+  if (!rewrite->graph) {
+    rewrite->source = source;
+    rewrite->graph = source->graph;
+  }
+  const ObjectGraph *a = rewrite->graph, *b = source->graph;
+  if (!b || a == b) return true;
+  bool same = a->n_nodes == b->n_nodes;
+  for (size_t i = 0; same && i < a->n_nodes; i++) same = same_node(a, &a->nodes[i], b, &b->nodes[i]);
+  return same || misuse(rewrite->error, "the object graphs of %s and %s disagree, so that their keys may not mean the same variables",
+                        rewrite->source->name, source->name);
+}
+
+// If a value is written twice, the copy that keeps its key is the variable's.
+static Text new_name(const Rewrite *rewrite, Text key) {
+  Text name = {0};
+  for (const NameEntry *entry = name_index_find(&rewrite->new_names, key); entry; entry = name_index_next(&rewrite->new_names, entry))
+    if (!name.data || text_equal(rewrite->job->items[entry->value].name, key)) name = rewrite->job->items[entry->value].name;
+  return name;
+}
+
+// The key of a table or an iterator is only the start of its tensors' keys.
+static bool find_new_key(Rewrite *rewrite, Text key, Text *new_key) {
+  static const char *const endings[] = {"-keys", "_STATE"};
+  *new_key = new_name(rewrite, key);
+  for (size_t i = 0; !new_key->data && i < COUNT(endings); i++) {
+    const char *longer = path_with(rewrite->arena, key, endings[i], rewrite->error);
+    if (!longer) return false;
+    Text name = new_name(rewrite, text_of(longer));
+    if (name.data && text_drop(&name, endings[i])) *new_key = name;
+  }
+  return true;
+}
+
+static bool keep_attributes(Rewrite *rewrite, const ObjectNode *node, Tf__TrackableObject *object) {
+  if (!(object->attributes = message_list(rewrite->arena, &tf__serialized_tensor__descriptor, node->n_attributes, rewrite->error))) return false;
+  for (const ObjectAttribute *old = node->attributes; old < node->attributes + node->n_attributes; old++) {
+    Text key;
+    if (!find_new_key(rewrite, old->key, &key)) return false;
+    if (!key.data) continue;
+    Tf__SerializedTensor *attribute = object->attributes[object->n_attributes++];
+    attribute->name = text_bytes(old->name);
+    attribute->full_name = text_bytes(old->full_name);
+    attribute->checkpoint_key = text_bytes(key);
+  }
+  if (!node->saver.size) return true;
+  if (!(object->registered_saver = message_new(rewrite->arena, &tf__registered_saver__descriptor, rewrite->error))) return false;
+  object->registered_saver->name = text_bytes(node->saver);
+  object->registered_saver->object_name = text_bytes(node->saver_object);
+  return true;
+}
+
+typedef LIST(const ObjectNode *) Nodes;
+
+// Keeps all that leads to the nodes on the stack. An optimizer leads to the model's weights, but
+// that is no reason to keep it, unless they can be reached in no other way.
+static bool keep_ancestors(Rewrite *rewrite, Nodes *parents, Nodes *stack, bool through_optimizers) {
+  while (stack->count) {
+    const Nodes *above = &parents[object_id(rewrite->graph, stack->items[--stack->count])];
+    for (size_t i = 0; i < above->count; i++) {
+      const ObjectNode *parent = above->items[i];
+      bool *is_kept = &rewrite->is_kept[object_id(rewrite->graph, parent)];
+      if (*is_kept || (!through_optimizers && (parent->is_optimizer || parent->needs_optimizer))) continue;
+      *is_kept = true;
+      if (!APPEND(rewrite->arena, *stack, parent, rewrite->error)) return false;
+    }
+  }
+  return true;
+}
+
+static bool choose_nodes(Rewrite *rewrite) {
+  const ObjectGraph *graph = rewrite->graph;
+  Nodes *parents = NEW(rewrite->arena, Nodes, graph->n_nodes, rewrite->error), stack = {0};
+  if (!parents) return false;
+  bool needs_optimizers = false;
+  for (const ObjectNode *node = graph->nodes; node < graph->nodes + graph->n_nodes; node++) {
+    for (size_t i = 0; i < node->n_children + node->n_slots; i++) {
+      const ObjectNode *below = i < node->n_children ? node->children[i].node : node->slots[i - node->n_children].variable;
+      if (!APPEND(rewrite->arena, parents[object_id(graph, below)], node, rewrite->error)) return false;
+    }
+    Tf__TrackableObject *object = rewrite->objects[object_id(graph, node)];
+    if (!keep_attributes(rewrite, node, object)) return false;
+    if (!object->n_attributes && !object->registered_saver) continue;
+    rewrite->is_kept[object_id(graph, node)] = true;
+    needs_optimizers |= node->needs_optimizer || node->slot;
+    if (!APPEND(rewrite->arena, stack, node, rewrite->error)) return false;
+  }
+  return keep_ancestors(rewrite, parents, &stack, needs_optimizers);
+}
+
+// -1 for a node that is dropped.
+static int32_t new_id(const Rewrite *rewrite, const ObjectNode *node) { return rewrite->new_ids[object_id(rewrite->graph, node)]; }
+
+static bool link_object(Rewrite *rewrite, const ObjectNode *node, Tf__TrackableObject *object) {
+  if (!(object->children = message_list(rewrite->arena, &tf__object_reference__descriptor, node->n_children, rewrite->error)) ||
+      !(object->slot_variables = message_list(rewrite->arena, &tf__slot_variable_reference__descriptor, node->n_slots, rewrite->error)) ||
+      !(object->has_checkpoint_values = message_new(rewrite->arena, &tf__bool_value__descriptor, rewrite->error)))
+    return false;
+  object->has_checkpoint_values->value = true;
+  for (const ObjectEdge *edge = node->children; edge < node->children + node->n_children; edge++) {
+    if (new_id(rewrite, edge->node) < 0) continue;
+    Tf__ObjectReference *child = object->children[object->n_children++];
+    child->node_id = new_id(rewrite, edge->node);
+    child->local_name = text_bytes(edge->name);
+  }
+  for (const ObjectSlot *old = node->slots; old < node->slots + node->n_slots; old++) {
+    if (new_id(rewrite, old->original) < 0 || new_id(rewrite, old->variable) < 0) continue;
+    Tf__SlotVariableReference *slot = object->slot_variables[object->n_slot_variables++];
+    slot->original_variable_node_id = new_id(rewrite, old->original);
+    slot->slot_variable_node_id = new_id(rewrite, old->variable);
+    slot->slot_name = text_bytes(old->name);
+  }
+  return true;
+}
+
+static bool write_graph(Rewrite *rewrite, Buffer *out) {
+  size_t count = rewrite->graph->n_nodes;
+  Tf__TrackableObjectGraph message = TF__TRACKABLE_OBJECT_GRAPH__INIT;
+  if (!(rewrite->objects = message.nodes = message_list(rewrite->arena, &tf__trackable_object__descriptor, count, rewrite->error)) ||
+      !(rewrite->is_kept = NEW(rewrite->arena, bool, count, rewrite->error)) || !(rewrite->new_ids = NEW(rewrite->arena, int32_t, count, rewrite->error)) ||
+      !choose_nodes(rewrite))
+    return false;
+  int32_t next = 0;
+  for (size_t i = 0; i < count; i++) rewrite->new_ids[i] = i == 0 || rewrite->is_kept[i] ? next++ : -1;
+  for (size_t i = 0; i < count; i++) {
+    if (rewrite->new_ids[i] < 0) continue;
+    if (!link_object(rewrite, &rewrite->graph->nodes[i], rewrite->objects[i])) return false;
+    message.nodes[message.n_nodes++] = rewrite->objects[i];
+  }
+  message_pack(out, &message);
+  return buffer_ok(out, rewrite->error);
+}
+
+bool trackable_rewrite(const WriteJob *job, Buffer *out, Error *error) {
+  Rewrite rewrite = {.arena = job->arena, .job = job, .error = error};
+  for (size_t i = 0; i < job->n_sources; i++)
+    if (!adopt_graph(&rewrite, job->sources[i])) return false;
+  for (size_t i = 0; i < job->n_items; i++) {
+    // What has no variable of its own, such as a concatenation, takes the place of the key that it is given.
+    const Tensor *origin = tensor_origin(job->items[i].tensor);
+    bool is_tracked = origin && origin->owner->graph;
+    if (!name_index_add(&rewrite.new_names, job->arena, is_tracked ? origin->name : job->items[i].name, i, error)) return false;
+  }
+  return !rewrite.graph || rewrite.graph->n_nodes == 0 || write_graph(&rewrite, out);
+}
