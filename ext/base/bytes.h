@@ -42,6 +42,16 @@ static inline uint64_t load_be(const void *bytes, size_t size) {
   return __builtin_bswap64(load_le(bytes, size)) >> (64 - 8 * size);
 }
 
+// `size` is 1, 2, 4 or 8. The copies have constant sizes, so that each is one instruction.
+static inline void store_le(void *out, uint64_t value, size_t size) {
+  switch (size) {
+  case 1: memcpy(out, &value, 1); break;
+  case 2: memcpy(out, &value, 2); break;
+  case 4: memcpy(out, &value, 4); break;
+  default: memcpy(out, &value, 8);
+  }
+}
+
 static inline int64_t sign_extend(uint64_t value, unsigned bits) {
   return (int64_t)(value << (64 - bits)) >> (64 - bits);
 }

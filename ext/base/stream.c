@@ -94,3 +94,9 @@ bool stream_varint_slowly(Stream *stream, uint64_t *value, Error *error) {
   }
   return malformed(error, "a number at offset %" PRIu64 " never ends", stream->at - sizeof bytes);
 }
+
+void stream_seek(Stream *stream, Extent *extent, uint64_t start, uint64_t size) {
+  if (stream->extent != extent) stream_init(stream, extent, 0, 0);
+  stream->at = start;
+  stream->end = start + size;
+}

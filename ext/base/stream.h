@@ -17,6 +17,8 @@ typedef struct {
 
 void stream_init(Stream *stream, Extent *extent, uint64_t start, uint64_t end);
 
+// Moves to another range, keeping what is buffered. A new stream needs only a NULL `extent`.
+void stream_seek(Stream *stream, Extent *extent, uint64_t start, uint64_t size);
 static inline uint64_t stream_left(const Stream *stream) { return stream->end - stream->at; }
 
 // Fails as "truncated" unless that many bytes are left.

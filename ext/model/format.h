@@ -80,6 +80,8 @@ struct Format {
   const char *const *suffixes;
   // Such a file often lies beside checkpoints, and a search counts it only if asked to.
   bool is_incidental;
+  // Its checksums are in another file than its values, so the two can be from different saves.
+  bool sums_are_in_index;
 
   // Optional. If `path` is a prefix, or one of the files, of a checkpoint of several files, fills
   // in `location`.

@@ -44,9 +44,7 @@ static bool visit_strings(void *context, const void *elements, size_t size, Erro
     StringRef string = strings[i];
     if (visitor->length && !visitor->length(visitor->context, string.size, error)) return false;
     if (!visitor->bytes || string.size == 0) continue;
-    if (walk->stream.extent != string.extent) stream_init(&walk->stream, string.extent, 0, 0);
-    walk->stream.at = string.offset;
-    walk->stream.end = string.offset + string.size;
+    stream_seek(&walk->stream, string.extent, string.offset, string.size);
     if (!stream_pour(&walk->stream, string.size, visitor->bytes, visitor->context, error)) return false;
     if (i % KIB == 0 && !host_proceed(string.extent->file->host, error)) return false;
   }

@@ -79,15 +79,6 @@ bool values_index(Tensor *tensor, Piece *piece, uint64_t *count, Error *error) {
   return is_field || place_strings(&cursor, marks.items, marks.count, error);
 }
 
-static void store(void *out, uint64_t value, size_t width) {
-  switch (width) { // constant sizes, so that each is one instruction
-  case 1: memcpy(out, &value, 1); break;
-  case 2: memcpy(out, &value, 2); break;
-  case 4: memcpy(out, &value, 4); break;
-  default: memcpy(out, &value, 8);
-  }
-}
-
 bool values_read(const Piece *piece, const Dtype *dtype, size_t width, uint64_t first, uint64_t count,
                  void *out, Error *error) {
   ValueCursor cursor;
@@ -104,7 +95,7 @@ bool values_read(const Piece *piece, const Dtype *dtype, size_t width, uint64_t 
     if (dtype->kind == KIND_STRING)
       memcpy(to, &value, sizeof value);
     else
-      store(to, dtype->kind == KIND_BOOL ? value.size != 0 : value.size, width);
+      store_le(to, dtype->kind == KIND_BOOL ? value.size != 0 : value.size, width);
     to += width;
   }
   return true;

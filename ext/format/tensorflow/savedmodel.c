@@ -173,6 +173,7 @@ static bool claim(Finder *finder, Text path, Location *location, Error *error) {
 
 const Format savedmodel_format = {
     .name = "savedmodel",
+    .sums_are_in_index = true,
     .claim = claim,
     .probe = probe,
     .open = open_model,

@@ -188,6 +188,7 @@ static bool add_metadata(Checkpoint *checkpoint, json_t *object, Error *error) {
 
 const Format tf_v2_format = {
     .name = "tf-v2",
+    .sums_are_in_index = true,
     .claim = claim,
     .open = open_bundle,
     .add_variables = add_variables,

@@ -1,0 +1,29 @@
+// Elements as numbers, with no loss. Counts of quantized elements are whole blocks.
+#pragma once
+
+#include "model/tensor.h"
+
+// Any element's value. `rest` is what a 64-bit integer lost in becoming `real`.
+typedef struct {
+  double real, rest, imaginary;
+} Exact;
+
+// How many to decode at a time, to stay in the first cache. Both are whole blocks.
+enum { FLOAT_BATCH = 4096, EXACT_BATCH = 512 };
+
+bool dtype_is_decoded(const Dtype *dtype);
+static inline bool tensor_is_decoded(const Tensor *tensor) { return tensor_has_values(tensor) && dtype_is_decoded(tensor->dtype); }
+// Whether each of its values is a float32.
+bool dtype_fits_float(const Dtype *dtype);
+
+// Returns `space`, filled, or the elements themselves if they are floats already.
+const float *decode_floats(const Dtype *dtype, const void *elements, size_t count, float *space);
+// At most EXACT_BATCH.
+void decode_exact(const Dtype *dtype, const void *elements, size_t count, Exact *out);
+// Replaces complex numbers by their magnitudes.
+void take_magnitudes(const Dtype *dtype, Exact *values, size_t count);
+
+static inline const void *element_at(const Dtype *dtype, const void *elements, uint64_t index) {
+  return (const char *)elements + dtype_bytes(dtype, index);
+}
+static inline __int128 exact_integer(Exact value) { return (__int128)value.real + (int64_t)value.rest; }
