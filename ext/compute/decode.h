@@ -13,6 +13,10 @@ enum { FLOAT_BATCH = 4096, EXACT_BATCH = 512 };
 
 bool dtype_is_decoded(const Dtype *dtype);
 static inline bool tensor_is_decoded(const Tensor *tensor) { return tensor_has_values(tensor) && dtype_is_decoded(tensor->dtype); }
+// Numbers or strings.
+static inline bool tensor_has_elements(const Tensor *tensor) {
+  return tensor_is_decoded(tensor) || (tensor_has_values(tensor) && tensor->dtype->kind == KIND_STRING);
+}
 // Whether each of its values is a float32.
 bool dtype_fits_float(const Dtype *dtype);
 

@@ -1,0 +1,121 @@
+// checkpoints(source): a row for each checkpoint, readable or not.
+#include <time.h>
+
+#include "read/content.h"
+#include "sqlite/columns.h"
+
+static bool enter(Scan *scan, Error *error) {
+  scan->n_rows = 1;
+  return !scan->checkpoint || checkpoint_is_whole(scan->checkpoint, error) || (scan->failure = arena_copy(&scan->arena, error, sizeof *error, error));
+}
+
+// For a ref, the checkpoint that it points into.
+static Checkpoint *stored_checkpoint(const Scan *scan) {
+  Checkpoint *checkpoint = scan->checkpoint;
+  return checkpoint && checkpoint->only ? checkpoint->borrowed.items[0] : checkpoint;
+}
+
+static bool read_format(Scan *scan, sqlite3_context *out, Error *error) {
+  (void)error;
+  const Format *format = scan->checkpoint ? stored_checkpoint(scan)->format : scan->source.locations.items[scan->group].format;
+  return !format || result_string(out, format->name);
+}
+
+static bool read_number(Scan *scan, sqlite3_context *out, Error *error) {
+  (void)error;
+  const char *name = scan->checkpoint ? scan->checkpoint->name : scan->source.locations.items[scan->group].name;
+  return !name || result_count(out, (uint64_t)checkpoint_number(name));
+}
+
+static bool read_tensors(Scan *scan, sqlite3_context *out, Error *error) {
+  (void)error;
+  return scan->failure || result_count(out, scan->checkpoint->tensors.count);
+}
+
+static bool read_total_elements(Scan *scan, sqlite3_context *out, Error *error) {
+  (void)error;
+  uint64_t total = 0;
+  for (size_t i = 0; !scan->failure && i < scan->checkpoint->tensors.count; i++) total = add_capped(total, scan->checkpoint->tensors.items[i]->elements);
+  return scan->failure || total > INT64_MAX || result_count(out, total);
+}
+
+// Strings may have to be read to be measured, and if they are damaged the total is unknown.
+static bool read_total_bytes(Scan *scan, sqlite3_context *out, Error *error) {
+  uint64_t total = 0, size;
+  for (size_t i = 0; !scan->failure && i < scan->checkpoint->tensors.count; i++) {
+    if (!tensor_size(scan->checkpoint->tensors.items[i], &size, error)) return !error_is_fatal(error) && error->fault != FAULT_UNREADABLE;
+    if (size != UNKNOWN_SIZE) total = add_capped(total, size);
+  }
+  return scan->failure || total > INT64_MAX || result_count(out, total);
+}
+
+static bool read_shards(Scan *scan, sqlite3_context *out, Error *error) {
+  (void)error;
+  return !scan->checkpoint || result_count(out, stored_checkpoint(scan)->n_shards);
+}
+
+static void note_time(const File *file, time_t *latest, bool *is_known) {
+  if (file->memory || file->stat_errno) return;
+  if (!*is_known || file->stamp.modified_seconds > *latest) *latest = file->stamp.modified_seconds;
+  *is_known = true;
+}
+
+static bool read_modified(Scan *scan, sqlite3_context *out, Error *error) {
+  (void)error;
+  const Checkpoint *checkpoint = stored_checkpoint(scan);
+  const char *path = scan->source.locations.items[scan->group].path;
+  time_t latest = 0;
+  bool is_known = false;
+  File file;
+  for (size_t i = 0; checkpoint && i < checkpoint->files.count; i++) note_time(checkpoint->files.items[i], &latest, &is_known);
+  if (!checkpoint && path) {
+    file_init(&file, &scan->connection->host, path);
+    note_time(&file, &latest, &is_known);
+  }
+  struct tm parts;
+  char text[32];
+  return !is_known || !gmtime_r(&latest, &parts) || !strftime(text, sizeof text, "%Y-%m-%d %H:%M:%S", &parts) || result_string(out, text);
+}
+
+static bool read_error(Scan *scan, sqlite3_context *out, Error *error) {
+  if (!scan->failure) return true;
+  char *message = error_message(scan->failure);
+  if (message) sqlite3_result_text(out, message, -1, sqlite3_free);
+  return message || fail_memory(error);
+}
+
+static bool read_metadata(Scan *scan, sqlite3_context *out, Error *error) {
+  if (scan->failure) return true;
+  Checkpoint *checkpoint = stored_checkpoint(scan);
+  json_t *object = json_object();
+  Buffer text = {0};
+  bool ok = (object || fail_memory(error)) && (!checkpoint->format->add_metadata || checkpoint->format->add_metadata(checkpoint, object, error)) &&
+            json_write(&text, json_incref(object), error) && result_text(out, buffer_text(&text));
+  if (!ok) error_blame(error, checkpoint->name, (Text){0});
+  json_decref(object);
+  buffer_free(&text);
+  return ok;
+}
+
+static const Column columns[] = {
+    FILE_COLUMN,
+    {"format", "TEXT", .read = read_format},
+    {"number", "INTEGER", .read = read_number},
+    {"tensors", "INTEGER", .read = read_tensors},
+    {"elements", "INTEGER", .read = read_total_elements},
+    {"bytes", "INTEGER", .read = read_total_bytes},
+    {"shards", "INTEGER", .read = read_shards},
+    {"modified", "TEXT", .read = read_modified},
+    {"error", "TEXT", .read = read_error},
+    {"metadata", "TEXT", read_metadata, .is_hidden = true},
+    {0},
+};
+
+const Table checkpoints_table = {
+    .name = "checkpoints",
+    .arguments = {"source"},
+    .n_required = 1,
+    .columns = {columns},
+    .surveys = true,
+    .enter = enter,
+};

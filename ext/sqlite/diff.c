@@ -1,0 +1,137 @@
+// tensor_diff(a, b): a row for each tensor of either.
+#include "compute/difference.h"
+#include "compute/pairing.h"
+#include "read/content.h"
+#include "sqlite/columns.h"
+
+typedef struct {
+  Checkpoint *sides[2];
+  Pairs pairs;
+  ReadAhead ahead;
+} State;
+
+static bool enter(Scan *scan, Error *error) {
+  State *state = scan->state;
+  for (int side = 0; side < 2; side++)
+    if (!(state->sides[side] = source_open_one(&scan->connection->catalog, scan->arguments[side].text, scan->arguments[side].is_blob, error))) return false;
+  bool ok = pair_tensors(state->sides[0], state->sides[1], &scan->arena, &state->pairs, error);
+  scan->n_rows = state->pairs.count;
+  return ok;
+}
+
+static void leave(Scan *scan) {
+  State *state = scan->state;
+  read_ahead_free(&state->ahead);
+  checkpoint_release(state->sides[0]);
+  checkpoint_release(state->sides[1]);
+}
+
+static Pair row_pair(const Scan *scan) { return ((const State *)scan->state)->pairs.items[scan->row]; }
+static Tensor *either(Pair pair) { return pair.a ? pair.a : pair.b; }
+static bool are_numbers(Pair pair) { return pair.a && pair.b && tensor_is_decoded(pair.a) && tensor_is_decoded(pair.b); }
+
+static bool are_comparable(Pair pair) {
+  return pair.a && pair.b && shape_equal(pair.a->shape, pair.b->shape) &&
+         (are_numbers(pair) || (pair.a->dtype == pair.b->dtype && tensor_has_values(pair.a) && tensor_has_values(pair.b)));
+}
+
+static void plan(void *state, size_t row, Job *job) {
+  Pair pair = ((const State *)state)->pairs.items[row];
+  if (!are_comparable(pair)) return;
+  job->tensors[0] = pair.a;
+  job->tensors[1] = pair.b;
+}
+
+// NULL if the values can't be compared.
+static bool row_difference(Scan *scan, const Difference **difference, Error *error) {
+  State *state = scan->state;
+  *difference = NULL;
+  return !are_comparable(row_pair(scan)) || (*difference = read_ahead(&state->ahead, &difference_reducer, scan->row, scan_horizon(scan), plan, state, error));
+}
+
+static bool key_name(Scan *scan, Text *name, Error *error) {
+  (void)error;
+  *name = either(row_pair(scan))->name;
+  return true;
+}
+
+static bool key_name_b(Scan *scan, Text *name, Error *error) {
+  (void)error;
+  if (row_pair(scan).b) *name = row_pair(scan).b->name;
+  return true;
+}
+
+static bool read_status(Scan *scan, sqlite3_context *out, Error *error) {
+  Pair pair = row_pair(scan);
+  if (!pair.a || !pair.b) return result_string(out, pair.a ? "removed" : "added");
+  if (!shape_equal(pair.a->shape, pair.b->shape)) return result_string(out, "reshaped");
+  if (!dtype_equal(pair.a->dtype, pair.b->dtype)) return result_string(out, "retyped");
+  const Difference *difference;
+  const char *hash_a, *hash_b;
+  if (!row_difference(scan, &difference, error)) return false;
+  if (difference) return result_string(out, difference->bits_differ ? "changed" : "same");
+  return tensor_hash(pair.a, &hash_a, error) && tensor_hash(pair.b, &hash_b, error) && result_string(out, strcmp(hash_a, hash_b) ? "changed" : "same");
+}
+
+#define DESCRIPTION(side) \
+  static bool read_dtype_##side(Scan *scan, sqlite3_context *out, Error *error) { \
+    (void)error; \
+    return !row_pair(scan).side || result_string(out, row_pair(scan).side->dtype->name); \
+  } \
+  static bool read_shape_##side(Scan *scan, sqlite3_context *out, Error *error) { \
+    return !row_pair(scan).side || result_shape(out, row_pair(scan).side->shape, error); \
+  }
+
+DESCRIPTION(a)
+DESCRIPTION(b)
+
+static bool read_differing(Scan *scan, sqlite3_context *out, Error *error) {
+  const Difference *difference;
+  if (!row_difference(scan, &difference, error)) return false;
+  return !difference || (difference->bits_differ && !tensor_has_elements(row_pair(scan).a)) || result_count(out, difference->differing);
+}
+
+#define MEASURE(name, value) \
+  static bool read_##name(Scan *scan, sqlite3_context *out, Error *error) { \
+    const Difference *difference; \
+    if (!are_numbers(row_pair(scan))) return true; \
+    return row_difference(scan, &difference, error) && (!difference || result_real(out, value)); \
+  }
+
+MEASURE(max_abs, difference->max_abs)
+MEASURE(l2, difference_l2(difference))
+MEASURE(relative, difference_relative(difference))
+MEASURE(cosine, difference_cosine(difference))
+
+static bool key_variable(Scan *scan, Text *name, Error *error) { return tensor_variable_name(either(row_pair(scan)), name, error); }
+
+static bool read_role(Scan *scan, sqlite3_context *out, Error *error) { return result_role(out, either(row_pair(scan)), error); }
+
+static const Column columns[] = {
+    {"name", "TEXT", .key = key_name},
+    {"name_b", "TEXT", .key = key_name_b},
+    {"status", "TEXT", .read = read_status},
+    {"dtype_a", "TEXT", read_dtype_a, .check = check_dtype_literal},
+    {"dtype_b", "TEXT", read_dtype_b, .check = check_dtype_literal},
+    {"shape_a", "TEXT", read_shape_a, .check = check_shape_literal},
+    {"shape_b", "TEXT", read_shape_b, .check = check_shape_literal},
+    {"differing", "INTEGER", .read = read_differing},
+    {"max_abs", "REAL", .read = read_max_abs},
+    {"l2", "REAL", .read = read_l2},
+    {"relative", "REAL", .read = read_relative},
+    {"cosine", "REAL", .read = read_cosine},
+    {"variable", "TEXT", .key = key_variable, .is_hidden = true},
+    {"role", "TEXT", read_role, .is_hidden = true},
+    {0},
+};
+
+const Table diff_table = {
+    .name = "tensor_diff",
+    .arguments = {"a", "b"},
+    .n_required = 2,
+    .columns = {columns},
+    .state_size = sizeof(State),
+    .reads_own_arguments = true,
+    .enter = enter,
+    .leave = leave,
+};

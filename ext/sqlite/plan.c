@@ -1,0 +1,132 @@
+#include "sqlite/plan.h"
+
+enum { USE_ARGUMENT = 'A', USE_FILE = 'F', USE_KEY = 'K', USE_EQUAL = '=', USE_LOW = '>', USE_HIGH = '<', FIRST_COLUMN = 'a' };
+enum { IS_SELECTIVE = 1, MOST_USES = 12 };
+
+typedef struct {
+  sqlite3_index_info *info;
+  char text[2 * MOST_USES + 1];
+  size_t size;
+} Plan;
+
+static bool plan_has(const Plan *plan, char use, int column) {
+  for (size_t i = 0; i < plan->size; i += 2)
+    if (plan->text[i] == use && (column < 0 || plan->text[i + 1] == FIRST_COLUMN + column)) return true;
+  return false;
+}
+
+static void add_use(Plan *plan, char use, int constraint) {
+  plan->text[plan->size++] = use;
+  plan->text[plan->size++] = (char)(FIRST_COLUMN + plan->info->aConstraint[constraint].iColumn);
+  plan->info->aConstraintUsage[constraint].argvIndex = (int)plan->size / 2;
+  plan->info->aConstraintUsage[constraint].omit = use == USE_ARGUMENT;
+}
+
+static const Column *column_at(const Layout *layout, int index) {
+  index -= layout->n_arguments;
+  return index >= 0 && index < layout->n_columns ? layout->columns[index] : NULL;
+}
+
+static bool is_binary_equality(sqlite3_index_info *info, int constraint) {
+  return info->aConstraint[constraint].op == SQLITE_INDEX_CONSTRAINT_EQ && !sqlite3_stricmp(sqlite3_vtab_collation(info, constraint), "BINARY");
+}
+
+static char use_for(const Column *column, sqlite3_index_info *info, int constraint) {
+  if (!column->is_row_number) return (char)(!is_binary_equality(info, constraint) ? 0 : column->is_file ? USE_FILE : column->key ? USE_KEY : 0);
+  switch (info->aConstraint[constraint].op) {
+  case SQLITE_INDEX_CONSTRAINT_EQ: return USE_EQUAL;
+  case SQLITE_INDEX_CONSTRAINT_GT:
+  case SQLITE_INDEX_CONSTRAINT_GE: return USE_LOW;
+  case SQLITE_INDEX_CONSTRAINT_LT:
+  case SQLITE_INDEX_CONSTRAINT_LE: return USE_HIGH;
+  default: return 0;
+  }
+}
+
+static bool check_literal(const Column *column, sqlite3_index_info *info, int constraint, Error *error) {
+  sqlite3_value *literal;
+  Text text;
+  if (!column->check || !is_binary_equality(info, constraint) || sqlite3_vtab_rhs_value(info, constraint, &literal) != SQLITE_OK ||
+      sqlite3_value_type(literal) != SQLITE_TEXT)
+    return true;
+  return value_text(literal, &text, error) && column->check(text, error);
+}
+
+// False if an argument is there, but only once another table has been read.
+static bool plan_arguments(const Layout *layout, Plan *plan) {
+  const sqlite3_index_info *info = plan->info;
+  unsigned awaited = 0, given = 0;
+  for (int i = 0; !layout->stored->text.data && i < info->nConstraint; i++) {
+    int column = info->aConstraint[i].iColumn;
+    if (column < 0 || column >= layout->n_arguments || info->aConstraint[i].op != SQLITE_INDEX_CONSTRAINT_EQ) continue;
+    // Each comes as a constraint, and those in the call's parentheses come last.
+    int last = i;
+    for (int j = i + 1; j < info->nConstraint; j++)
+      if (info->aConstraint[j].iColumn == column && info->aConstraint[j].op == SQLITE_INDEX_CONSTRAINT_EQ && info->aConstraint[j].usable) last = j;
+    awaited |= 1U << column;
+    if (!info->aConstraint[last].usable || given >> column & 1) continue;
+    given |= 1U << column;
+    add_use(plan, USE_ARGUMENT, last);
+  }
+  return awaited == given;
+}
+
+static void estimate(const Layout *layout, const Plan *plan) {
+  double rows = 1e5;
+  if (plan_has(plan, USE_FILE, -1)) rows /= 4;
+  if (plan_has(plan, USE_LOW, -1)) rows /= 4;
+  if (plan_has(plan, USE_HIGH, -1)) rows /= 4;
+  if (plan_has(plan, USE_KEY, -1) || plan_has(plan, USE_EQUAL, -1)) rows /= 1e4;
+  // SQLite 3.40 plans each branch of an OR without the arguments, so their lack is no error yet.
+  for (int i = 0; i < layout->table->n_required; i++)
+    if (!layout->stored->text.data && !plan_has(plan, USE_ARGUMENT, i)) rows = 1e18;
+  plan->info->estimatedCost = rows;
+  plan->info->estimatedRows = (sqlite3_int64)rows;
+}
+
+int plan_query(const Layout *layout, sqlite3_index_info *info, Error *error) {
+  Plan plan = {.info = info};
+  if (!plan_arguments(layout, &plan)) return SQLITE_CONSTRAINT;
+  for (int i = 0; i < info->nConstraint; i++) {
+    int op = info->aConstraint[i].op;
+    const Column *column = column_at(layout, info->aConstraint[i].iColumn);
+    if (!column || op == SQLITE_INDEX_CONSTRAINT_LIMIT || op == SQLITE_INDEX_CONSTRAINT_OFFSET) continue;
+    if (!check_literal(column, info, i, error)) return SQLITE_ERROR;
+    if (!info->aConstraint[i].usable) continue;
+    if (column->key) info->idxNum |= IS_SELECTIVE;
+    char use = use_for(column, info, i);
+    if (use && !plan_has(&plan, use, -1)) add_use(&plan, use, i);
+  }
+  const Column *order = info->nOrderBy == 1 && !info->aOrderBy->desc ? column_at(layout, info->aOrderBy->iColumn) : NULL;
+  info->orderByConsumed = order && order->is_row_number;
+  estimate(layout, &plan);
+  info->needToFreeIdxStr = true;
+  return (info->idxStr = sqlite3_mprintf("%s", plan.text)) ? SQLITE_OK : SQLITE_NOMEM;
+}
+
+// A bound is widened by one, which spares telling `<` from `<=`, and whole numbers from others.
+static void narrow_rows(char use, sqlite3_value *value, Selection *selection) {
+  int type = sqlite3_value_type(value);
+  if (type != SQLITE_INTEGER && type != SQLITE_FLOAT) return;
+  int64_t bound = sqlite3_value_int64(value);
+  if (use != USE_HIGH && bound > 0) selection->first = max_u64(selection->first, (uint64_t)bound);
+  if (use != USE_LOW) selection->end = min_u64(selection->end, bound < 0 ? 0 : (uint64_t)bound + 1);
+}
+
+bool plan_follow(const Layout *layout, int flags, const char *plan, sqlite3_value **values, sqlite3_value **arguments, Selection *selection, Error *error) {
+  *selection = (Selection){.end = UINT64_MAX, .is_selective = flags & IS_SELECTIVE};
+  for (; plan && *plan; plan += 2, values++) {
+    int column = plan[1] - FIRST_COLUMN, type = sqlite3_value_type(*values);
+    if (*plan == USE_ARGUMENT) {
+      arguments[column] = *values;
+    } else if (type == SQLITE_NULL) {
+      selection->end = 0;
+    } else if (*plan != USE_FILE && *plan != USE_KEY) {
+      narrow_rows(*plan, *values, selection);
+    } else if (type == SQLITE_TEXT) { // whether a number equals a name is for SQLite's affinity rules
+      if (!value_text(*values, *plan == USE_FILE ? &selection->file : &selection->key, error)) return false;
+      if (*plan == USE_KEY) selection->column = column_at(layout, column);
+    }
+  }
+  return true;
+}

@@ -1,0 +1,20 @@
+// What of a query's conditions we use: xBestIndex writes a plan, and xFilter follows it.
+//
+// A plan is a string with two letters for each value that SQLite will pass: what it is for, and
+// the column. SQLite still tests every condition but the arguments, so using one is never required.
+#pragma once
+
+#include "sqlite/scan.h"
+
+// The declared columns are the table's arguments, then its columns, then an ordinal.
+typedef struct {
+  const Table *table;
+  int n_arguments, n_columns;
+  const Column *columns[MAX_COLUMNS];
+  Argument stored[MAX_ARGUMENTS]; // from CREATE VIRTUAL TABLE, if that gave any
+} Layout;
+
+// Returns an SQLite code; `error` is set with SQLITE_ERROR.
+int plan_query(const Layout *layout, sqlite3_index_info *info, Error *error);
+// Sets the `arguments` that the query gives, which are borrowed like the selection's texts.
+bool plan_follow(const Layout *layout, int flags, const char *plan, sqlite3_value **values, sqlite3_value **arguments, Selection *selection, Error *error);

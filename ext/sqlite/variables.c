@@ -1,0 +1,106 @@
+// variables(source): a row for each variable.
+#include "model/variable.h"
+#include "sqlite/columns.h"
+
+static Variable *row_variable(const Scan *scan) { return scan->checkpoint->variables.items[scan->row]; }
+
+static bool enter(Scan *scan, Error *error) {
+  if (!checkpoint_load_variables(scan->checkpoint, error)) return false;
+  scan->n_rows = scan->checkpoint->variables.count;
+  return true;
+}
+
+static bool key_name(Scan *scan, Text *name, Error *error) { return variable_name(row_variable(scan), name, error); }
+
+static bool key_path(Scan *scan, Text *path, Error *error) { return variable_path(row_variable(scan), path, error); }
+
+static bool key_tensor(Scan *scan, Text *name, Error *error) {
+  (void)error;
+  if (row_variable(scan)->tensor) *name = row_variable(scan)->tensor->name;
+  return true;
+}
+
+static bool key_slot_of(Scan *scan, Text *name, Error *error) {
+  (void)error;
+  if (row_variable(scan)->slot_of) *name = row_variable(scan)->slot_of->name;
+  return true;
+}
+
+static bool read_dtype(Scan *scan, sqlite3_context *out, Error *error) {
+  (void)error;
+  return !row_variable(scan)->dtype || result_string(out, row_variable(scan)->dtype->name);
+}
+
+static bool read_shape(Scan *scan, sqlite3_context *out, Error *error) { return result_shape(out, row_variable(scan)->shape, error); }
+
+// Where the declared shape is open, the saved value tells.
+static bool read_count(Scan *scan, sqlite3_context *out, Error *error) {
+  const Variable *variable = row_variable(scan);
+  uint64_t elements;
+  if (variable->shape.rank >= 0 && shape_count(variable->shape, &elements, error)) return result_count(out, elements);
+  return !variable->tensor || result_count(out, variable->tensor->elements);
+}
+
+static bool read_trainable(Scan *scan, sqlite3_context *out, Error *error) {
+  (void)error;
+  return row_variable(scan)->trainable == NOT_RECORDED || result_count(out, (uint64_t)row_variable(scan)->trainable);
+}
+
+static bool read_synchronization(Scan *scan, sqlite3_context *out, Error *error) {
+  (void)error;
+  int number = row_variable(scan)->synchronization;
+  return number == NOT_RECORDED || result_string(out, synchronization_name(number).text);
+}
+
+static bool read_aggregation(Scan *scan, sqlite3_context *out, Error *error) {
+  (void)error;
+  int number = row_variable(scan)->aggregation;
+  return number == NOT_RECORDED || result_string(out, aggregation_name(number).text);
+}
+
+static bool read_device(Scan *scan, sqlite3_context *out, Error *error) {
+  (void)error;
+  return result_text(out, row_variable(scan)->device);
+}
+
+static bool read_components(Scan *scan, sqlite3_context *out, Error *error) {
+  (void)error;
+  return result_text(out, row_variable(scan)->components);
+}
+
+static bool read_role(Scan *scan, sqlite3_context *out, Error *error) {
+  (void)error;
+  return result_string(out, role_name(row_variable(scan)->role));
+}
+
+static bool read_slot(Scan *scan, sqlite3_context *out, Error *error) {
+  (void)error;
+  return result_text(out, row_variable(scan)->slot);
+}
+
+static const Column columns[] = {
+    FILE_COLUMN,
+    {"name", "TEXT", .key = key_name},
+    {"dtype", "TEXT", read_dtype, .check = check_dtype_literal},
+    {"shape", "TEXT", read_shape, .check = check_shape_literal},
+    {"elements", "INTEGER", .read = read_count},
+    {"trainable", "INTEGER", .read = read_trainable},
+    {"synchronization", "TEXT", .read = read_synchronization},
+    {"aggregation", "TEXT", .read = read_aggregation},
+    {"device", "TEXT", .read = read_device},
+    {"components", "TEXT", .read = read_components},
+    {"tensor", "TEXT", .key = key_tensor},
+    {"path", "TEXT", .key = key_path},
+    {"role", "TEXT", .read = read_role},
+    {"slot", "TEXT", .read = read_slot},
+    {"slot_of", "TEXT", .key = key_slot_of},
+    {0},
+};
+
+const Table variables_table = {
+    .name = "variables",
+    .arguments = {"source"},
+    .n_required = 1,
+    .columns = {columns},
+    .enter = enter,
+};
