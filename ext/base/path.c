@@ -67,9 +67,9 @@ const char *path_clean(Arena *arena, Text path, Error *error) {
 
 bool path_drop_shard(Text *path, uint64_t *count) {
   Text rest = *path, total = text_drop_digits(&rest);
-  if (total.size < 5 || !text_take_number(&total, count) || !text_drop(&rest, "-of-")) return false;
+  if (total.size < 5 || !text_drop(&rest, "-of-")) return false;
   if (text_drop_digits(&rest).size < 5 && !text_drop(&rest, "?????")) return false;
-  if (!text_drop(&rest, "-")) return false;
+  if (!text_drop(&rest, "-") || !text_take_number(&total, count)) return false;
   *path = rest;
   return true;
 }

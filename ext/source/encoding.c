@@ -65,6 +65,7 @@ static bool add_npy_head(Buffer *out, const Tensor *tensor, uint64_t size, Error
 typedef struct {
   uint64_t width, left;
   char *next, *at;
+  bool would_lose; // a string ends in a NUL, which NumPy would take for padding
 } Padder;
 
 static bool note_width(void *padder, uint64_t length, Error *error) {
@@ -82,14 +83,16 @@ static bool start_string(void *context, uint64_t length, Error *error) {
 }
 
 static bool add_to_string(void *context, const void *bytes, size_t size, Error *error) {
+  (void)error;
   Padder *padder = context;
   memcpy(padder->at, bytes, size);
   padder->at += size;
   padder->left -= size;
-  return padder->left || padder->at[-1] || fail(error, FAULT_UNSUPPORTED, "a string ends in a NUL, which .npy would lose; use `data` or `proto`");
+  padder->would_lose |= !padder->left && !padder->at[-1];
+  return true;
 }
 
-static bool encode_npy_strings(Tensor *tensor, uint64_t limit, Buffer *out, Error *error) {
+static bool encode_npy_strings(Tensor *tensor, uint64_t limit, Buffer *out, bool *exists, Error *error) {
   Padder padder = {.width = 1};
   if (!tensor_each_string(tensor, 0, tensor->elements, (StringVisitor){.length = note_width, .context = &padder}, error)) return false;
   char code[24];
@@ -99,12 +102,13 @@ static bool encode_npy_strings(Tensor *tensor, uint64_t limit, Buffer *out, Erro
   if (!check_fits(tensor, add_capped(size, out->size - start), limit, error)) return false;
   if (!(padder.next = buffer_extend(out, size))) return fail_memory(error);
   memset(padder.next, 0, size);
-  return tensor_each_string(tensor, 0, tensor->elements, (StringVisitor){start_string, add_to_string, &padder}, error) || blame_tensor(tensor, error);
+  bool ok = tensor_each_string(tensor, 0, tensor->elements, (StringVisitor){start_string, add_to_string, &padder}, error);
+  *exists = !padder.would_lose;
+  return ok;
 }
 
 bool encode_npy(Tensor *tensor, uint64_t limit, Buffer *out, bool *exists, Error *error) {
-  *exists = true;
-  if (tensor_has_values(tensor) && tensor->dtype->kind == KIND_STRING) return encode_npy_strings(tensor, limit, out, error);
+  if (tensor_has_values(tensor) && tensor->dtype->kind == KIND_STRING) return encode_npy_strings(tensor, limit, out, exists, error);
   if (!(*exists = tensor_is_decoded(tensor))) return can_give(tensor, error);
   return encode_with_head(tensor, !tensor->dtype->npy, add_npy_head, limit, out, error);
 }
