@@ -71,7 +71,7 @@ VECTORISED static void decode_q3_k(const uint8_t *restrict block, float *restric
 }
 
 // d, dmin, six-bit scales and minimums[12], fifths[32] if `has_fifths`, nibbles[128]
-static inline __attribute__((always_inline)) void decode_nibbles_k(const uint8_t *restrict block, bool has_fifths, float *restrict out) {
+ALWAYS_INLINE void decode_nibbles_k(const uint8_t *restrict block, bool has_fifths, float *restrict out) {
   const uint8_t *codes = block + 4, *fifths = block + 16;
   float d = half_at(block), dmin = half_at(block + 2);
   for (size_t group = 0; group < 8; group++, out += 32) {

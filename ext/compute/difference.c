@@ -23,31 +23,81 @@ static void merge(void *result, const void *later) {
   add_scaled(&to->product, more->product);
 }
 
-// `count` is a multiple of LANES. False if a value is not finite.
-VECTORISED static bool compare_floats(const float *a, const float *b, size_t count, Difference *part) {
-  double distances[LANES] = {0}, a_squares[LANES] = {0}, b_squares[LANES] = {0}, products[LANES] = {0}, largest[LANES] = {0};
-  int32_t differing[LANES] = {0};
-  for (const float *end = a + count; a < end; a += LANES, b += LANES) {
-    EACH_LANE {
-      double x = a[lane], y = b[lane], distance = (x - y) * (x - y);
-      differing[lane] += a[lane] != b[lane];
-      largest[lane] = larger(largest[lane], fabs(x - y));
-      distances[lane] += distance;
-      a_squares[lane] += x * x;
-      b_squares[lane] += y * y;
-      products[lane] += x * y;
+typedef struct {
+  double distances[LANES], a_squares[LANES], b_squares[LANES], products[LANES];
+  float largest[LANES];
+  int32_t differing[LANES];
+} Lanes;
+
+// False if a value was not finite, or a difference overflowed.
+ALWAYS_INLINE bool join_lanes(Lanes *lanes, Difference *part) {
+#pragma GCC unroll 4
+  for (int half = LANES / 2; half; half /= 2) {
+    for (int lane = 0; lane < half; lane++) {
+      lanes->distances[lane] += lanes->distances[half + lane];
+      lanes->a_squares[lane] += lanes->a_squares[half + lane];
+      lanes->b_squares[lane] += lanes->b_squares[half + lane];
+      lanes->products[lane] += lanes->products[half + lane];
+      lanes->largest[lane] = higher(lanes->largest[lane], lanes->largest[half + lane]);
+      lanes->differing[lane] += lanes->differing[half + lane];
     }
   }
-  *part = (Difference){0};
-  for (int lane = 0; lane < LANES; lane++) {
-    part->differing += (uint64_t)differing[lane];
-    part->max_abs = larger(part->max_abs, largest[lane]);
-    part->distance.sum += distances[lane];
-    part->a.sum += a_squares[lane];
-    part->b.sum += b_squares[lane];
-    part->product.sum += products[lane];
+  *part = (Difference){.differing = (uint64_t)*lanes->differing, .max_abs = *lanes->largest, .distance.sum = *lanes->distances,
+                       .a.sum = *lanes->a_squares, .b.sum = *lanes->b_squares, .product.sum = *lanes->products};
+  return isfinite(part->distance.sum + part->a.sum + part->b.sum + part->max_abs);
+}
+
+ALWAYS_INLINE float dot_of_four(const float *x, const float *y) { return sum_of_four(x[0] * y[0], x[1] * y[1], x[2] * y[2], x[3] * y[3]); }
+
+// `count` is whole runs. False unless the sums stayed within float32's range.
+VECTORISED static bool compare_floats_quickly(const float *a, const float *b, size_t count, Difference *part) {
+  Lanes lanes = {0};
+  for (size_t run = 0; run < count; run += RUN) {
+    EACH_LANE {
+      float distances = 0, a_squares = 0, b_squares = 0, products = 0, largest = lanes.largest[lane];
+      int32_t differing = 0;
+#pragma GCC unroll 8
+      for (size_t step = 0; step < RUN; step += STEP) {
+        float x[4], y[4], gaps[4];
+#pragma GCC unroll 4
+        for (int k = 0; k < 4; k++) {
+          x[k] = step_value(a, false, run + step, lane, k);
+          y[k] = step_value(b, false, run + step, lane, k);
+          gaps[k] = fabsf(x[k] - y[k]);
+          differing += x[k] != y[k];
+        }
+        largest = higher(largest, higher(higher(gaps[0], gaps[1]), higher(gaps[2], gaps[3])));
+        distances += dot_of_four(gaps, gaps);
+        a_squares += dot_of_four(x, x);
+        b_squares += dot_of_four(y, y);
+        products += dot_of_four(x, y);
+      }
+      lanes.distances[lane] += distances;
+      lanes.a_squares[lane] += a_squares;
+      lanes.b_squares[lane] += b_squares;
+      lanes.products[lane] += products;
+      lanes.largest[lane] = largest;
+      lanes.differing[lane] += differing;
+    }
   }
-  return isfinite(part->distance.sum);
+  return join_lanes(&lanes, part) && smaller(part->a.sum, part->b.sum) >= SMALLEST_QUICK_SUM && (part->distance.sum >= SMALLEST_QUICK_SUM || !part->differing);
+}
+
+// In double. `count` is a multiple of LANES.
+VECTORISED static bool compare_floats(const float *a, const float *b, size_t count, Difference *part) {
+  Lanes lanes = {0};
+  for (const float *end = a + count; a < end; a += LANES, b += LANES) {
+    EACH_LANE {
+      double x = a[lane], y = b[lane];
+      lanes.differing[lane] += a[lane] != b[lane];
+      lanes.largest[lane] = higher(lanes.largest[lane], fabsf(a[lane] - b[lane]));
+      lanes.distances[lane] += (x - y) * (x - y);
+      lanes.a_squares[lane] += x * x;
+      lanes.b_squares[lane] += y * y;
+      lanes.products[lane] += x * y;
+    }
+  }
+  return join_lanes(&lanes, part);
 }
 
 static bool is_finite(Exact value) { return isfinite(value.real) && isfinite(value.imaginary); }
@@ -96,13 +146,18 @@ static void add_exact(Difference *result, const Chunk *chunk, size_t at, size_t 
   }
 }
 
-static void add_numbers(Difference *result, const Chunk *chunk) {
-  const Dtype *a = chunk->job->tensors[0]->dtype, *b = chunk->job->tensors[1]->dtype;
+static bool compare_as_floats(const Chunk *chunk, size_t at, size_t count, Difference *part) {
+  const Dtype *a_dtype = chunk->job->tensors[0]->dtype, *b_dtype = chunk->job->tensors[1]->dtype;
+  if (count < LANES || !dtype_fits_float(a_dtype) || !dtype_fits_float(b_dtype)) return false;
   float space[2][FLOAT_BATCH];
+  const float *a = decode_floats(a_dtype, side_at(chunk, 0, at), count, space[0]), *b = decode_floats(b_dtype, side_at(chunk, 1, at), count, space[1]);
+  return (count == FLOAT_BATCH && compare_floats_quickly(a, b, count, part)) || compare_floats(a, b, count, part);
+}
+
+static void add_numbers(Difference *result, const Chunk *chunk) {
   for (size_t at = 0, step; (step = batch_size(chunk->count - at, FLOAT_BATCH)); at += step) {
     Difference part;
-    if (step >= LANES && dtype_fits_float(a) && dtype_fits_float(b) &&
-        compare_floats(decode_floats(a, side_at(chunk, 0, at), step, space[0]), decode_floats(b, side_at(chunk, 1, at), step, space[1]), step, &part))
+    if (compare_as_floats(chunk, at, step, &part))
       merge(result, &part);
     else
       add_exact(result, chunk, at, at + step);

@@ -39,34 +39,96 @@ static void set_moments(Stats *stats, double sum, double sum_of_squares) {
   stats->squares = larger(sum_of_squares - sum * stats->offset, 0);
 }
 
-// `count` is a multiple of LANES. False if a value is not finite.
-VECTORISED static bool measure_floats(const float *values, size_t count, Stats *stats) {
-  double pivot = values[0], sums[LANES] = {0}, squares[LANES] = {0};
+typedef struct {
+  double sums[LANES], squares[LANES];
   float lows[LANES], highs[LANES];
-  int32_t zeros[LANES] = {0};
-  for (int lane = 0; lane < LANES; lane++) lows[lane] = highs[lane] = values[0];
-  for (const float *end = values + count; values < end; values += LANES) {
-    EACH_LANE {
-      float value = values[lane];
-      double distance = value - pivot;
-      lows[lane] = lows[lane] < value ? lows[lane] : value;
-      highs[lane] = highs[lane] > value ? highs[lane] : value;
-      zeros[lane] += value == 0;
-      sums[lane] += distance;
-      squares[lane] += distance * distance;
+  int32_t zeros[LANES];
+} Lanes;
+
+ALWAYS_INLINE void start_lanes(Lanes *lanes) {
+  EACH_LANE {
+    lanes->sums[lane] = lanes->squares[lane] = 0;
+    lanes->lows[lane] = INFINITY;
+    lanes->highs[lane] = -INFINITY;
+    lanes->zeros[lane] = 0;
+  }
+}
+
+// Returns the sum of the squared distances from the pivot.
+ALWAYS_INLINE double join_lanes(Lanes *lanes, size_t count, float pivot, Stats *stats) {
+#pragma GCC unroll 4
+  for (int half = LANES / 2; half; half /= 2) {
+    for (int lane = 0; lane < half; lane++) {
+      lanes->sums[lane] += lanes->sums[half + lane];
+      lanes->squares[lane] += lanes->squares[half + lane];
+      lanes->lows[lane] = lower(lanes->lows[lane], lanes->lows[half + lane]);
+      lanes->highs[lane] = higher(lanes->highs[lane], lanes->highs[half + lane]);
+      lanes->zeros[lane] += lanes->zeros[half + lane];
     }
   }
-  *stats = (Stats){.finite = count, .min.real = pivot, .max.real = pivot, .pivot = pivot};
-  double sum = 0, sum_of_squares = 0;
-  for (int lane = 0; lane < LANES; lane++) {
-    stats->min.real = smaller(stats->min.real, lows[lane]);
-    stats->max.real = larger(stats->max.real, highs[lane]);
-    stats->zeros += (uint64_t)zeros[lane];
-    sum += sums[lane];
-    sum_of_squares += squares[lane];
+  *stats = (Stats){count, .zeros = (uint64_t)*lanes->zeros, .min.real = *lanes->lows, .max.real = *lanes->highs, .pivot = pivot};
+  set_moments(stats, *lanes->sums, *lanes->squares);
+  return *lanes->squares;
+}
+
+// `count` is whole runs. False unless the pivot proves near enough to the mean.
+ALWAYS_INLINE bool measure_quickly(const void *values, bool is_bfloat16, size_t count, float pivot, Stats *stats) {
+  Lanes lanes;
+  start_lanes(&lanes);
+  for (size_t run = 0; run < count; run += RUN) {
+    EACH_LANE {
+      float sum = 0, squares = 0, low = lanes.lows[lane], high = lanes.highs[lane];
+      int32_t zeros = 0;
+#pragma GCC unroll 8
+      for (size_t step = 0; step < RUN; step += STEP) {
+        float a = step_value(values, is_bfloat16, run + step, lane, 0), b = step_value(values, is_bfloat16, run + step, lane, 1);
+        float c = step_value(values, is_bfloat16, run + step, lane, 2), d = step_value(values, is_bfloat16, run + step, lane, 3);
+        low = lower(low, lower(lower(a, b), lower(c, d)));
+        high = higher(high, higher(higher(a, b), higher(c, d)));
+        zeros += (a == 0) + (b == 0) + (c == 0) + (d == 0);
+        a -= pivot;
+        b -= pivot;
+        c -= pivot;
+        d -= pivot;
+        sum += sum_of_four(a, b, c, d);
+        squares += sum_of_four(a * a, b * b, c * c, d * d);
+      }
+      lanes.sums[lane] += sum;
+      lanes.squares[lane] += squares;
+      lanes.lows[lane] = low;
+      lanes.highs[lane] = high;
+      lanes.zeros[lane] += zeros;
+    }
   }
-  set_moments(stats, sum, sum_of_squares);
-  return isfinite(sum_of_squares);
+  double squares = join_lanes(&lanes, count, pivot, stats);
+  if (!isfinite(squares)) return false;
+  return squares >= SMALLEST_QUICK_SUM ? squares <= 1.125 * stats->squares : stats->min.real == pivot && stats->max.real == pivot;
+}
+
+VECTORISED static bool measure_floats_quickly(const float *values, size_t count, float pivot, Stats *stats) {
+  return measure_quickly(values, false, count, pivot, stats);
+}
+
+VECTORISED static bool measure_bfloat16_quickly(const void *values, size_t count, float pivot, Stats *stats) {
+  return measure_quickly(values, true, count, pivot, stats);
+}
+
+// In double. `count` is a multiple of LANES. False if a value is not finite.
+VECTORISED static bool measure_floats(const float *values, size_t count, Stats *stats) {
+  Lanes lanes;
+  start_lanes(&lanes);
+  for (size_t at = 0; at < count; at += LANES) {
+    EACH_LANE {
+      float value = values[at + (size_t)lane];
+      double distance = (double)value - *values;
+      lanes.lows[lane] = lower(lanes.lows[lane], value);
+      lanes.highs[lane] = higher(lanes.highs[lane], value);
+      lanes.zeros[lane] += value == 0;
+      lanes.sums[lane] += distance;
+      lanes.squares[lane] += distance * distance;
+    }
+  }
+  return isfinite(join_lanes(&lanes, count, *values, stats));
 }
 
 static void measure_exact(Exact *values, size_t count, Stats *stats) {
@@ -105,14 +167,23 @@ static void add_exact(Stats *stats, const Dtype *dtype, const void *elements, si
   }
 }
 
+// The quickest way that is exact enough. The mean so far is the guess at this batch's.
+static bool measure(const Dtype *dtype, const void *elements, size_t count, const Stats *so_far, Stats *part) {
+  if (count < LANES || !dtype_fits_float(dtype)) return false;
+  float space[FLOAT_BATCH], pivot = so_far->exponent ? 0 : (float)(so_far->pivot + so_far->offset);
+  bool may_be_quick = count == FLOAT_BATCH, is_bfloat16 = dtype == DTYPE(BFLOAT16);
+  if (may_be_quick && is_bfloat16 && measure_bfloat16_quickly(elements, count, pivot, part)) return true;
+  const float *floats = decode_floats(dtype, elements, count, space);
+  return (may_be_quick && !is_bfloat16 && measure_floats_quickly(floats, count, pivot, part)) || measure_floats(floats, count, part);
+}
+
 static bool add(void *result, const Chunk *chunk, Error *error) {
   (void)error;
   const Dtype *dtype = chunk->job->tensors[0]->dtype;
-  float space[FLOAT_BATCH];
   for (size_t at = 0, step; (step = batch_size(chunk->count - at, FLOAT_BATCH)); at += step) {
     const void *elements = element_at(dtype, chunk->elements[0], at);
     Stats part;
-    if (step >= LANES && dtype_fits_float(dtype) && measure_floats(decode_floats(dtype, elements, step, space), step, &part))
+    if (measure(dtype, elements, step, result, &part))
       merge(result, &part);
     else
       add_exact(result, dtype, elements, step);

@@ -7,8 +7,8 @@
 typedef struct {
   uint64_t finite, nans, infs, zeros;
   Exact min, max;
-  // In units of 2^exponent. The mean is pivot + offset: the pivot is one of the values, so a large
-  // mean costs no precision. `squares` sums the squared distances from the mean.
+  // In units of 2^exponent. The mean is pivot + offset: the pivot is among the values, so a
+  // large mean costs no precision. `squares` sums the squared distances from the mean.
   int exponent;
   double pivot, offset, squares;
 } Stats;
