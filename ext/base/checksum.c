@@ -44,7 +44,3 @@ uint32_t checksum_join(Checksum kind, uint32_t first, uint32_t second, uint64_t 
     first = multiply(kind, first, byte_shifts[kind][__builtin_ctzll(second_size)]);
   return first ^ second;
 }
-
-uint32_t checksum_of_zeros(Checksum kind, uint64_t size) {
-  return checksum_join(kind, UINT32_MAX, UINT32_MAX, size);
-}

@@ -8,7 +8,6 @@ typedef enum { CHECKSUM_NONE, CHECKSUM_CRC32C, CHECKSUM_CRC32 } Checksum;
 // The sum of no bytes is 0.
 uint32_t checksum_extend(Checksum kind, uint32_t sum, const void *bytes, size_t size);
 uint32_t checksum_join(Checksum kind, uint32_t first, uint32_t second, uint64_t second_size);
-uint32_t checksum_of_zeros(Checksum kind, uint64_t size);
 
 // TensorFlow stores its sums rotated and offset.
 static inline uint32_t crc_mask(uint32_t sum) { return (sum >> 15 | sum << 17) + 0xa282ead8U; }

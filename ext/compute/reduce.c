@@ -7,7 +7,7 @@
 enum {
   CHUNKS_IN_SHARE = 8, MOST_SHARES = 4096, CACHE_LINE = 64,
   WORTH_A_THREAD_BYTES = MIB, TENSOR_COST_BYTES = 8 * KIB, LARGE_TENSOR_BYTES = 256 * KIB,
-  FIRST_BATCH_BYTES = 4 * MIB, LARGEST_BATCH_BYTES = 256 * MIB, MOST_JOBS = 4096,
+  FIRST_BATCH_BYTES = 4 * MIB, LARGEST_BATCH_BYTES = GIB, BATCH_GROWTH = 8, MOST_JOBS = 4096,
 };
 
 typedef struct {
@@ -106,13 +106,14 @@ bool job_run(Job *job, Error *error) { return run_batch(job->tensors[0]->owner->
 
 // A batch ends after a large tensor, as a V1 block does, so that no block is read twice.
 static void plan_batch(ReadAhead *ahead, const Reducer *reducer, size_t end, JobPlanner *plan, void *context) {
+  uint64_t budget = ahead->bytes ? min_u64(max_u64(ahead->bytes * BATCH_GROWTH, FIRST_BATCH_BYTES), LARGEST_BATCH_BYTES) : 0;
   for (uint64_t bytes = 0; ahead->first + ahead->count < end && ahead->count < MOST_JOBS;) {
     Job *job = &ahead->jobs[ahead->count];
     *job = (Job){reducer, .result = ahead->results + ahead->count * reducer->size};
     plan(context, ahead->first + ahead->count++, job);
     uint64_t size = job->tensors[0] ? job_bytes(job, job->tensors[0]->elements) : 0;
-    bytes += size;
-    if (bytes >= ahead->budget && (size >= LARGE_TENSOR_BYTES || bytes >= 2 * ahead->budget)) break;
+    ahead->bytes = (bytes += size) + 1;
+    if (bytes >= budget && (size >= LARGE_TENSOR_BYTES || bytes >= 2 * budget)) break;
   }
 }
 
@@ -122,7 +123,7 @@ const void *read_ahead(ReadAhead *ahead, const Reducer *reducer, size_t row, siz
   if (row < ahead->first || row >= ahead->first + ahead->count) {
     // Rows that are skipped show a filter at work, and it may reject the next ones too.
     bool is_next = ahead->count && row == ahead->first + ahead->count && ahead->n_used == ahead->count;
-    ahead->budget = !is_next ? 0 : min_u64(max_u64(ahead->budget * 4, FIRST_BATCH_BYTES), LARGEST_BATCH_BYTES);
+    if (!is_next) ahead->bytes = 0;
     ahead->first = row;
     ahead->count = ahead->n_used = 0;
     plan_batch(ahead, reducer, end, plan, context);

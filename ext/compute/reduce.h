@@ -37,7 +37,7 @@ typedef struct {
   char *results;
   size_t first, count;
   size_t n_used; // of those, how many were asked for in turn
-  uint64_t budget; // bytes
+  uint64_t bytes; // of this batch, which earns a larger one
 } ReadAhead;
 
 // Sets the row's tensors, or leaves them NULL if it has nothing to reduce.

@@ -78,13 +78,13 @@ ALWAYS_INLINE bool measure_quickly(const void *values, bool is_bfloat16, size_t 
   for (size_t run = 0; run < count; run += RUN) {
     EACH_LANE {
       float sum = 0, squares = 0, low = lanes.lows[lane], high = lanes.highs[lane];
-      int32_t zeros = 0;
+      int32_t zeros = lanes.zeros[lane];
 #pragma GCC unroll 8
       for (size_t step = 0; step < RUN; step += STEP) {
         float a = step_value(values, is_bfloat16, run + step, lane, 0), b = step_value(values, is_bfloat16, run + step, lane, 1);
         float c = step_value(values, is_bfloat16, run + step, lane, 2), d = step_value(values, is_bfloat16, run + step, lane, 3);
         low = lower(low, lower(lower(a, b), lower(c, d)));
-        high = higher(high, higher(higher(a, b), higher(c, d)));
+        high = higher(high, higher(higher(a, c), higher(b, d)));
         zeros += (a == 0) + (b == 0) + (c == 0) + (d == 0);
         a -= pivot;
         b -= pivot;
@@ -97,7 +97,7 @@ ALWAYS_INLINE bool measure_quickly(const void *values, bool is_bfloat16, size_t 
       lanes.squares[lane] += squares;
       lanes.lows[lane] = low;
       lanes.highs[lane] = high;
-      lanes.zeros[lane] += zeros;
+      lanes.zeros[lane] = zeros;
     }
   }
   double squares = join_lanes(&lanes, count, pivot, stats);

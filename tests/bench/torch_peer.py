@@ -33,14 +33,16 @@ def make() -> None:
     make_gguf()
 
 
-def stats(tensors: Iterable[torch.Tensor]) -> object:
-    """In float32, which is less exact than ours, and quicker than float64."""
+def stats(tensors: Iterable[torch.Tensor], dtype: torch.dtype = torch.float32) -> object:
+    """Only float64 gives our statistics: in float32 the embedding's norm is 0.2% out."""
     return [(x.min(), x.max(), x.mean(), x.std(correction=0), x.norm(), x.isnan().sum(),
-             x.isinf().sum(), (x == 0).sum()) for x in (tensor.float() for tensor in tensors)]
+             x.isinf().sum(), (x == 0).sum()) for x in (tensor.to(dtype) for tensor in tensors)]
 
 
 if __name__ == "__main__":
     serve(make, {
+        "stats_exact":
+            lambda: stats(safetensors.torch.load_file("bf16.safetensors").values(), torch.float64),
         "stats_safetensors":
             lambda: stats(safetensors.torch.load_file("bf16.safetensors").values()),
         "stats_pytorch": lambda: stats(torch.load("bf16.pt", mmap=True).values()),
