@@ -51,7 +51,7 @@ static void start_writeback(Output *output, uint64_t end) {
 static bool write_at(Output *output, uint64_t offset, const char *bytes, size_t size, Error *error) {
   while (size) {
     if (!host_proceed(output->host, error)) return false;
-    ssize_t wrote = pwrite(output->descriptor, bytes, min_u64(size, 4 * MIB), (off_t)offset);
+    ssize_t wrote = pwrite(output->descriptor, bytes, min_u64(size, GATHERED_BYTES), (off_t)offset);
     if (wrote < 0 && errno == EINTR) continue;
     if (wrote <= 0) return fail_errno(error, wrote ? errno : ENOSPC, "write it", output->target);
     bytes += wrote;

@@ -11,8 +11,8 @@ PathKind path_kind(const char *path) {
   struct stat status;
   if (stat(path, &status) == 0)
     return S_ISREG(status.st_mode) ? PATH_FILE : S_ISDIR(status.st_mode) ? PATH_FOLDER : PATH_OTHER;
-  bool absent = errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG;
-  return absent && lstat(path, &status) ? PATH_ABSENT : PATH_OTHER;
+  if (lstat(path, &status) == 0) return PATH_OTHER;
+  return errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG || errno == ELOOP ? PATH_ABSENT : PATH_DENIED;
 }
 
 PathKind path_kind_of(Text stem, const char *suffix) {

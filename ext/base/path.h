@@ -3,9 +3,9 @@
 
 #include "base/arena.h"
 
-typedef enum { PATH_ABSENT, PATH_FILE, PATH_FOLDER, PATH_OTHER } PathKind;
+typedef enum { PATH_ABSENT, PATH_FILE, PATH_FOLDER, PATH_OTHER, PATH_DENIED } PathKind;
 
-// PATH_OTHER is a pipe, a device, a broken link, or a path that may not be examined.
+// PATH_OTHER is a pipe, a device or a broken link. PATH_DENIED may not be examined.
 PathKind path_kind(const char *path);
 PathKind path_kind_of(Text stem, const char *suffix);
 Text path_base(Text path);

@@ -19,6 +19,7 @@ static const struct {
     {0, {"Rar!", 4}, "a RAR archive" UNPACK},
     {257, {"ustar", 5}, "a tar archive" UNPACK},
     {0, {"PK\3\4", 4}, "a zip archive" UNPACK},
+    {0, {"PK\5\6", 4}, "an empty zip archive, with nothing to unpack"},
     {0, {"SQLite format 3", 15}, "an SQLite database"},
     {0, {"\x80\x02", 2}, "a pickle that torch.save did not write: that format is not read"},
     {0, {"\x80\x03", 2}, "a pickle that torch.save did not write: that format is not read"},

@@ -34,7 +34,9 @@ static bool name_matches(Arena *arena, const char *part, const char *name, bool 
 static bool add_matches(Arena *arena, const char *folder, const char *part, bool is_last, Strings *paths, Error *error) {
   const char *literal = path_join(arena, text_of(folder), text_of(part), error);
   if (!literal) return false;
-  if (path_kind(literal) != PATH_ABSENT) return APPEND(arena, *paths, literal, error);
+  PathKind kind = path_kind(literal);
+  if (kind == PATH_DENIED) return true;
+  if (kind != PATH_ABSENT) return APPEND(arena, *paths, literal, error);
   if (is_last && path_kind_of(text_of(literal), ".index") != PATH_ABSENT)
     return (literal = path_with(arena, text_of(literal), ".index", error)) && APPEND(arena, *paths, literal, error);
   if (!is_glob(part) || !is_searchable(folder)) return true;

@@ -158,7 +158,8 @@ static Text model_folder(Text path) {
 static bool claim_folder(Finder *finder, Text folder, Location *location, Error *error) {
   static const char *const in_folder[] = {"/saved_model.pb", "/saved_model.pbtxt"};
   for (size_t i = 0; i < COUNT(in_folder); i++) {
-    if (path_kind_of(folder, in_folder[i]) == PATH_ABSENT) continue;
+    PathKind kind = path_kind_of(folder, in_folder[i]);
+    if (kind == PATH_ABSENT || kind == PATH_DENIED) continue;
     location->format = &savedmodel_format;
     return (location->path = path_join(finder->arena, folder, text_of(model_names[i]), error)) &&
            (location->name = path_with(finder->arena, folder, "", error));

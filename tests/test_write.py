@@ -1,0 +1,162 @@
+import json
+import os
+import stat
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import builders
+from support import EXPECTED, fixture
+
+WRITE = "SELECT tensor_write(?, json_group_object(name, ref), ?) FROM tensors(?)"
+NUMPY = set("bool float16 float32 float64 complex64 complex128 int8 int16 int32 int64 uint8 uint16"
+            " uint32 uint64".split())
+HELD = {
+    "npz": NUMPY,
+    "safetensors": NUMPY - {"complex128"} | {"bfloat16", "float8_e5m2", "float8_e4m3fn"},
+    "tf-v1": NUMPY - {"uint32", "uint64"} | {"string", "qint8", "quint8", "qint32"},
+    "tf-v2": NUMPY | {"string", "qint8", "qint16", "bfloat16", "float8_e4m3fn", "int4", "uint4"}}
+
+
+def write(db, path, tensors, **options):
+    return db.one("SELECT tensor_write(?, ?, ?)", path, json.dumps(tensors), json.dumps(options))
+
+
+@pytest.mark.parametrize("target", HELD)
+def test_every_hash_survives_from_any_mix_of_formats(db, target):
+    rows = [row for case in EXPECTED for row in db.rows(
+        "SELECT ref, hash, dtype, shape FROM tensors(?) WHERE name NOT LIKE '%OBJECT_GRAPH'"
+        " AND hash IS NOT NULL AND (?2 != 'tf-v2' OR file NOT GLOB '*/[ks][ea][rv]*'"
+        " AND file NOT GLOB '*iterator')", fixture(case["source"]), target) if row[2] in HELD[target]]
+    assert {row[2] for row in rows} == HELD[target]
+    assert write(db, "./out", {f"t{i}": row[0] for i, row in enumerate(rows)}, format=target) == "out"
+    assert {row[0]: row[1:] for row in db.rows("SELECT name, hash, dtype, shape FROM tensors('out')")
+            } == {f"t{i}": row[1:] for i, row in enumerate(rows)}
+    assert db.codes("out") == []
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_checkpoints_keep_their_hashes(db, seed):
+    random = np.random.default_rng(seed)
+    dtypes = sorted(set.intersection(*HELD.values()) - {"bool"})
+    arrays = {f"{random.integers(9)}/é {i}": np.frombuffer(
+        random.bytes(8 * int(random.choice([0, 1, 3000, 400_000 * (i < 3)]))), random.choice(dtypes))
+        for i in range(40)}
+    np.savez("source", **arrays)
+    source = "source.npz"
+    for target in random.permutation(list(HELD)).tolist():
+        source = db.one(WRITE, target, json.dumps({"format": target}), source)
+        assert db.hashes(source) == db.hashes("source.npz")
+    assert {name: array.tobytes() for name, array in np.load("npz").items()} == {
+        name: array.tobytes() for name, array in arrays.items()}
+
+
+def test_four_bit_floats_are_packed(db):
+    ref = db.one("SELECT tensor_cast(?, 'float4_e2m1fn')", db.ref_of([1.0, -6.0]))
+    write(db, "a.safetensors", {"w": ref})
+    assert Path("a.safetensors").read_bytes()[-1:] == b"\xf2"
+
+
+def test_variants_and_tables_are_copied(db):
+    source = fixture("v2/iterator")
+    db.one(WRITE, "out", "{}", source)
+    assert db.rows("SELECT name FROM tensor_diff(?, 'out') WHERE status != 'same'", source) == []
+
+
+def test_safetensors_metadata(db):
+    def metadata(*refs, **options):
+        write(db, "a.safetensors", dict(zip("abc", refs)), overwrite=True, **options)
+        return json.loads(db.one("SELECT metadata FROM checkpoints('a.safetensors')"))
+
+    ref = db.one("SELECT tensor_transpose(?)", db.ref(fixture("safetensors/dtypes.safetensors"), "int8"))
+    assert metadata(ref) == {"format": "pt", "note": 'a "quote"'}
+    assert metadata(ref, metadata={}) == metadata(db.ref_of([1])) == {}
+    write(db, "b.safetensors", {"w": ref}, metadata={"format": "np", "by": "me"})
+    assert metadata(ref, db.ref("b.safetensors", "w")) == {"note": 'a "quote"', "by": "me"}
+
+
+def test_names_stay_text(db):
+    name = 'a", "b": {\\ \n\u2028é'
+    write(db, "a.safetensors", {name: db.ref_of([1])})
+    content = Path("a.safetensors").read_bytes()
+    assert list(json.loads(content[8:-8])) == [name]
+    write(db, "a.npz", {"layer/..w": db.ref_of([1])})
+    assert zipfile.ZipFile("a.npz").namelist() == ["layer/..w.npy"]
+
+
+@pytest.mark.parametrize("path, tensors, options, words", [
+    ("a.pt", {"w": 1}, {}, "suffix"), ("a.gguf", {"w": 1}, {}, "suffix"),
+    ("a.index", {"w": 1}, {}, "prefix"), ("no/a", {"w": 1}, {}, "No such file"),
+    (".", {"w": 1}, {}, "folder"), ("a/", {"w": 1}, {}, "folder"), ("gs://a", {"w": 1}, {}, "machine"),
+    ("a", {}, {}, "no tensors"), ("a", {"w": "text"}, {}, "'w' is not a ref"),
+    ("a", {"w": None}, {}, "not a ref"), ("a", {"": 1}, {}, "is empty"), ("a", {"\0a": 1}, {}, "reserved"),
+    ("a", {"w": 1}, {"overwite": True}, "'overwite' is unknown"), ("a", {"w": 1}, [], "JSON object"),
+    ("a", {"w": 1}, {"overwrite": "false"}, "wrong type"), ("a", {"w": 1}, {"format": "h5"}, "none of"),
+    ("a", {"w": 1}, {"metadata": {}}, "no place"),
+    ("a.safetensors", {"w": 1}, {"metadata": {"n": 1}}, "only text"),
+    ("a.safetensors", {"__metadata__": 1}, {}, "reserved"),
+    ("a.npz", {"w": 1}, {}, "'w', which is bfloat16.*tensor_cast"),
+    ("a", {"w": 1}, {"format": "tf-v1"}, "'w', which is bfloat16.*tensor_cast"),
+    *(("a.npz", {name: 1}, {}, "can't hold the name")
+      for name in ("../up", "/root", "a/../../b", "a\\b", "C:x", "a\0b"))])
+def test_refusals_leave_nothing(db, path, tensors, options, words):
+    ref = db.ref(fixture("v2/dtypes"), "bfloat16")
+    refs = {name: ref if value == 1 else value for name, value in tensors.items()}
+    db.refuses(words, "SELECT tensor_write(?, ?, ?)", path, json.dumps(refs), json.dumps(options))
+    assert os.listdir() == []
+
+
+def test_repeated_names_and_failing_rows_leave_nothing(db):
+    for name, words in (("'w'", "'w' is repeated"), ("iif(name = 'word', json('{'), name)", "JSON")):
+        db.refuses(words, f"SELECT tensor_write('a', json_group_object({name}, ref)) FROM tensors(?)",
+                   fixture("v2/dtypes"))
+    assert os.listdir() == []
+
+
+def test_overwriting(db):
+    first, second = db.ref_of([1]), db.ref_of([2])
+    write(db, "a.npz", {"w": first})
+    os.chmod("a.npz", 0o600)
+    db.refuses("a.npz: it exists already", WRITE, "a.npz", "{}", second)
+    write(db, "a.npz", {"w": second}, overwrite=1)
+    assert np.load("a.npz")["w"] == 2 and stat.S_IMODE(os.stat("a.npz").st_mode) == 0o600
+    os.symlink("a.npz", "link.npz")
+    for path in ("a.npz", "link.npz"):
+        db.refuses("one of the sources", WRITE, path, '{"overwrite": true}', "a.npz")
+
+
+def test_overwriting_leaves_no_stale_shard_to_hide_the_new(db):
+    builders.write_v2("m", {"old": np.ones(1, "f4")}, shards=3)
+    ref = db.ref(fixture("v2/dtypes"), "scalar")
+    for kind, files in (("tf-v1", ["m"]), ("tf-v2", ["m.data-00000-of-00001", "m.index"])):
+        write(db, "m", {"new": ref}, format=kind, overwrite=True)
+        assert sorted(os.listdir()) == files
+        assert db.rows("SELECT name, value FROM tensors('m')") == [("new", 2.5)]
+
+
+def test_slots_travel_with_their_variables(db):
+    source = fixture("keras2/first")
+    db.one("SELECT tensor_write('out', json_group_object('new/' || name, ref)) FROM tensors(?)"
+           " WHERE variable NOT LIKE '%bias%'", source)
+    sql = "SELECT name, path, role, slot FROM variables(?) WHERE name NOT LIKE '%bias%' ORDER BY 1, 2"
+    assert db.rows(sql, "out") == db.rows(sql, source)
+    assert db.one("SELECT count(*) FROM variables('out') WHERE tensor NOT LIKE 'new/%'") == 0
+
+
+def test_graphs_that_disagree(db):
+    db.refuses("graphs of .*ckpt-5 and .*tuned/ckpt disagree",
+               "SELECT tensor_write('out', json_group_object(file || name, ref)) FROM tensors"
+               " WHERE source IN (?, ?)", fixture("keras3/run/ckpt-5"), fixture("keras3/tuned"))
+
+
+def test_v1_slices_a_tensor_over_its_limit(db):
+    size = 215_000_000  # at up to ten bytes each
+    fill = builders.field(1, 6) + builders.field(2, builders.shape_message([1000, size // 1000]))
+    Path("fill.pb").write_bytes(fill + builders.field(7, b"\1\2"))
+    write(db, "big", {"w": db.ref("fill.pb")}, format="tf-v1")
+    assert db.column("SELECT spec FROM slices('big')") == ["0,998:0,215000", "998,2:0,215000"]
+    assert db.column("SELECT value FROM tensor_values('big', 'w') WHERE position IN (0, ?)",
+                     size - 1) == [1, 2]
+    os.remove("big")
