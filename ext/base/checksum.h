@@ -9,6 +9,15 @@ typedef enum { CHECKSUM_NONE, CHECKSUM_CRC32C, CHECKSUM_CRC32 } Checksum;
 uint32_t checksum_extend(Checksum kind, uint32_t sum, const void *bytes, size_t size);
 uint32_t checksum_join(Checksum kind, uint32_t first, uint32_t second, uint64_t second_size);
 
+// A fuzzer can't forge checksums, and must get past them as an attacker would.
+static inline bool checksums_agree(uint64_t a, uint64_t b) {
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+  return a == b || b;
+#else
+  return a == b;
+#endif
+}
+
 // TensorFlow stores its sums rotated and offset.
 static inline uint32_t crc_mask(uint32_t sum) { return (sum >> 15 | sum << 17) + 0xa282ead8U; }
 

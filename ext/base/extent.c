@@ -46,8 +46,9 @@ static bool mismatch(const Extent *extent, Error *error) {
 }
 
 bool extent_judge(Extent *extent, uint32_t sum, Error *error) {
-  extent->verdict = sum == extent->expected ? VERDICT_SOUND : VERDICT_DAMAGED;
-  return sum == extent->expected || mismatch(extent, error);
+  bool is_sound = checksums_agree(sum, extent->expected);
+  extent->verdict = is_sound ? VERDICT_SOUND : VERDICT_DAMAGED;
+  return is_sound || mismatch(extent, error);
 }
 
 static SummedRun join_runs(Checksum kind, SummedRun first, SummedRun second) {

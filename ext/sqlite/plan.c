@@ -1,6 +1,6 @@
 #include "sqlite/plan.h"
 
-enum { USE_ARGUMENT = 'A', USE_FILE = 'F', USE_KEY = 'K', USE_KEYS = 'L', USE_EQUAL = '=', USE_LOW = '>', USE_HIGH = '<', FIRST_COLUMN = 'a' };
+enum { USE_ARGUMENT = 'A', USE_FILE = 'F', USE_KEY = 'K', USE_EQUAL = '=', USE_LOW = '>', USE_HIGH = '<', FIRST_COLUMN = 'a' };
 enum { IS_SELECTIVE = 1, MOST_USES = 12 };
 
 typedef struct {
@@ -20,7 +20,6 @@ static void add_use(Plan *plan, char use, int constraint) {
   plan->text[plan->size++] = (char)(FIRST_COLUMN + plan->info->aConstraint[constraint].iColumn);
   plan->info->aConstraintUsage[constraint].argvIndex = (int)plan->size / 2;
   plan->info->aConstraintUsage[constraint].omit = use == USE_ARGUMENT;
-  if (use == USE_KEYS) sqlite3_vtab_in(plan->info, constraint, true);
 }
 
 static const Column *column_at(const Layout *layout, int index) {
@@ -33,11 +32,9 @@ static bool is_binary_equality(sqlite3_index_info *info, int constraint) {
 }
 
 static char use_for(const Column *column, sqlite3_index_info *info, int constraint) {
-  // An IN list is taken whole: value by value, SQLite forgets the list's affinity and loses rows.
-  bool is_list = sqlite3_vtab_in(info, constraint, -1);
-  if (column->key && is_binary_equality(info, constraint)) return is_list ? USE_KEYS : USE_KEY;
-  if (column->is_file && is_binary_equality(info, constraint) && !is_list) return USE_FILE;
-  if (!column->is_row_number) return 0;
+  // IN is left to SQLite, which loses a list's affinity and collations when it looks up each item.
+  bool is_lookup = is_binary_equality(info, constraint) && !sqlite3_vtab_in(info, constraint, -1);
+  if (!column->is_row_number) return (char)(!is_lookup ? 0 : column->is_file ? USE_FILE : column->key ? USE_KEY : 0);
   switch (info->aConstraint[constraint].op) {
   case SQLITE_INDEX_CONSTRAINT_EQ: return USE_EQUAL;
   case SQLITE_INDEX_CONSTRAINT_GT:
@@ -82,7 +79,6 @@ static void estimate(const Layout *layout, const Plan *plan) {
   if (plan_has(plan, USE_LOW, -1)) rows /= 4;
   if (plan_has(plan, USE_HIGH, -1)) rows /= 4;
   if (plan_has(plan, USE_KEY, -1) || plan_has(plan, USE_EQUAL, -1)) rows /= 1e4;
-  else if (plan_has(plan, USE_KEYS, -1)) rows /= 100;
   // SQLite 3.40 plans each branch of an OR without the arguments, so their lack is no error yet.
   for (int i = 0; i < layout->table->n_required; i++)
     if (!layout->stored->text.data && !plan_has(plan, USE_ARGUMENT, i)) rows = 1e18;
@@ -113,50 +109,26 @@ int plan_query(const Layout *layout, sqlite3_index_info *info, Error *error) {
 // A bound is widened by one, which spares telling `<` from `<=`, and whole numbers from others.
 static void narrow_rows(char use, sqlite3_value *value, Selection *selection) {
   int type = sqlite3_value_type(value);
-  if (type == SQLITE_NULL) selection->end = 0;
   if (type != SQLITE_INTEGER && type != SQLITE_FLOAT) return;
   int64_t bound = sqlite3_value_int64(value);
   if (use != USE_HIGH && bound > 0) selection->first = max_u64(selection->first, (uint64_t)bound);
   if (use != USE_LOW) selection->end = min_u64(selection->end, bound < 0 ? 0 : (uint64_t)bound + 1);
 }
 
-// Whether a number equals a name is for SQLite's rules of affinity, so then it is shown all rows.
-static bool add_key(sqlite3_value *value, Selection *selection, Error *error) {
-  int type = sqlite3_value_type(value);
-  Text key;
-  if (type == SQLITE_INTEGER || type == SQLITE_FLOAT) selection->column = NULL;
-  if (type != SQLITE_TEXT) return true;
-  if (!value_text(value, &key, error)) return false;
-  buffer_add_le(&selection->keys, key.size, sizeof key.size);
-  buffer_add_text(&selection->keys, key);
-  return true;
-}
-
-static bool select_keys(const Column *column, char use, sqlite3_value *given, Selection *selection, Error *error) {
-  // One lookup is enough, and one key is better than a list.
-  if (selection->column && use == USE_KEYS) return true;
-  selection->column = column;
-  selection->keys.size = 0;
-  if (use == USE_KEY) return add_key(given, selection, error);
-  sqlite3_value *value;
-  int status = sqlite3_vtab_in_first(given, &value);
-  for (; status == SQLITE_OK && value; status = sqlite3_vtab_in_next(given, &value))
-    if (!add_key(value, selection, error)) return false;
-  return status == SQLITE_OK || status == SQLITE_DONE || fail_memory(error);
-}
-
 bool plan_follow(const Layout *layout, int flags, const char *plan, sqlite3_value **values, sqlite3_value **arguments, Selection *selection, Error *error) {
   *selection = (Selection){.end = UINT64_MAX, .is_selective = flags & IS_SELECTIVE};
-  bool ok = true;
-  for (; ok && plan && *plan; plan += 2, values++) {
-    int column = plan[1] - FIRST_COLUMN;
-    switch (*plan) {
-    case USE_ARGUMENT: arguments[column] = *values; break;
-    case USE_FILE: ok = sqlite3_value_type(*values) != SQLITE_TEXT || value_text(*values, &selection->file, error); break;
-    case USE_KEY:
-    case USE_KEYS: ok = select_keys(column_at(layout, column), *plan, *values, selection, error); break;
-    default: narrow_rows(*plan, *values, selection);
+  for (; plan && *plan; plan += 2, values++) {
+    int column = plan[1] - FIRST_COLUMN, type = sqlite3_value_type(*values);
+    if (*plan == USE_ARGUMENT) {
+      arguments[column] = *values;
+    } else if (type == SQLITE_NULL) {
+      selection->end = 0;
+    } else if (*plan != USE_FILE && *plan != USE_KEY) {
+      narrow_rows(*plan, *values, selection);
+    } else if (type == SQLITE_TEXT) { // whether a number equals a name is for SQLite's affinity rules
+      if (!value_text(*values, *plan == USE_FILE ? &selection->file : &selection->key, error)) return false;
+      if (*plan == USE_KEY) selection->column = column_at(layout, column);
     }
   }
-  return ok;
+  return true;
 }

@@ -77,47 +77,36 @@ static const NameIndex *index_column(Scan *scan, const Column *column, Error *er
   return memo_keep(memos, column, index, error) ? index : NULL;
 }
 
-// Takes the current match or, if there is none, the first one of a later key.
-static bool settle_on_row(Scan *scan) {
-  const Selection *selection = &scan->selection;
-  if (!selection->column) return scan->row < min_u64(scan->n_rows, selection->end);
-  while (!scan->match && scan->next_key < selection->keys.size) {
-    const char *entry = selection->keys.data + scan->next_key;
-    Text key = {entry + sizeof key.size, load_le(entry, sizeof key.size)};
-    scan->next_key += sizeof key.size + key.size;
-    scan->match = name_index_find(scan->index, key);
-  }
-  if (scan->match) scan->row = scan->match->value;
-  return scan->match;
-}
+static bool has_row(const Scan *scan) { return scan->selection.column ? scan->match != NULL : scan->row < min_u64(scan->n_rows, scan->selection.end); }
 
 static bool seek_from(Scan *scan, size_t group, Error *error) {
   const Selection *selection = &scan->selection;
   scan->is_done = true;
   for (; group < scan->end_group && scan->is_done; group++) {
     if (!enter_group(scan, group, error) || (selection->column && !(scan->index = index_column(scan, selection->column, error)))) return false;
-    scan->match = NULL;
-    scan->next_key = 0;
-    scan->row = selection->first;
-    scan->is_done = !settle_on_row(scan);
+    scan->match = selection->column ? name_index_find(scan->index, selection->key) : NULL;
+    scan->row = scan->match ? scan->match->value : selection->first;
+    scan->is_done = !has_row(scan);
   }
   return true;
 }
 
 bool scan_start(Scan *scan, Selection selection, Error *error) {
   forget_blob(scan);
-  buffer_free(&scan->selection.keys);
+  scan->key.size = 0;
+  buffer_add_text(&scan->key, selection.key);
+  selection.key = buffer_text(&scan->key);
   scan->selection = selection;
   size_t first = 0;
   scan->end_group = scan->table->reads_own_arguments ? 1 : scan->source.locations.count;
-  return buffer_ok(&selection.keys, error) && (!selection.file.data || source_find(&scan->source, selection.file, &first, &scan->end_group, error)) && seek_from(scan, first, error);
+  return buffer_ok(&scan->key, error) && (!selection.file.data || source_find(&scan->source, selection.file, &first, &scan->end_group, error)) && seek_from(scan, first, error);
 }
 
 bool scan_next(Scan *scan, Error *error) {
   forget_blob(scan);
   if (scan->match) scan->match = name_index_next(scan->index, scan->match);
-  scan->row++;
-  return settle_on_row(scan) || seek_from(scan, scan->group + 1, error);
+  scan->row = scan->match ? scan->match->value : scan->row + 1;
+  return has_row(scan) || seek_from(scan, scan->group + 1, error);
 }
 
 Scan *scan_new(Connection *connection, const Table *table, const Argument *arguments, Error *error) {
@@ -150,6 +139,6 @@ void scan_free(Scan *scan) {
   leave_group(scan);
   source_free(&scan->source);
   arena_free(&scan->arguments_arena);
-  buffer_free(&scan->selection.keys);
+  buffer_free(&scan->key);
   free(scan);
 }

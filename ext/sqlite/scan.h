@@ -14,7 +14,7 @@ typedef struct {
 typedef struct {
   Text file; // if `data` is set
   const Column *column;
-  Buffer keys; // for the `column`, if there is one: each is a size_t and that many bytes
+  Text key; // if there is a `column`
   uint64_t first, end;
   bool is_selective; // there is some condition on a name, so rows must not be read ahead
 } Selection;
@@ -37,7 +37,7 @@ struct Scan {
   Memos memos;
 
   Selection selection;
-  size_t next_key; // an offset in the keys
+  Buffer key;
   size_t end_group;
   uint64_t row;
   const NameIndex *index;
@@ -53,7 +53,6 @@ Scan *scan_new(Connection *connection, const Table *table, const Argument *argum
 bool scan_is_for(const Scan *scan, const Table *table, const Argument *arguments);
 void scan_free(Scan *scan);
 
-// Takes over the selection's keys.
 bool scan_start(Scan *scan, Selection selection, Error *error);
 bool scan_next(Scan *scan, Error *error);
 

@@ -164,9 +164,7 @@ static int filter(sqlite3_vtab_cursor *base, int flags, const char *plan, int n_
   memcpy(arguments, layout->stored, sizeof arguments);
   bool ok = plan_follow(layout, flags, plan, values, given, &selection, &error);
   for (int i = 0; ok && i < MAX_ARGUMENTS; i++) ok = take_argument(cursor, i, given[i], &arguments[i], &error);
-  ok = ok && choose_scan(cursor, arguments, &error);
-  if (!ok) buffer_free(&selection.keys);
-  return ok && scan_start(cursor->scan, selection, &error) ? SQLITE_OK : report(base->pVtab, &error);
+  return ok && choose_scan(cursor, arguments, &error) && scan_start(cursor->scan, selection, &error) ? SQLITE_OK : report(base->pVtab, &error);
 }
 
 static int next(sqlite3_vtab_cursor *base) {
