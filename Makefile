@@ -13,7 +13,8 @@ LINKED := libprotobuf-c:libprotobuf-c-dev snappy:libsnappy-dev libisal:libisal-d
 HEADERS_ONLY := sqlite3:libsqlite3-dev libxxhash:libxxhash-dev
 modules = $(foreach pair,$1,$(firstword $(subst :, ,$(pair))))
 packages = $(foreach pair,$1,$(lastword $(subst :, ,$(pair))))
-PACKAGES := build-essential pkg-config protobuf-c-compiler sqlite3 python3-pytest python3-numpy \
+PACKAGES := build-essential pkg-config protobuf-c-compiler sqlite3 \
+            python3-pytest python3-numpy locales strace \
             $(call packages,$(LINKED) $(HEADERS_ONLY))
 
 SUFFIX := $(if $(filter Darwin,$(shell uname -s)),dylib,so)
@@ -70,7 +71,26 @@ $(BUILD)/ext/compute/%.o $(BUILD)/ext/read/%.o: TUNING := $(if $(filter -O2,$(CF
 $(EXTENSION): $(OBJECTS)
 	$(CC) -shared $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
 
+demo: $(EXTENSION)
+	@cd tests/fixtures/keras3 && sqlite3 -bail -cmd ".load '$(abspath $(BUILD))/tensors'" < $(CURDIR)/sql/demo.sql
+
+LIBDIR ?= $(PREFIX)/lib
+RECIPES := $(PREFIX)/share/sqlite-tensors
+# `.load tensors` asks the dynamic loader, which knows only what was there at its last refresh.
+refresh_loader = $(if $(DESTDIR),,! command -v ldconfig >/dev/null || ldconfig 2>/dev/null || true)
+
+# The loader's cache takes only names that start with "lib", and SQLite 3.40 never adds that.
+install: $(EXTENSION)
+	install -d "$(DESTDIR)$(LIBDIR)" "$(DESTDIR)$(RECIPES)"
+	install -m 755 $(EXTENSION) "$(DESTDIR)$(LIBDIR)"
+	install -m 644 sql/*.sql "$(DESTDIR)$(RECIPES)"
+
+uninstall:
+	rm -f "$(DESTDIR)$(LIBDIR)/tensors.$(SUFFIX)" $(patsubst sql/%,"$(DESTDIR)$(RECIPES)/%",$(wildcard sql/*.sql))
+	rmdir "$(DESTDIR)$(RECIPES)" 2>/dev/null || true
+
 clean:
 	rm -rf $(BUILD)
 
+include tests/checks.mk
 -include $(OBJECTS:.o=.d)

@@ -5,6 +5,10 @@
 #include "base/bounds.h"
 #include "base/stream.h"
 
+#ifndef ZIP_ER_TRUNCATED_ZIP // before libzip 1.11
+#define ZIP_ER_TRUNCATED_ZIP 35
+#endif
+
 enum { LOCAL_HEADER_BYTES = 30, NAME_LENGTH_AT = 26, DEFLATE_BEST_RATIO = 1032 };
 
 typedef struct {
@@ -51,8 +55,9 @@ static zip_int64_t serve_input(void *context, void *data, zip_uint64_t size, zip
 
 static bool zip_failed(const Input *input, zip_error_t *status, Error *error) {
   if (input->failed) return false;
-  if (zip_error_code_zip(status) == ZIP_ER_MEMORY) return fail_memory(error);
-  if (zip_error_code_zip(status) == ZIP_ER_NOZIP)
+  int code = zip_error_code_zip(status);
+  if (code == ZIP_ER_MEMORY) return fail_memory(error);
+  if (code == ZIP_ER_NOZIP || code == ZIP_ER_TRUNCATED_ZIP)
     return fail(error, FAULT_TRUNCATED, "truncated: the zip's central directory is missing");
   return malformed(error, "the zip is damaged: %s", zip_error_strerror(status));
 }

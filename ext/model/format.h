@@ -59,9 +59,6 @@ typedef struct {
   bool (*holds)(const Tensor *tensor);
   // Optional. Why the format can't hold a tensor of that name, or NULL.
   const char *(*name_problem)(Text name);
-  // Adds the existing files that a checkpoint written at `path` would replace, or be hidden by.
-  // NULL: just `path`.
-  bool (*replaces)(Finder *finder, const char *path, Strings *files, Error *error);
   bool (*write)(const WriteJob *job, Error *error);
 } Writer;
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "format/registry.h"
+#include "format/tensorflow/v2.h"
 #include "model/object_graph.h"
 #include "source/ref.h"
 
@@ -91,9 +92,8 @@ static bool is_source_file(const Export *export, const struct stat *status) {
 static bool find_replaced(Export *export, Finder *finder, Strings *replaced, Error *error) {
   const char *path = export->job.path;
   if (path_kind(path) == PATH_FOLDER) return misuse(error, "it is a folder; give a name in it, such as '%s/model'", path);
-  if (export->writer->replaces ? !export->writer->replaces(finder, path, replaced, error)
-                               : path_kind(path) != PATH_ABSENT && !APPEND(export->arena, *replaced, path, error))
-    return false;
+  // In any format, since an index of that prefix would hide the new file.
+  if (!bundle_list_namesakes(finder, path, replaced, error)) return false;
   for (size_t i = 0; i < replaced->count; i++) {
     struct stat status;
     if (stat(replaced->items[i], &status) || !S_ISREG(status.st_mode)) return misuse(error, "%s is in the way, and is not a regular file", replaced->items[i]);

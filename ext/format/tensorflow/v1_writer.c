@@ -1,9 +1,10 @@
 // Writes a V1 checkpoint of one file. Its values can only be in a TensorProto's typed field.
 #include <stdlib.h>
 
+#include "checkpoint.pb-c.h"
 #include "container/sorted_table.h"
 #include "format/formats.h"
-#include "format/tensorflow/v2.h"
+#include "format/tensorflow/types.h"
 #include "read/content.h"
 
 // TensorFlow refuses a slice whose record might not fit in a protobuf message.
@@ -167,6 +168,5 @@ const Writer tf_v1_writer = {
     .option = "tf-v1",
     .holds = holds,
     .name_problem = name_problem,
-    .replaces = bundle_list_namesakes,
     .write = write_slices,
 };

@@ -148,7 +148,7 @@ static bool bundle_list_shards(Finder *finder, Text prefix, Strings *paths, Erro
 bool bundle_list_namesakes(Finder *finder, const char *prefix, Strings *paths, Error *error) {
   // An index hides a V1 file, which must not come to light while the two are being replaced.
   const char *index = path_with(finder->arena, text_of(prefix), ".index", error);
-  return index && (path_kind(prefix) != PATH_FILE || APPEND(finder->arena, *paths, prefix, error)) &&
+  return index && (path_kind(prefix) == PATH_ABSENT || APPEND(finder->arena, *paths, prefix, error)) &&
          list_shards(&finder->folder, finder->arena, text_of(prefix), paths, error) &&
          (path_kind(index) == PATH_ABSENT || APPEND(finder->arena, *paths, index, error)) && bundle_list_shards(finder, text_of(prefix), paths, error);
 }

@@ -37,7 +37,7 @@ bool bundle_locate_strings(Tensor *tensor, Piece *piece, Error *error) {
   }
   uint64_t rest = stream_left(&stream);
   if (!stream_le(&stream, 4, &stored, error)) return bad_lengths(piece, what, error);
-  if ((piece->is_big_endian ? load_be(&stored, 4) : stored) != crc_mask(as_fixed)) return bad_sum(piece, what, error);
+  if (!checksums_agree(crc_mask(as_fixed), piece->is_big_endian ? load_be(&stored, 4) : stored)) return bad_sum(piece, what, error);
   piece->extent->checksum = CHECKSUM_CRC32C;
   piece->extent->expected = checksum_join(CHECKSUM_CRC32C, as_fixed ^ as_varints, crc_unmask(piece->crc), rest);
   return true;
@@ -61,5 +61,5 @@ bool bundle_locate_variants(Tensor *tensor, Piece *piece, Error *error) {
       return bad_lengths(piece, what, error);
     sum_sink(&sum, &stored, 4, error);
   }
-  return (crc_mask(sum) == piece->crc && !stream_left(&stream)) || bad_sum(piece, what, error);
+  return (checksums_agree(crc_mask(sum), piece->crc) && !stream_left(&stream)) || bad_sum(piece, what, error);
 }

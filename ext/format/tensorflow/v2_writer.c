@@ -117,6 +117,5 @@ const Writer tf_v2_writer = {
     .option = "tf-v2",
     .holds = holds,
     .name_problem = name_problem,
-    .replaces = bundle_list_namesakes,
     .write = write_bundle,
 };

@@ -1,0 +1,93 @@
+# The targets that test and measure. docs/development.md describes them.
+
+.PHONY: test test-asan test-tsan test-newest-sqlite test-peers test-arm64 peers fixtures \
+        fuzz coverage bench bench-scale lint format
+
+PYTEST = BUILD=$(BUILD) $(PYTHON) -B -m pytest -q -p no:cacheprovider
+PEERS ?= $(HOME)/.cache/sqlite-tensors/peers
+BENCH_DATA ?= $(BUILD)/bench
+FUZZ_OPTIONS ?= --seconds 300
+# A runaway peer must not take the machine down.
+CAPPED := timeout 3600 prlimit --data=16000000000
+
+test: $(EXTENSION) $(BUILD)/inject
+	$(PYTEST) $(TESTS)
+
+$(BUILD)/inject: tests/faults/inject.c | libraries
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(WARNINGS) $(filter -Werror,$(CFLAGS)) -fno-builtin -rdynamic $< \
+	  $(shell $(PKG_CONFIG) --libs sqlite3) -o $@
+
+# These builds also test the portable kernels. With no blocks, ASan sees each arena allocation.
+SANITIZED := -O1 -g -Werror -fno-omit-frame-pointer -DTENSORS_PORTABLE
+ADDRESSES := $(SANITIZED) -DARENA_LARGEST_BLOCK=0 -fsanitize=address,undefined,float-cast-overflow \
+             -fno-sanitize-recover=all
+runtime = $$($(CC) -print-file-name=lib$1.so)
+
+# Python itself leaks, so leaks are left to the fuzzer and to test_faults.py.
+test-asan: $(EXTENSION)
+	$(MAKE) BUILD=$(BUILD)/asan CFLAGS="$(ADDRESSES)"
+	LD_PRELOAD="$(call runtime,asan) $(call runtime,stdc++)" ASAN_OPTIONS=detect_leaks=0 \
+	  OTHER_BUILD=$(abspath $(BUILD)) $(subst BUILD=$(BUILD),BUILD=$(BUILD)/asan,$(PYTEST)) -s $(TESTS)
+
+test-tsan:
+	$(MAKE) BUILD=$(BUILD)/tsan CFLAGS="$(SANITIZED) -fsanitize=thread"
+	setarch -R env LD_PRELOAD=$(call runtime,tsan) TSAN_OPTIONS=halt_on_error=1 OPENBLAS_NUM_THREADS=1 \
+	  $(subst BUILD=$(BUILD),BUILD=$(BUILD)/tsan,$(PYTEST)) -s \
+	  -k 'threads or interrupt or chains or larger_than or either_order or flipped_bit_is_never'
+
+coverage:
+	$(MAKE) BUILD=$(BUILD)/coverage CFLAGS="-O0 --coverage -DTENSORS_PORTABLE" all $(BUILD)/coverage/inject
+	find $(BUILD)/coverage -name '*.gcda' -delete
+	$(subst BUILD=$(BUILD),BUILD=$(BUILD)/coverage,$(PYTEST)) \
+	  -k 'not (5_gib or over_its_limit or each_call or unload or may_not or wheel)'
+	gcovr --filter ext/ --fail-under-line 90 $(BUILD)/coverage
+
+$(BUILD)/fuzzer: tests/fuzz/fuzz.c $(filter-out $(BUILD)/ext/sqlite/%,$(OBJECTS))
+	$(COMPILE) $(WARNINGS) -fsanitize=fuzzer $^ $(LIBRARIES) -o $@
+
+fuzz:
+	$(MAKE) BUILD=$(BUILD)/fuzz CC=clang $(BUILD)/fuzz/fuzzer \
+	  CFLAGS="$(ADDRESSES) -fsanitize=fuzzer-no-link -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION"
+	$(PYTHON) -B tests/fuzz/run.py $(BUILD)/fuzz/fuzzer $(FUZZ_OPTIONS)
+
+test-arm64: $(EXTENSION)
+	tests/arm64/run $(BUILD)
+
+tensorflow_PACKAGES := python=3.11 tensorflow-cpu=2.19.1 tf-keras safetensors
+torch_PACKAGES := python=3.12 pytorch-cpu safetensors gguf onnx ml_dtypes
+sqlite_PACKAGES := sqlite
+clients_PACKAGES := python=3.12 pandas dask distributed datasette
+
+$(PEERS)/%/conda-meta/history:
+	micromamba create -q -y -p $(PEERS)/$* --override-channels -c conda-forge $($*_PACKAGES)
+
+peer = $(foreach name,$1,$(PEERS)/$(name)/conda-meta/history)
+
+test-peers: $(EXTENSION) $(call peer,tensorflow torch clients)
+	PEERS=$(PEERS) $(CAPPED) env $(PYTEST) tests/peers $(TESTS)
+
+test-newest-sqlite: $(EXTENSION) $(BUILD)/inject $(call peer,sqlite)
+	PATH="$(PEERS)/sqlite/bin:$$PATH" LD_PRELOAD=$(PEERS)/sqlite/lib/libsqlite3.so $(PYTEST) $(TESTS)
+
+fixtures: $(call peer,tensorflow torch)
+	$(CAPPED) $(PEERS)/tensorflow/bin/python -B tests/generate/tensorflow_fixtures.py
+	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/torch_fixtures.py
+	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/other_fixtures.py
+
+bench: $(EXTENSION) $(call peer,tensorflow torch)
+	$(CAPPED) $(PYTHON) -B tests/bench/run.py $(BUILD)/tensors $(PEERS) $(BENCH_DATA)
+
+bench-scale: $(EXTENSION)
+	BUILD=$(BUILD) PYTHONPATH=tests $(CAPPED) $(PYTHON) -B tests/bench/scale.py
+
+C_FILES := $(wildcard ext/*/*.[ch] ext/*/*/*.[ch] tests/*/*.c)
+
+lint: $(SCHEMAS)
+	clang-format --dry-run --Werror $(C_FILES)
+	printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P 2 -I FILE clang-tidy --quiet FILE -- $(LANGUAGE) $(WARNINGS)
+	flake8
+	mypy --cache-dir $(BUILD)/mypy ext/python
+
+format:
+	clang-format -i $(C_FILES)

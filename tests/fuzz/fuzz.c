@@ -1,0 +1,167 @@
+// libFuzzer's entry. FUZZ_TARGET names a parser; whatever it accepts is then read in every way.
+// Files are written in the working folder.
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "compute/check.h"
+#include "compute/difference.h"
+#include "compute/pairing.h"
+#include "compute/stats.h"
+#include "container/sorted_table.h"
+#include "format/formats.h"
+#include "format/registry.h"
+#include "format/tensorflow/trackable.h"
+#include "model/variable.h"
+#include "read/content.h"
+#include "source/encoding.h"
+#include "source/ref.h"
+
+// A few bytes may rightly describe gigabytes, which would only slow the search.
+enum { MOST_ELEMENTS = 1 << 16, MOST_TENSORS = 64, LARGEST_BLOB = 1 << 22 };
+
+static Host host;
+
+static void write_file(const char *path, Text bytes) {
+  FILE *file = fopen(path, "wb");
+  if (!file || fwrite(bytes.data, 1, bytes.size, file) != bytes.size || fclose(file)) abort();
+}
+
+static void read_tensor(Tensor *tensor) {
+  static Encoder *const encoders[] = {encode_data, encode_npy, encode_proto};
+  Error error;
+  for (size_t i = 0; i < COUNT(encoders); i++) {
+    Buffer out = {0};
+    bool exists;
+    if (encoders[i](tensor, LARGEST_BLOB, &out, &exists, &error) && exists && i == 0 && out.size != tensor->bytes) abort();
+    buffer_free(&out);
+  }
+  Stats stats;
+  Difference difference;
+  if (tensor_is_decoded(tensor) && job_run(&(Job){&stats_reducer, {tensor}, .result = &stats}, &error) && stats.finite + stats.nans + stats.infs != tensor->elements) abort();
+  if (tensor_has_values(tensor) && job_run(&(Job){&difference_reducer, {tensor, tensor}, .result = &difference}, &error) && (difference.bits_differ || difference.differing)) abort();
+}
+
+static void read_graph(Checkpoint *checkpoint, Arena *arena) {
+  Error error;
+  Pairs pairs = {0};
+  if (!checkpoint_load_variables(checkpoint, &error)) return;
+  for (size_t i = 0; i < min_u64(checkpoint->variables.count, MOST_TENSORS); i++) variable_path(checkpoint->variables.items[i], &(Text){0}, &error);
+  pair_tensors(checkpoint, checkpoint, arena, &pairs, &error);
+  if (!checkpoint->graph || !checkpoint->tensors.count) return;
+  Tensor *kept = checkpoint->tensors.items[checkpoint->tensors.count - 1];
+  WriteJob job = {.items = &(WriteItem){TEXT("kept"), kept}, .n_items = 1, .sources = &checkpoint, .n_sources = 1, .arena = arena};
+  Buffer graph = {0};
+  trackable_rewrite(&job, &graph, &error);
+  buffer_free(&graph);
+}
+
+static void read_all(Checkpoint *checkpoint) {
+  if (!checkpoint) return;
+  Error error;
+  Arena arena = {0};
+  bool is_small = checkpoint->tensors.count <= MOST_TENSORS;
+  for (size_t i = 0; i < min_u64(checkpoint->tensors.count, MOST_TENSORS); i++) {
+    if (checkpoint->tensors.items[i]->elements > MOST_ELEMENTS) is_small = false;
+    else read_tensor(checkpoint->tensors.items[i]);
+  }
+  read_graph(checkpoint, &arena);
+  if (is_small) check_checkpoint(checkpoint, &arena, &(Problems){0}, &error);
+  json_t *metadata = json_object();
+  if (checkpoint->format && checkpoint->format->add_metadata) checkpoint->format->add_metadata(checkpoint, metadata, &error);
+  json_decref(metadata);
+  arena_free(&arena);
+  checkpoint_release(checkpoint);
+}
+
+static void read_file(const char *path, const Format *format) {
+  Error error;
+  read_all(checkpoint_open(&host, &(Location){path, path, format}, &error));
+}
+
+static void fuzz_file(Text input, const Format *format) {
+  write_file("input", input);
+  read_file("input", format);
+}
+
+// Whatever the first bytes suggest, as a user's BLOB is read.
+static void fuzz_blob(Text input, const Format *format) {
+  (void)format;
+  Error error;
+  read_all(checkpoint_open_blob(&host, input, &error));
+}
+
+// An index, and after its magic number a data shard.
+static void fuzz_bundle(Text input, const Format *format) {
+  const char *magic = memmem(input.data, input.size, TABLE_MAGIC, sizeof TABLE_MAGIC - 1);
+  size_t size = magic ? (size_t)(magic - input.data) + sizeof TABLE_MAGIC - 1 : input.size;
+  write_file("input.index", text_head(input, size));
+  write_file("input.data-00000-of-00001", text_from(input, size));
+  read_file("input.index", format);
+}
+
+// Beside a sound bundle, as a SavedModel's graph; and as a GraphDef or a MetaGraphDef.
+static void fuzz_graph(Text input, const Format *format) {
+  write_file("saved_model.pb", input);
+  read_file("saved_model.pb", &savedmodel_format);
+  read_file("saved_model.pb", format);
+  fuzz_blob(input, NULL);
+}
+
+static bool pour_value(void *context, Text key, Stream *value, Error *error) {
+  (void)context;
+  (void)key;
+  Buffer bytes = {0};
+  bool ok = stream_append(value, stream_left(value), &bytes, error);
+  buffer_free(&bytes);
+  return ok;
+}
+
+static void fuzz_table(Text input, const Format *format) {
+  (void)format;
+  File file;
+  Arena arena = {0};
+  SortedTable table;
+  Error error;
+  file_init_memory(&file, &host, NULL, input);
+  bool ok = table_open(&table, &file, &arena, &error);
+  for (size_t i = 0; ok && i < table.blocks.count; i++) ok = table_scan(&table, &table.blocks.items[i], true, pour_value, NULL, &error) && table_find(&table, table.blocks.items[i].separator);
+  extent_release_all(&file);
+  arena_free(&arena);
+}
+
+// Only the names that the driver has put in the working folder may be opened.
+static void fuzz_ref(Text input, const Format *format) {
+  (void)format;
+  if (memchr(input.data, '/', input.size) || text_contains(input, "%2")) return;
+  Catalog catalog;
+  Error error;
+  catalog_init(&catalog, &host);
+  checkpoint_release(ref_open(&host, NULL, input, &error));
+  read_all(ref_open(&host, &catalog, input, &error));
+  catalog_clear(&catalog);
+}
+
+static const struct Target {
+  const char *name;
+  void (*run)(Text input, const Format *format);
+  const Format *format;
+} targets[] = {
+    {"table", fuzz_table, NULL}, {"v1", fuzz_file, &tf_v1_format}, {"v2", fuzz_bundle, &tf_v2_format},
+    {"graphs", fuzz_graph, &graphdef_format}, {"prototext", fuzz_blob, NULL}, {"pickle", fuzz_file, &pytorch_format},
+    {"gguf", fuzz_file, &gguf_format}, {"npy", fuzz_file, &numpy_format}, {"safetensors", fuzz_blob, NULL},
+    {"onnx", fuzz_file, &onnx_format}, {"refs", fuzz_ref, NULL},
+};
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+  static const struct Target *target;
+  if (!target) {
+    for (size_t i = 0; i < COUNT(targets); i++)
+      if (text_is(text_of(getenv("FUZZ_TARGET")), targets[i].name)) target = &targets[i];
+    if (!target) abort();
+    host_init(&host);
+  }
+  target->run((Text){(const char *)data, size}, target->format);
+  return 0;
+}

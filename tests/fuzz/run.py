@@ -1,0 +1,95 @@
+"""Fuzz each parser, starting from the fixtures and from the inputs that once broke it."""
+
+import argparse
+import io
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+HERE = Path(__file__).resolve().parent
+FIXTURES = HERE.parent / "fixtures"
+SEEDS = {
+    "table": ["v2/*.index", "v1/*"],
+    "v1": ["v1/*", "tf1/old.ckpt"],
+    "v2": ["v2/*.index", "keras2/first.index", "keras3/tuned/*.index", "tf1/*.index"],
+    "graphs": ["graphdef/*.pb", "tensorproto/*", "tf1/old.ckpt.meta", "savedmodel/*/saved_model.pb"],
+    "prototext": ["graphdef/*.pbtxt", "savedmodel/*/*.pbtxt"],
+    "pickle": ["pytorch/*.pt"],
+    "gguf": ["gguf/*"],
+    "npy": [],
+    "safetensors": ["safetensors/**/*.safetensors", "safetensors/*/*.json"],
+    "onnx": ["onnx/*.onnx", "onnx/*.pb"],
+    "refs": [],
+}
+STORED = ["at(partitioned,weights,float32,[6,7])", "at(dtypes,strings,string,[2,2])",
+          "at(views.pt,permuted,float32,[6,4,5])", "cast(at(quantized.gguf,q4_k,q4_k,[3,256]),float16)"]
+OPERATIONS = ["transpose({0},[1,0])", "slice(transpose({0}),[1:,...,-1])",
+              "transpose(reshape({0},[2,-1]))", "concat({0},{0},-1)", "mean({0},{0})",
+              "cast({0},float8_e4m3fn)", "cast({0},int64)"]
+
+
+def made_seeds(target: str) -> Iterator[bytes]:
+    if target == "refs":
+        yield from (f"tensor:{operation.format(stored)}".encode()
+                    for operation in OPERATIONS for stored in STORED)
+    arrays = [np.ones((2, 3, 2), ">c8", "F"), np.array(["text"]), np.zeros(2, "f2,i1")]
+    for array in arrays if target == "npy" else []:
+        for save in (np.save, np.savez, np.savez_compressed):
+            file = io.BytesIO()
+            save(file, array)  # type: ignore[operator]
+            yield file.getvalue()
+
+
+def seeds(target: str) -> Iterator[bytes]:
+    for path in (path for pattern in SEEDS[target] for path in sorted(FIXTURES.glob(pattern))):
+        shards = sorted(path.parent.glob(path.stem + ".data-*")) if target == "v2" else []
+        yield b"".join(file.read_bytes() for file in [path, *shards[:1]])
+    yield from made_seeds(target)
+    yield from (path.read_bytes() for path in sorted(HERE.glob(f"findings/{target}-*")))
+
+
+def fuzz(program: Path, target: str, limits: list[str]) -> bool:
+    corpus = program.parent / "corpus" / target
+    corpus.mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(seeds(target)):
+        (corpus / f"seed-{number}").write_bytes(seed)
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copytree(FIXTURES / "savedmodel/mirrored/variables", f"{folder}/variables")
+        for file in [*FIXTURES.glob("v2/*"), FIXTURES / "pytorch/views.pt",
+                     FIXTURES / "gguf/quantized.gguf", FIXTURES / "onnx/external.weights"]:
+            shutil.copy(file, folder)
+        done = subprocess.run(
+            [str(program), str(corpus), *limits, "-rss_limit_mb=2048", "-malloc_limit_mb=1024",
+             "-timeout=10", "-max_len=40000", f"-artifact_prefix={program.parent}/{target}-"],
+            cwd=folder, env=os.environ | {"FUZZ_TARGET": target}, stderr=subprocess.PIPE,
+            text=True, errors="replace")
+    summary = re.search(r"#(\d+)\s+DONE\s+cov: (\d+)", done.stderr)
+    print(f"{target}: {int(summary[1]):,} inputs, {summary[2]} edges" if summary and not done.returncode
+          else f"{target}: FAILED\n{done.stderr[-5000:]}", flush=True)
+    return done.returncode == 0
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("program", type=lambda text: Path(text).resolve())
+    parser.add_argument("targets", nargs="*", default=list(SEEDS))
+    parser.add_argument("--seconds", type=int, default=300, help="for each target")
+    parser.add_argument("--seed", type=int, default=0, help="0 picks one")
+    parser.add_argument("--jobs", type=int, default=2)
+    options = parser.parse_args()
+    limits = [f"-max_total_time={options.seconds}", f"-seed={options.seed}"]
+    with ThreadPoolExecutor(options.jobs) as pool:
+        passed = list(pool.map(lambda name: fuzz(options.program, name, limits), options.targets))
+    return 0 if all(passed) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

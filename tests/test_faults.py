@@ -1,0 +1,118 @@
+"""Each allocation, read and write fails in turn: an error or the right answer, and no leak."""
+
+import itertools
+import os
+import sqlite3
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import builders
+from support import BUILD, EXTENSION, FIXTURES, IS_SANITIZED
+
+pytestmark = pytest.mark.skipif(IS_SANITIZED, reason="the injector replaces malloc, as they do")
+
+SOURCES = ["f/v1/partitioned.ckpt", "f/v2/iterator", "f/tf1", "f/savedmodel/mirrored",
+           "f/savedmodel/tf1-text", "f/graphdef/graph.pbtxt", "f/tensorproto/filled-string.pb",
+           "f/safetensors/sharded", "f/pytorch/lightning.ckpt", "f/pytorch/views-legacy.pt",
+           "f/pytorch/script.pt", "f/pytorch/unusual.pt", "f/gguf/split-00001-of-00003.gguf",
+           "f/onnx/external.onnx", "f/onnx/model.onnx", "deflated.npz", "snappy"]
+READS = ["SELECT *, hex(data), hex(npy), hex(proto), value, role, hash, ref FROM tensors('{0}')",
+         "SELECT *, metadata FROM checkpoints('{0}')", "SELECT * FROM variables('{0}')"]
+WRITE = ("SELECT tensor_write('out', json_group_object(name, ref), '{{\"format\": \"{0}\","
+         " \"overwrite\": true}}') FROM tensors('{1}') WHERE dtype = 'float32'")
+TARGETS = ["tf-v2", "tf-v1", "safetensors", "npz"]
+QUERIES = [read.format(source) for read in READS for source in SOURCES] + [
+    "SELECT *, hex(data) FROM slices('f/v2/partitioned')",
+    "SELECT * FROM tensor_stats('f/v1/dtypes.ckpt')",
+    "SELECT *, role FROM tensor_diff('f/keras2/first', 'f/keras2/second')",
+    "SELECT * FROM tensor_values('f/v2/dtypes', 'complex64')",
+    "SELECT * FROM tensor_histogram('f/pytorch/alone.pt')",
+    "SELECT a.name FROM tensors('f/safetensors/sh*/**') a FULL JOIN tensors('f/pytorch/sharded') USING (name)",
+    "SELECT name FROM tensors(CAST('dtype: 1' AS BLOB))",
+    "CREATE VIRTUAL TABLE m USING tensors('snappy'); SELECT name FROM m",
+    "SELECT b.hash FROM tensors('f/gguf/quantized.gguf') a, tensors(tensor_mean(json_array("
+    "tensor_transpose(tensor_reshape(tensor_slice(tensor_concat(json_array(tensor_cast(a.ref,"
+    " 'float16'), tensor_cast(a.ref, 'float16')), 1), '1:'), '[-1, 2]'))))) b WHERE a.name = 'q8_0'",
+    *(WRITE.format(target, "f/keras2/first") for target in TARGETS),
+    WRITE.format("safetensors", "f/safetensors/sharded")]
+
+
+def inject(sql, *how):
+    return subprocess.run([BUILD / "inject", EXTENSION, sql, *map(str, how)], capture_output=True, text=True)
+
+
+@pytest.fixture
+def files(db):
+    os.symlink(FIXTURES, "f")
+    np.savez_compressed("deflated", w=np.ones((3, 2), order="F"))
+    builders.write_v1("snappy", {"w": np.arange(3)}, compress=builders.snappy_literal)
+
+
+@pytest.mark.parametrize("kind", ["memory", "read"])
+@pytest.mark.parametrize("sql", QUERIES)
+def test_each_call_fails_in_turn(files, sql, kind):
+    # A failed read is a row of `checkpoints`, with its `error` set.
+    done = inject(sql + " WHERE json(coalesce(error, 1))" * ("checkpoints" in sql), kind)
+    assert done.returncode == 0, done
+    assert int(done.stdout) > 0 or "BLOB" in sql
+
+
+@pytest.mark.parametrize("kind", ["memory", "read"])
+def test_a_check_is_never_passed_by_a_fault(files, kind):
+    builders.write_v2("bad", {name: np.ones(9, "f4") for name in "ab"})
+    Path("bad.data-00000-of-00001").write_bytes(b"\1" * 36 + bytes(36))
+    done = inject("SELECT count(*) > 0 FROM tensor_check('bad')", kind)
+    assert done.returncode == 0 and int(done.stdout) > 0, done
+
+
+def contents():
+    return {name: Path(name).read_bytes() for name in os.listdir() if "out" in name}
+
+
+def start_again(old):
+    for name in contents():
+        os.remove(name)
+    for name, data in old.items():
+        Path(name).write_bytes(data)
+
+
+@pytest.mark.parametrize("before", [None, *TARGETS[:3]])
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_full_disk_leaves_everything_as_it_was(db, files, target, before):
+    if before:
+        db.one(WRITE.format(before, "f/keras2/first"))
+    old = contents()
+    for nth in itertools.count(1):
+        answer = inject(WRITE.format(target, "f/keras2/second"), "write", nth).stdout
+        if answer == "unreached\n":
+            break
+        assert answer.startswith("out: ") and "No space left" in answer
+        assert contents() == old
+    assert nth > 4
+
+
+@pytest.mark.parametrize("before", TARGETS[:3])
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_kill_leaves_the_old_or_the_new_and_never_a_mixture(db, files, target, before):
+    def stored():
+        try:
+            return db.hashes("out")
+        except sqlite3.OperationalError:
+            return None
+
+    write = WRITE.format(target, "f/keras2/second")
+    db.one(write)
+    new_hashes = stored()
+    db.one(WRITE.format(before, "f/keras2/first"))
+    old, old_hashes = contents(), stored()
+    assert old_hashes and new_hashes and old_hashes != new_hashes
+    for nth in itertools.count(1):
+        if inject(write, "kill", nth).returncode == 0:
+            break
+        assert stored() in (old_hashes, new_hashes, None)
+        assert stored() == new_hashes or set(old.values()) <= set(contents().values())
+        start_again(old)
+    assert nth > 4 and stored() == new_hashes
