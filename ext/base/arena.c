@@ -34,6 +34,7 @@ static void *add_block(Arena *arena, size_t size, Error *error) {
 }
 
 void *arena_array(Arena *arena, size_t count, size_t item_size, Error *error) {
+  if (count == 0 && arena->next) return arena->next;
   size_t size = max_u64(multiply_capped(count, item_size), 1);
   size_t padded = add_capped(size, ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1);
   if (padded > arena->left) {

@@ -73,7 +73,7 @@ Tensor *checkpoint_add_tensor(Checkpoint *checkpoint, Text name, const Dtype *dt
                               Error *error) {
   if (!tensor_count_allowed(checkpoint->tensors.count + 1, error)) return NULL;
   Tensor *tensor = NEW(&checkpoint->arena, Tensor, 1, error);
-  if (!tensor) return NULL;
+  if (!tensor || !(tensor->pieces = NEW(&checkpoint->arena, Piece, 0, error))) return NULL;
   tensor->owner = checkpoint;
   tensor->dtype = dtype;
   if (!describe(tensor, name, shape, error)) return error_blame(error, checkpoint->name, name), NULL;

@@ -21,7 +21,6 @@ typedef enum { NONE, MEMORY, READ, WRITE, KILL } Kind;
 
 static Kind armed;
 static long countdown, live_blocks;
-static bool struck_libzip;
 
 static bool strikes(Kind kind, int number) {
   if ((armed != kind && (armed != KILL || kind != WRITE)) || --countdown) return false;
@@ -29,15 +28,6 @@ static bool strikes(Kind kind, int number) {
   errno = number;
   return true;
 }
-
-static bool denies_memory(const void *caller) {
-  Dl_info place;
-  if (!strikes(MEMORY, ENOMEM)) return false;
-  struck_libzip = dladdr(caller, &place) && strstr(place.dli_fname, "libzip");
-  errno = ENOMEM;
-  return true;
-}
-#define IS_DENIED denies_memory(__builtin_return_address(0))
 
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-inconsistent-declaration-parameter-name)
 void *__libc_realloc(void *block, size_t size);
@@ -50,10 +40,10 @@ static void *counted(void *block) {
   return block;
 }
 
-void *malloc(size_t size) { return IS_DENIED ? NULL : counted(__libc_realloc(NULL, size)); }
-void *calloc(size_t count, size_t size) { return IS_DENIED ? NULL : counted(__libc_calloc(count, size)); }
-void *aligned_alloc(size_t alignment, size_t size) { return IS_DENIED ? NULL : counted(__libc_memalign(alignment, size)); }
-void *realloc(void *block, size_t size) { return IS_DENIED ? NULL : !block ? counted(__libc_realloc(NULL, size)) : __libc_realloc(block, size); }
+void *malloc(size_t size) { return strikes(MEMORY, ENOMEM) ? NULL : counted(__libc_realloc(NULL, size)); }
+void *calloc(size_t count, size_t size) { return strikes(MEMORY, ENOMEM) ? NULL : counted(__libc_calloc(count, size)); }
+void *aligned_alloc(size_t alignment, size_t size) { return strikes(MEMORY, ENOMEM) ? NULL : counted(__libc_memalign(alignment, size)); }
+void *realloc(void *block, size_t size) { return !block ? malloc(size) : strikes(MEMORY, ENOMEM) ? NULL : __libc_realloc(block, size); }
 
 void free(void *block) {
   live_blocks -= block != NULL;
@@ -119,9 +109,6 @@ static int try_each(const char *extension, const char *sql, Kind kind) {
   for (countdown = 0; !fault && countdown <= 0;) {
     Answer answer = ask(extension, sql, kind, ++nth);
     if (!answer.failed && answer.digest != sound.digest) fault = "a wrong answer";
-    // libzip 1.7 leaks within itself when some of its own allocations fail.
-    if (struck_libzip) blocks = live_blocks;
-    struck_libzip = false;
     if (live_blocks != blocks || count_paths("/proc/self/fd/*") != descriptors) fault = "a leak";
     if (count_paths(".*[a-z]")) fault = "a temporary file";
   }
@@ -132,6 +119,7 @@ static int try_each(const char *extension, const char *sql, Kind kind) {
 int main(int argc, char **argv) {
   if (argc < 4) return 2;
   setenv("TENSORS_THREADS", "1", 1); // so that the Nth call is always the same one
+  setenv("TZ", "UTC", 1); // or libc keeps allocating the zone's name afresh
   char library[4096];
   snprintf(library, sizeof library, "%s.so", argv[1]);
   if (!dlopen(library, RTLD_NOW)) return 2;

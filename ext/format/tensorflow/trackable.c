@@ -19,7 +19,7 @@ static bool keep(Builder *builder, ProtobufCBinaryData bytes, Text *text) {
 }
 
 static bool link_children(Builder *builder, ObjectNode *node, Tf__ObjectReference **children, size_t count) {
-  if (count && !(node->children = NEW(builder->arena, ObjectEdge, count, builder->error))) return false;
+  if (!(node->children = NEW(builder->arena, ObjectEdge, count, builder->error))) return false;
   for (; node->n_children < count; node->n_children++) {
     const Tf__ObjectReference *child = children[node->n_children];
     ObjectEdge *edge = &node->children[node->n_children];
@@ -29,7 +29,7 @@ static bool link_children(Builder *builder, ObjectNode *node, Tf__ObjectReferenc
 }
 
 static bool link_slots(Builder *builder, ObjectNode *node, Tf__SlotVariableReference **slots, size_t count) {
-  if (count && !(node->slots = NEW(builder->arena, ObjectSlot, count, builder->error))) return false;
+  if (!(node->slots = NEW(builder->arena, ObjectSlot, count, builder->error))) return false;
   for (; node->n_slots < count; node->n_slots++) {
     const Tf__SlotVariableReference *reference = slots[node->n_slots];
     ObjectSlot *slot = &node->slots[node->n_slots];
@@ -41,7 +41,6 @@ static bool link_slots(Builder *builder, ObjectNode *node, Tf__SlotVariableRefer
 }
 
 static bool copy_trackable(Builder *builder, ObjectNode *node, const Tf__TrackableObject *object) {
-  if (object->n_attributes && !(node->attributes = NEW(builder->arena, ObjectAttribute, object->n_attributes, builder->error))) return false;
   for (; node->n_attributes < object->n_attributes; node->n_attributes++) {
     const Tf__SerializedTensor *from = object->attributes[node->n_attributes];
     ObjectAttribute *to = &node->attributes[node->n_attributes];
@@ -119,6 +118,7 @@ static bool add_variable(Builder *builder, ObjectNode *node, const Tf__SavedVari
 }
 
 static bool build_node(Builder *builder, ObjectNode *node, const Tf__TrackableObject *tracked, const Tf__SavedObject *saved) {
+  if (!(node->attributes = NEW(builder->arena, ObjectAttribute, tracked ? tracked->n_attributes : 0, builder->error))) return false;
   if (tracked ? !copy_trackable(builder, node, tracked)
               : !link_children(builder, node, saved->children, saved->n_children) || !link_slots(builder, node, saved->slot_variables, saved->n_slot_variables))
     return false;
