@@ -21,6 +21,7 @@ typedef enum { NONE, MEMORY, READ, WRITE, KILL } Kind;
 
 static Kind armed;
 static long countdown, live_blocks;
+static bool struck_libzip;
 
 static bool strikes(Kind kind, int number) {
   if ((armed != kind && (armed != KILL || kind != WRITE)) || --countdown) return false;
@@ -40,7 +41,13 @@ static void *counted(void *block) {
   return block;
 }
 
-void *malloc(size_t size) { return strikes(MEMORY, ENOMEM) ? NULL : counted(__libc_realloc(NULL, size)); }
+void *malloc(size_t size) {
+  Dl_info caller;
+  if (!strikes(MEMORY, ENOMEM)) return counted(__libc_realloc(NULL, size));
+  struck_libzip = dladdr(__builtin_return_address(0), &caller) && strstr(caller.dli_fname, "libzip");
+  return NULL;
+}
+
 void *calloc(size_t count, size_t size) { return strikes(MEMORY, ENOMEM) ? NULL : counted(__libc_calloc(count, size)); }
 void *aligned_alloc(size_t alignment, size_t size) { return strikes(MEMORY, ENOMEM) ? NULL : counted(__libc_memalign(alignment, size)); }
 void *realloc(void *block, size_t size) { return !block ? malloc(size) : strikes(MEMORY, ENOMEM) ? NULL : __libc_realloc(block, size); }
@@ -109,6 +116,9 @@ static int try_each(const char *extension, const char *sql, Kind kind) {
   for (countdown = 0; !fault && countdown <= 0;) {
     Answer answer = ask(extension, sql, kind, ++nth);
     if (!answer.failed && answer.digest != sound.digest) fault = "a wrong answer";
+    // libzip 1.7 loses a block of its own if it can't allocate the layer over a member.
+    if (struck_libzip && live_blocks == blocks + 1) blocks++;
+    struck_libzip = false;
     if (live_blocks != blocks || count_paths("/proc/self/fd/*") != descriptors) fault = "a leak";
     if (count_paths(".*[a-z]")) fault = "a temporary file";
   }
