@@ -14,10 +14,12 @@ HEADERS_ONLY := sqlite3:libsqlite3-dev libxxhash:libxxhash-dev
 modules = $(foreach pair,$1,$(firstword $(subst :, ,$(pair))))
 packages = $(foreach pair,$1,$(lastword $(subst :, ,$(pair))))
 PACKAGES := build-essential pkg-config protobuf-c-compiler sqlite3 \
-            python3-pytest python3-numpy locales strace \
+            python3-pytest python3-numpy python3-pip python3-venv git patchelf locales strace \
             $(call packages,$(LINKED) $(HEADERS_ONLY))
 
+COMMA := ,
 SUFFIX := $(if $(filter Darwin,$(shell uname -s)),dylib,so)
+NAMING := $(if $(filter so,$(SUFFIX)),-Wl$(COMMA)-soname$(COMMA)tensors.so)
 EXTENSION := $(BUILD)/tensors.$(SUFFIX)
 SOURCES := $(wildcard ext/*/*.c ext/*/*/*.c)
 SCHEMAS := $(patsubst proto/%.proto,$(BUILD)/proto/%.pb-c.c,$(wildcard proto/*.proto))
@@ -69,25 +71,31 @@ $(BUILD)/%.o: %.c $(SCHEMAS) Makefile
 $(BUILD)/ext/compute/%.o $(BUILD)/ext/read/%.o: TUNING := $(if $(filter -O2,$(CFLAGS)),-O3)
 
 $(EXTENSION): $(OBJECTS)
-	$(CC) -shared $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
+	$(CC) -shared $(NAMING) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
 
 demo: $(EXTENSION)
 	@cd tests/fixtures/keras3 && sqlite3 -bail -cmd ".load '$(abspath $(BUILD))/tensors'" < $(CURDIR)/sql/demo.sql
 
 LIBDIR ?= $(PREFIX)/lib
 RECIPES := $(PREFIX)/share/sqlite-tensors
-# `.load tensors` asks the dynamic loader, which knows only what was there at its last refresh.
-refresh_loader = $(if $(DESTDIR),,! command -v ldconfig >/dev/null || ldconfig 2>/dev/null || true)
+refresh_loader := $(if $(DESTDIR)$(AS_ROOT),true,! command -v ldconfig >/dev/null || ldconfig)
 
-# The loader's cache takes only names that start with "lib", and SQLite 3.40 never adds that.
+# `.load tensors` asks the dynamic loader for tensors.so. Its cache takes only files that are named
+# lib*, but lists them under their sonames.
 install: $(EXTENSION)
 	install -d "$(DESTDIR)$(LIBDIR)" "$(DESTDIR)$(RECIPES)"
-	install -m 755 $(EXTENSION) "$(DESTDIR)$(LIBDIR)"
+	install -m 755 $(EXTENSION) "$(DESTDIR)$(LIBDIR)/libtensors.$(SUFFIX)"
+	ln -sf libtensors.$(SUFFIX) "$(DESTDIR)$(LIBDIR)/tensors.$(SUFFIX)"
+	$(refresh_loader)
 	install -m 644 sql/*.sql "$(DESTDIR)$(RECIPES)"
 
 uninstall:
-	rm -f "$(DESTDIR)$(LIBDIR)/tensors.$(SUFFIX)" $(patsubst sql/%,"$(DESTDIR)$(RECIPES)/%",$(wildcard sql/*.sql))
-	rmdir "$(DESTDIR)$(RECIPES)" 2>/dev/null || true
+	rm -f "$(DESTDIR)$(LIBDIR)/tensors.$(SUFFIX)" "$(DESTDIR)$(LIBDIR)/libtensors.$(SUFFIX)"
+	$(refresh_loader)
+	rm -rf "$(DESTDIR)$(RECIPES)"
+
+wheel: $(EXTENSION)
+	$(PYTHON) -B ext/python/wheel_backend.py $(EXTENSION)
 
 clean:
 	rm -rf $(BUILD)

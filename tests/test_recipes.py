@@ -1,0 +1,122 @@
+"""Users' jobs, done by the recipes in sql/ through the sqlite3 shell."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from support import EXTENSION, FIXTURES, ROOT, flip
+
+PARAMETERS = json.loads((FIXTURES / "keras3/answers.json").read_text())["parameters"]
+
+
+@pytest.fixture
+def recipe(db, copy, monkeypatch):
+    monkeypatch.chdir(copy("keras3", "project"))
+
+    def run(name, **parameters):
+        settings = [f".parameter set :{key} \"{value!r}\"" for key, value in parameters.items()]
+        done = subprocess.run(["sqlite3", "-bail", "-json", ":memory:", f".load '{EXTENSION}'",
+                               *settings, f".read '{ROOT}/sql/{name}.sql'"],
+                              capture_output=True, text=True)
+        if done.returncode:
+            raise ValueError(done.stderr)
+        return [tuple(row.values()) for row in json.loads(done.stdout or "[]")]
+
+    return run
+
+
+@pytest.mark.parametrize("source", ["run", "exported"])
+def test_counting_parameters(recipe, source):
+    layers = recipe("parameters_by_layer", source=source)
+    assert layers == [("head", 90), ("fc2", 72), ("fc1", 56), ("norm", 32)]
+    assert sum(count for _, count in layers) == PARAMETERS
+    assert ("model", "float32", 10, 4 * PARAMETERS) in recipe("size_by_dtype_and_role", source=source)
+
+
+def test_largest_tensors(recipe):
+    assert recipe("largest_tensors", source="five-classes")[1] == ("fc2/kernel", "float32", "[8,8]", 256)
+
+
+def test_finding_where_a_run_went_bad(db, recipe):
+    flip("run/ckpt-10.data-00000-of-00001", 9)
+    assert recipe("first_bad_checkpoint", source="run") == [
+        ("run/ckpt-9", "adam/fc2_kernel_velocity", 0, 1, "[3,7]")]
+    assert db.one("SELECT value FROM tensors('run/ckpt-9') WHERE variable = 'step'") == 90
+
+
+def test_norms_by_step(db, recipe):
+    kernel = db.array(db.one("SELECT ref FROM tensors('run/ckpt-2') WHERE variable = 'fc1/kernel'"))
+    assert (2, "fc1/kernel", pytest.approx(np.linalg.norm(kernel))) in recipe("norms_by_step", source="run")
+
+
+def test_what_tuning_changed(recipe):
+    assert sorted(row[:2] for row in recipe("what_changed", a="run/ckpt-5", b="tuned")) == [
+        (name, "changed") for name in ("fc2/bias", "fc2/kernel", "head/bias", "head/kernel")]
+
+
+def test_why_a_restore_fails(recipe):
+    rows = recipe("shape_differences", a="run/ckpt-5", b="five-classes")
+    assert [(row[0], row[3], row[5]) for row in rows if row[1] == "model"] == [
+        ("head/bias", "[10]", "[5]"), ("head/kernel", "[8,10]", "[8,5]")]
+
+
+def test_checking_a_download(recipe):
+    assert recipe("check_download", source="run") == []
+    Path("run/ckpt-2.data-00000-of-00001").write_bytes(b"")
+    assert [row[:2] for row in recipe("check_download", source="run")] == [("run/ckpt-2", "truncated")]
+
+
+def test_duplicates(recipe):
+    assert ("adam/learning_rate", "float32", "[]", 11, 11, 40) in recipe("duplicate_tensors", source="run/*")
+
+
+def test_quantization_error(recipe):
+    rows = recipe("quantization_error", a=f"{FIXTURES}/gguf/f16.gguf", b=f"{FIXTURES}/gguf/quantized.gguf")
+    assert [row[:3] for row in rows] == [("q4_0", "q4_0", pytest.approx(0.09, rel=0.2)),
+                                         ("q8_0", "q8_0", pytest.approx(0.0055, rel=0.2))]
+
+
+def test_checking_a_conversion(recipe):
+    assert recipe("compare_frameworks", a="run/ckpt-5", b="converted.safetensors") == [
+        ("fc2/kernel", "fc2.kernel", "changed")]
+
+
+def test_stripping_the_optimizer(db, recipe):
+    assert recipe("strip_optimizer", source="run/ckpt-5", target="slim") == [("slim",)]
+    assert db.rows("SELECT status, count(*) FROM tensor_diff('slim', 'run/ckpt-5')"
+                   " WHERE role = 'model' GROUP BY 1") == [("same", 10)]
+    assert db.one("SELECT count(*) FROM variables('slim') WHERE name = tensor AND path LIKE 'model/%'") == 10
+
+
+def test_averaging(db, recipe):
+    recipe("average_checkpoints", source="run/ckpt-[1-5]", target="mean", count=2)
+    sql = "SELECT ref FROM tensors(?) WHERE variable = 'fc1/kernel'"
+    fourth, fifth, mean = (db.array(db.one(sql, name)) for name in ("run/ckpt-4", "run/ckpt-5", "mean"))
+    assert mean.dtype == "f4" and np.array_equal(mean, ((fourth.astype(float) + fifth) / 2).astype("f4"))
+    assert db.rows("SELECT dtype, value FROM tensors('mean') WHERE variable = 'step'") == [("int32", 50)]
+    np.savez("a-1", w=1.0)
+    np.savez("a-2", w=1.0, extra=1.0)
+    with pytest.raises(ValueError, match="'extra' is not a ref"):
+        recipe("average_checkpoints", source="a-*", target="uneven")
+
+
+def test_converting(db, recipe):
+    recipe("convert_to_bfloat16", source="five-classes", target="half.safetensors")
+    assert db.rows("SELECT dtype_b, count(*), max(relative) < 0.004 FROM tensor_diff("
+                   "'five-classes', 'half.safetensors') WHERE status = 'retyped'") == [("bfloat16", 10, 1)]
+
+
+def test_the_demo(recipe):
+    shown = subprocess.run(["make", "-s", "-C", ROOT, "demo", "-o", f"{EXTENSION}.so",
+                            f"BUILD={Path(EXTENSION).parent}"], capture_output=True, text=True, check=True)
+    assert "run/ckpt-9" in shown.stdout and "head/bias" in shown.stdout
+
+
+def test_every_recipe_is_tested_and_in_the_manual():
+    for path in (ROOT / "sql").glob("*.sql"):
+        if path.stem != "demo":
+            assert f'recipe("{path.stem}"' in Path(__file__).read_text()
+            assert path.name in (ROOT / "docs/recipes.md").read_text()
