@@ -52,7 +52,7 @@ fuzz:
 	$(PYTHON) -B tests/fuzz/run.py $(BUILD)/fuzz/fuzzer $(FUZZ_OPTIONS)
 
 test-arm64: $(EXTENSION)
-	tests/arm64/run $(BUILD)
+	+tests/arm64/run $(BUILD)
 
 tensorflow_PACKAGES := python=3.11 tensorflow-cpu=2.19.1 tf-keras safetensors
 torch_PACKAGES := python=3.12 pytorch-cpu safetensors gguf onnx ml_dtypes

@@ -13,7 +13,7 @@ __attribute__((visibility("default"))) int sqlite3_tensors_init(sqlite3 *db, cha
 
 int sqlite3_tensors_init(sqlite3 *db, char **message, const sqlite3_api_routines *api) {
   // Other connections' threads may be reading it.
-  if (!__atomic_load_n(&sqlite3_api, __ATOMIC_ACQUIRE)) __atomic_store_n(&sqlite3_api, api, __ATOMIC_RELEASE);
+  if (__atomic_load_n(&sqlite3_api, __ATOMIC_ACQUIRE) != api) __atomic_store_n(&sqlite3_api, api, __ATOMIC_RELEASE);
   if (sqlite3_libversion_number() < OLDEST_SQLITE) {
     *message = sqlite3_mprintf("sqlite-tensors needs SQLite 3.40 or later; this is %s", sqlite3_libversion());
     return SQLITE_ERROR;

@@ -61,7 +61,7 @@ def fuzz(program: Path, target: str, limits: list[str]) -> bool:
     corpus.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(seeds(target)):
         (corpus / f"seed-{number}").write_bytes(seed)
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         shutil.copytree(FIXTURES / "savedmodel/mirrored/variables", f"{folder}/variables")
         for file in [*FIXTURES.glob("v2/*"), FIXTURES / "pytorch/views.pt",
                      FIXTURES / "gguf/quantized.gguf", FIXTURES / "onnx/external.weights"]:
