@@ -87,7 +87,7 @@ lint: $(SCHEMAS)
 	clang-format --dry-run --Werror $(C_FILES)
 	printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P 2 -I FILE clang-tidy --quiet FILE -- $(LANGUAGE) $(WARNINGS)
 	flake8
-	mypy --cache-dir $(BUILD)/mypy ext/python
+	mypy --cache-dir $(BUILD)/mypy ext/python docs/*.py
 
 format:
 	clang-format -i $(C_FILES)

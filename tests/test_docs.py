@@ -40,6 +40,8 @@ def test_every_table_column_and_function_is_in_the_reference(db):
     tables = db.column("SELECT name FROM pragma_module_list WHERE name GLOB 'tensor*'"
                        " OR name IN ('slices', 'variables', 'checkpoints')")
     functions = db.column("SELECT name FROM pragma_function_list WHERE name GLOB 'tensor*'")
-    columns = [name for table in tables for name in db.column("SELECT name FROM pragma_table_xinfo(?)", table)]
+    columns = [name for table in tables
+               for name in db.column("SELECT name FROM pragma_table_xinfo(?)", table)]
     assert len(tables) == 9
-    assert [name for name in tables + functions + columns if not re.search(f"[`( ]{name}[`(,)]", reference)] == []
+    assert [name for name in tables + functions + columns
+            if not re.search(f"[`( ]{name}[`(,)]", reference)] == []

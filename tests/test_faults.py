@@ -30,7 +30,8 @@ QUERIES = [read.format(source) for read in READS for source in SOURCES] + [
     "SELECT *, role FROM tensor_diff('f/keras2/first', 'f/keras2/second')",
     "SELECT * FROM tensor_values('f/v2/dtypes', 'complex64')",
     "SELECT * FROM tensor_histogram('f/pytorch/alone.pt')",
-    "SELECT a.name FROM tensors('f/safetensors/sh*/**') a FULL JOIN tensors('f/pytorch/sharded') USING (name)",
+    "SELECT a.name FROM tensors('f/safetensors/sh*/**') a"
+    " FULL JOIN tensors('f/pytorch/sharded') USING (name)",
     "SELECT name FROM tensors(CAST('dtype: 1' AS BLOB))",
     "CREATE VIRTUAL TABLE m USING tensors('snappy'); SELECT name FROM m",
     "SELECT b.hash FROM tensors('f/gguf/quantized.gguf') a, tensors(tensor_mean(json_array("

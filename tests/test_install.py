@@ -13,7 +13,6 @@ import sys
 import zipfile
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import builders
@@ -69,7 +68,8 @@ def test_install_and_uninstall(db, tmp_path):
 
 def test_installing_from_a_git_url(db, tmp_path):
     shutil.copytree(ROOT, "clone", ignore=shutil.ignore_patterns("build", ".git", "fixtures"))
-    for step in (["init"], ["add", "."], ["-c", "user.name=test", "-c", "user.email=", "commit", "-m", "all"]):
+    for step in (["init"], ["add", "."],
+                 ["-c", "user.name=test", "-c", "user.email=", "commit", "-m", "all"]):
         subprocess.run(["git", "-C", "clone", *step], check=True, capture_output=True)
     programs = environment_with(tmp_path / "environment", f"git+file://{tmp_path}/clone")
     assert b"[8,10]" in subprocess.check_output([programs / "sqlite-tensors", "ls", RUN])
@@ -133,7 +133,8 @@ def test_exit_statuses(command, copy):
             (0, r"^name +dtype +shape +elements +bytes\n", "ls run"), (0, " std ", "stats run")]:
         done = command(*arguments.split())
         assert (done.returncode, done.stderr) == (status, "") and re.search(words, done.stdout), arguments
-    for arguments in ("check nothing", "stats run/ckpt-2", "sql SELEC", "diff run", "ls run --csv --json", ""):
+    for arguments in ("check nothing", "stats run/ckpt-2", "sql SELEC", "diff run",
+                      "ls run --csv --json", ""):
         done = command(*arguments.split())
         assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1), arguments
 
@@ -145,12 +146,14 @@ def test_a_glob_that_the_shell_expanded(command):
 
 def test_names_stay_text(command):
     names = ["=cmd|'/c calc'!A1", "\x1b[2J\u202e", 'a,"b"\n']
-    np.savez("odd", **{name: [-np.inf, -1] for name in names})
-    assert [row["name"] for row in json.loads(command("stats", "odd.npz", "--json").stdout)] == names
-    rows = list(csv.DictReader(io.StringIO(command("stats", "odd.npz", "--csv").stdout)))
+    Path("odd").write_bytes(builders.safetensors_bytes(
+        {name: {"dtype": "I8", "shape": [], "data_offsets": [i, i + 1]}
+         for i, name in enumerate(names)}, b"\xff" * 3))
+    assert [row["name"] for row in json.loads(command("stats", "odd", "--json").stdout)] == names
+    rows = list(csv.DictReader(io.StringIO(command("stats", "odd", "--csv").stdout)))
     assert [(row["name"], row["min"]) for row in rows] == [
-        ("'" + names[0], "-1.0"), (r"\x1b[2J\u202e", "-1.0"), (r'a,"b"\n', "-1.0")]
-    assert r"\x1b[2J\u202e" in command("ls", "odd.npz").stdout
+        ("'" + names[0], "-1"), (r"\x1b[2J\u202e", "-1"), (r'a,"b"\n', "-1")]
+    assert r"\x1b[2J\u202e" in command("ls", "odd").stdout
 
 
 def test_sql(command):

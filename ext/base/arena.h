@@ -29,11 +29,12 @@ void arena_free(Arena *arena);
 
 // False if memory ran out.
 #define APPEND(arena, list, item, error) \
-  (((list).count < (list).capacity || \
-    arena_grow(arena, &(list).items, &(list).capacity, sizeof(__typeof__(*(list).items)), error)) && \
+  (((list).count < (list).capacity || arena_grow(arena, &(list).items, &(list).capacity, \
+                                                 sizeof(__typeof__(*(list).items)), error)) && \
    ((list).items[(list).count++] = (item), true))
 
-bool arena_grow(Arena *arena, void *items_address, size_t *capacity, size_t item_size, Error *error);
+bool arena_grow(Arena *arena, void *items_address, size_t *capacity, size_t item_size,
+                Error *error);
 
 typedef LIST(const char *) Strings;
 

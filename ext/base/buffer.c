@@ -29,7 +29,9 @@ void buffer_add_text(Buffer *buffer, Text text) { buffer_add(buffer, text.data, 
 
 void buffer_add_byte(Buffer *buffer, int byte) { buffer_add_le(buffer, (uint64_t)byte, 1); }
 
-void buffer_add_le(Buffer *buffer, uint64_t value, size_t size) { buffer_add(buffer, &value, size); }
+void buffer_add_le(Buffer *buffer, uint64_t value, size_t size) {
+  buffer_add(buffer, &value, size);
+}
 
 void buffer_add_varint(Buffer *buffer, uint64_t value) {
   uint8_t bytes[MAX_VARINT_BYTES];

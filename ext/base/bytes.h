@@ -9,7 +9,7 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a little-endian processor is required");
 _Static_assert(sizeof(size_t) == 8, "a 64-bit processor is required");
 
-#define COUNT(array) (sizeof(array) / sizeof *(array))
+#define COUNT(array) (sizeof(array) / sizeof(__typeof__(*(array))))
 
 enum { MAX_VARINT_BYTES = 10 };
 

@@ -7,7 +7,8 @@
 
 // Neither ISA-L nor zlib can join CRC-32C sums. A sum is a polynomial over GF(2), highest power in
 // the lowest bit, and n more bytes multiply it by x^(8n).
-static const uint32_t polynomials[] = {[CHECKSUM_CRC32C] = 0x82f63b78, [CHECKSUM_CRC32] = 0xedb88320};
+static const uint32_t polynomials[] = {
+    [CHECKSUM_CRC32C] = 0x82f63b78, [CHECKSUM_CRC32] = 0xedb88320};
 static uint32_t byte_shifts[COUNT(polynomials)][64]; // x^(8 * 2^i)
 static pthread_once_t prepared = PTHREAD_ONCE_INIT;
 

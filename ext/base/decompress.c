@@ -30,9 +30,10 @@ static bool inflate_block(ExtentState *state, Error *error) {
   // The stored bytes end with the table's compression type, which the checksum covers too.
   size_t stored_size = extent->stored_size, size = extent->size;
   char *stored = allocate(stored_size, error), *block = NULL;
-  bool ok = stored && file_read(extent->file, extent->offset, stored_size, stored, error) &&
-            extent_judge(extent, checksum_extend(extent->checksum, 0, stored, stored_size), error) &&
-            (block = allocate(size, error));
+  bool ok =
+      stored && file_read(extent->file, extent->offset, stored_size, stored, error) &&
+      extent_judge(extent, checksum_extend(extent->checksum, 0, stored, stored_size), error) &&
+      (block = allocate(size, error));
   if (ok && (snappy_uncompress(stored, stored_size - 1, block, &size) || size != extent->size))
     ok = malformed(error, "the Snappy block at offset %" PRIu64 " is corrupt", extent->offset);
   free(stored);
@@ -90,9 +91,11 @@ static bool produce(Extent *extent, Inflater *inflater, uint64_t size, unsigned 
                     Error *error) {
   z_stream *stream = &inflater->stream;
   for (uint64_t done = 0; done < size;) {
-    size_t fetch = stream->avail_in ? 0 : min_u64(STEP_BYTES, extent->stored_size - inflater->fetched);
+    size_t fetch =
+        stream->avail_in ? 0 : min_u64(STEP_BYTES, extent->stored_size - inflater->fetched);
     if (fetch) {
-      if (!file_read(extent->file, extent->offset + inflater->fetched, fetch, inflater->input, error))
+      if (!file_read(extent->file, extent->offset + inflater->fetched, fetch, inflater->input,
+                     error))
         return false;
       inflater->fetched += fetch;
       stream->next_in = inflater->input;
@@ -127,13 +130,15 @@ static bool spill(ExtentState *state, Error *error) {
     ok = produce(extent, state->inflater, size, NULL, error) &&
          (fwrite(state->inflater->skipped, 1, size, scratch) == size || spill_failed(error));
   }
-  if (ok && (fflush(scratch) || (state->spill = dup(fileno(scratch))) < 0)) ok = spill_failed(error);
+  if (ok && (fflush(scratch) || (state->spill = dup(fileno(scratch))) < 0))
+    ok = spill_failed(error);
   fclose(scratch);
   stop_inflater(state);
   return ok;
 }
 
-static bool read_deflate(ExtentState *state, uint64_t offset, size_t size, void *out, Error *error) {
+static bool read_deflate(ExtentState *state, uint64_t offset, size_t size, void *out,
+                         Error *error) {
   Extent *extent = state->extent;
   if (state->spill < 0 && (!state->inflater || offset < state->inflater->produced)) {
     bool spills = state->rewinds++ > REWINDS_BEFORE_SPILL && extent->size >= SMALLEST_SPILL &&
@@ -141,7 +146,8 @@ static bool read_deflate(ExtentState *state, uint64_t offset, size_t size, void 
     if (!(spills ? spill(state, error) : start_inflater(state, error))) return false;
   }
   if (state->spill >= 0)
-    return (pread(state->spill, out, size, (off_t)offset) == (ssize_t)size || spill_failed(error)) &&
+    return (pread(state->spill, out, size, (off_t)offset) == (ssize_t)size ||
+            spill_failed(error)) &&
            host_proceed(extent->file->host, error);
   Inflater *inflater = state->inflater;
   bool ok = produce(extent, inflater, offset - inflater->produced, NULL, error) &&
@@ -153,7 +159,8 @@ static bool read_deflate(ExtentState *state, uint64_t offset, size_t size, void 
 bool decompress_read(Extent *extent, uint64_t offset, size_t size, void *out, Error *error) {
   ExtentState *state = extent_state(extent, error);
   if (!state) return false;
-  if (extent->compression == COMPRESSION_SNAPPY) return read_snappy(state, offset, size, out, error);
+  if (extent->compression == COMPRESSION_SNAPPY)
+    return read_snappy(state, offset, size, out, error);
   pthread_mutex_lock(&state->inflate_lock);
   bool ok = read_deflate(state, offset, size, out, error);
   pthread_mutex_unlock(&state->inflate_lock);

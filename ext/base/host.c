@@ -11,9 +11,8 @@
 enum { POLL_INTERVAL_NS = 10000000, SECOND_NS = 1000000000 };
 
 void host_init(Host *host) {
-  *host = (Host){.threads = 1,
-                 .lock = PTHREAD_MUTEX_INITIALIZER,
-                 .snappy_lock = PTHREAD_MUTEX_INITIALIZER};
+  *host = (Host){
+      .threads = 1, .lock = PTHREAD_MUTEX_INITIALIZER, .snappy_lock = PTHREAD_MUTEX_INITIALIZER};
   TAILQ_INIT(&host->open_files);
   TAILQ_INIT(&host->snappy_blocks);
 }

@@ -17,7 +17,7 @@ typedef struct Host {
   pthread_t caller;
   atomic_bool stopping;
 
-  pthread_mutex_t lock; // guards the two lists, and checksums in progress
+  pthread_mutex_t lock;          // guards the two lists, and checksums in progress
   TAILQ_HEAD(, File) open_files; // least recently used first
   size_t n_open_files;
   pthread_mutex_t snappy_lock;

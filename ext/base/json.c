@@ -54,7 +54,8 @@ static json_t *take_value(Text whole, Text *rest, Error *error) {
   if (value)
     *rest = text_trim(text_from(*rest, (size_t)problem.position));
   else if (feed.n_values > MAX_JSON_VALUES)
-    error_set(error, FAULT_LIMIT, "a JSON value has more parts than the limit of %d", MAX_JSON_VALUES);
+    error_set(error, FAULT_LIMIT, "a JSON value has more parts than the limit of %d",
+              MAX_JSON_VALUES);
   else
     invalid(describe(json_error_code(&problem)),
             (size_t)(rest->data - whole.data) + (size_t)problem.position, error);
@@ -74,11 +75,12 @@ json_t *json_parse(Text text, Error *error) {
   return stray_text(text, rest, error), NULL;
 }
 
-static bool visit_member(Text whole, Text *rest, MemberVisitor *visit, void *context, Error *error) {
+static bool visit_member(Text whole, Text *rest, MemberVisitor *visit, void *context,
+                         Error *error) {
   json_t *key = take_value(whole, rest, error), *value = NULL;
-  bool ok = key &&
-            ((json_is_string(key) && text_take(rest, ":")) || stray_text(whole, *rest, error)) &&
-            (value = take_value(whole, rest, error)) && visit(context, json_text(key), value, error);
+  bool ok =
+      key && ((json_is_string(key) && text_take(rest, ":")) || stray_text(whole, *rest, error)) &&
+      (value = take_value(whole, rest, error)) && visit(context, json_text(key), value, error);
   json_decref(key);
   json_decref(value);
   return ok;

@@ -48,7 +48,8 @@ static void start_writeback(Output *output, uint64_t end) {
   output->queued = end;
 }
 
-static bool write_at(Output *output, uint64_t offset, const char *bytes, size_t size, Error *error) {
+static bool write_at(Output *output, uint64_t offset, const char *bytes, size_t size,
+                     Error *error) {
   while (size) {
     if (!host_proceed(output->host, error)) return false;
     ssize_t wrote = pwrite(output->descriptor, bytes, min_u64(size, GATHERED_BYTES), (off_t)offset);
@@ -113,7 +114,8 @@ typedef struct {
 // The old files step aside under hidden names, and are deleted only once the new ones are in place.
 // In between a reader finds no checkpoint, never a mixed one. A lone file replaces its predecessor
 // in one step, with a second link to fall back on.
-static bool plan_moves(Publication *publication, const Strings *replaced, Move *moves, Error *error) {
+static bool plan_moves(Publication *publication, const Strings *replaced, Move *moves,
+                       Error *error) {
   for (size_t i = 0; i < replaced->count; i++) {
     moves[i].from = replaced->items[i];
     if (!(moves[i].to = spare_name(publication->arena, moves[i].from, ".old", error))) return false;

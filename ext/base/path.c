@@ -12,7 +12,9 @@ PathKind path_kind(const char *path) {
   if (stat(path, &status) == 0)
     return S_ISREG(status.st_mode) ? PATH_FILE : S_ISDIR(status.st_mode) ? PATH_FOLDER : PATH_OTHER;
   if (lstat(path, &status) == 0) return PATH_OTHER;
-  return errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG || errno == ELOOP ? PATH_ABSENT : PATH_DENIED;
+  return errno == ENOENT || errno == ENOTDIR || errno == ENAMETOOLONG || errno == ELOOP
+             ? PATH_ABSENT
+             : PATH_DENIED;
 }
 
 PathKind path_kind_of(Text stem, const char *suffix) {
@@ -118,7 +120,8 @@ bool folder_names(FolderCache *cache, Text folder, Text prefix, Strings *names, 
     else
       end = middle;
   }
-  while (first + count < cache->names.count && !strncmp(all[first + count], prefix.data, prefix.size))
+  while (first + count < cache->names.count &&
+         !strncmp(all[first + count], prefix.data, prefix.size))
     count++;
   *names = (Strings){.items = count ? all + first : NULL, .count = count};
   return true;
@@ -139,6 +142,7 @@ bool list_shards(FolderCache *cache, Arena *arena, Text stem, Strings *paths, Er
 }
 
 bool path_stays_inside(Text path) {
-  return path.size && !memchr(path.data, 0, path.size) && !text_starts(path, "/") && !text_is(path, "..") &&
-         !text_starts(path, "../") && !text_ends(path, "/..") && !text_contains(path, "/../");
+  return path.size && !memchr(path.data, 0, path.size) && !text_starts(path, "/") &&
+         !text_is(path, "..") && !text_starts(path, "../") && !text_ends(path, "/..") &&
+         !text_contains(path, "/../");
 }

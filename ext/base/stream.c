@@ -35,7 +35,8 @@ static bool refill(Stream *stream, Error *error) {
   if (!extent->compression && position < extent->file->size)
     size = min_u64(size, extent->file->size - position);
   stream->buffer_start = stream->buffer_end = stream->at;
-  if (!extent_peek(stream->extent, stream->at, max_u64(size, 1), stream->buffer, error)) return false;
+  if (!extent_peek(stream->extent, stream->at, max_u64(size, 1), stream->buffer, error))
+    return false;
   stream->buffer_end += size;
   return true;
 }

@@ -12,10 +12,13 @@ typedef struct {
 enum { FLOAT_BATCH = 4096, EXACT_BATCH = 512 };
 
 bool dtype_is_decoded(const Dtype *dtype);
-static inline bool tensor_is_decoded(const Tensor *tensor) { return tensor_has_values(tensor) && dtype_is_decoded(tensor->dtype); }
+static inline bool tensor_is_decoded(const Tensor *tensor) {
+  return tensor_has_values(tensor) && dtype_is_decoded(tensor->dtype);
+}
 // Numbers or strings.
 static inline bool tensor_has_elements(const Tensor *tensor) {
-  return tensor_is_decoded(tensor) || (tensor_has_values(tensor) && tensor->dtype->kind == KIND_STRING);
+  return tensor_is_decoded(tensor) ||
+         (tensor_has_values(tensor) && tensor->dtype->kind == KIND_STRING);
 }
 // Whether each of its values is a float32.
 bool dtype_fits_float(const Dtype *dtype);
@@ -30,4 +33,6 @@ void take_magnitudes(const Dtype *dtype, Exact *values, size_t count);
 static inline const void *element_at(const Dtype *dtype, const void *elements, uint64_t index) {
   return (const char *)elements + dtype_bytes(dtype, index);
 }
-static inline __int128 exact_integer(Exact value) { return (__int128)value.real + (int64_t)value.rest; }
+static inline __int128 exact_integer(Exact value) {
+  return (__int128)value.real + (int64_t)value.rest;
+}

@@ -12,6 +12,7 @@ Tensor *derive_reshape(Checkpoint *holder, Tensor *input, const Numbers *dims, E
 // `spec` is as in NumPy, without steps: "0:100, :", "-1", "..., :64".
 Tensor *derive_slice(Checkpoint *holder, Tensor *input, Text spec, Error *error);
 // These keep `inputs`, which must be in the holder's arena.
-Tensor *derive_concat(Checkpoint *holder, Tensor **inputs, size_t count, int64_t axis, Error *error);
+Tensor *derive_concat(Checkpoint *holder, Tensor **inputs, size_t count, int64_t axis,
+                      Error *error);
 // What can't be averaged comes from the last input.
 Tensor *derive_mean(Checkpoint *holder, Tensor **inputs, size_t count, Error *error);

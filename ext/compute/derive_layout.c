@@ -7,7 +7,8 @@
 static bool resolve_axis(const Tensor *tensor, int64_t *axis, Error *error) {
   int rank = tensor->shape.rank;
   if (*axis < -rank || *axis >= rank)
-    return misuse(error, "'%s' of shape %s has no axis %" PRId64, shown(tensor->name).text, shape_shown(tensor->shape).text, *axis);
+    return misuse(error, "'%s' of shape %s has no axis %" PRId64, shown(tensor->name).text,
+                  shape_shown(tensor->shape).text, *axis);
   if (*axis < 0) *axis += rank;
   return true;
 }
@@ -39,26 +40,39 @@ Tensor *derive_transpose(Checkpoint *holder, Tensor *input, const Numbers *axes,
     is_unchanged &= order[i] == i;
   }
   if (axes && (axes->count != rank || __builtin_popcountll(used) != rank))
-    return misuse(error, "the axes %s must name each of the %d axes of '%s' once", shape_shown(numbers_shape(axes)).text, rank, shown(input->name).text), NULL;
+    return misuse(error, "the axes %s must name each of the %d axes of '%s' once",
+                  shape_shown(numbers_shape(axes)).text, rank, shown(input->name).text),
+           NULL;
   if (is_unchanged) return input;
   Derivation derivation = {read_transposed, .numbers = order, .scatters = true};
-  return check_movable(input, error) ? add_derived(holder, input, input->dtype, (Shape){rank, dims}, derivation, (size_t)rank, error) : NULL;
+  return check_movable(input, error) ? add_derived(holder, input, input->dtype, (Shape){rank, dims},
+                                                   derivation, (size_t)rank, error)
+                                     : NULL;
 }
 
-static bool read_reshaped(const Tensor *tensor, const Box *box, void *out, Error *error) { return read_by_ranges(tensor, box, tensor_read, out, error); }
+static bool read_reshaped(const Tensor *tensor, const Box *box, void *out, Error *error) {
+  return read_by_ranges(tensor, box, tensor_read, out, error);
+}
 
 Tensor *derive_reshape(Checkpoint *holder, Tensor *input, const Numbers *dims, Error *error) {
   Numbers shape = *dims;
   int64_t *open = NULL;
   uint64_t known = 1;
   for (int64_t *dim = shape.items; dim < shape.items + shape.count; dim++) {
-    if (*dim == -1 && !open) open = dim;
-    else known = *dim < 0 || known == UINT64_MAX ? UINT64_MAX : multiply_capped(known, (uint64_t)*dim);
+    if (*dim == -1 && !open)
+      open = dim;
+    else
+      known = *dim < 0 || known == UINT64_MAX ? UINT64_MAX : multiply_capped(known, (uint64_t)*dim);
   }
   if (open && known) known *= (uint64_t)(*open = (int64_t)(input->elements / known));
   if (known != input->elements || (open && *open < 0))
-    return misuse(error, "'%s' of shape %s can't take the shape %s", shown(input->name).text, shape_shown(input->shape).text, shape_shown(numbers_shape(dims)).text), NULL;
-  return check_movable(input, error) ? add_derived(holder, input, input->dtype, numbers_shape(&shape), (Derivation){.read_box = read_reshaped}, 0, error) : NULL;
+    return misuse(error, "'%s' of shape %s can't take the shape %s", shown(input->name).text,
+                  shape_shown(input->shape).text, shape_shown(numbers_shape(dims)).text),
+           NULL;
+  return check_movable(input, error)
+             ? add_derived(holder, input, input->dtype, numbers_shape(&shape),
+                           (Derivation){.read_box = read_reshaped}, 0, error)
+             : NULL;
 }
 
 // A slice's numbers are, for each axis of its input, a start and whether the axis is kept.
@@ -88,10 +102,13 @@ static bool cut_axis(Text part, int64_t size, int64_t *cut, Numbers *dims, Error
   bool is_range = text_take(&rest, ":");
   rest = text_trim(rest);
   if (is_range) take_integer(&rest, &stop);
-  if (rest.size || (!has_start && !is_range)) return misuse(error, "'%s' is neither an index nor a range such as 0:100, with no step", shown(part).text);
+  if (rest.size || (!has_start && !is_range))
+    return misuse(error, "'%s' is neither an index nor a range such as 0:100, with no step",
+                  shown(part).text);
   start += start < 0 ? size : 0;
   stop += stop < 0 ? size : 0;
-  if (start < 0 || stop > size || start > stop - !is_range) return misuse(error, "'%s' is outside an axis of size %" PRId64, shown(part).text, size);
+  if (start < 0 || stop > size || start > stop - !is_range)
+    return misuse(error, "'%s' is outside an axis of size %" PRId64, shown(part).text, size);
   cut[0] = start;
   cut[1] = is_range;
   if (is_range) dims->items[dims->count++] = stop - start;
@@ -107,21 +124,33 @@ Tensor *derive_slice(Checkpoint *holder, Tensor *input, Text spec, Error *error)
     parts[n_parts] = take_until_comma(&spec);
     if (ellipsis < 0 && text_is(parts[n_parts], "...")) ellipsis = n_parts--;
   }
-  if (n_parts > rank) return misuse(error, "the slice has more axes than '%s' of shape %s", shown(input->name).text, shape_shown(input->shape).text), NULL;
+  if (n_parts > rank)
+    return misuse(error, "the slice has more axes than '%s' of shape %s", shown(input->name).text,
+                  shape_shown(input->shape).text),
+           NULL;
   if (ellipsis < 0) ellipsis = n_parts;
   int64_t cuts[MAX_RANK][2];
   Numbers dims = {0};
   for (int axis = 0, skipped = rank - n_parts; axis < rank; axis++) {
-    Text part = axis < ellipsis ? parts[axis] : axis < ellipsis + skipped ? TEXT(":") : parts[axis - skipped];
+    Text part = axis < ellipsis             ? parts[axis]
+                : axis < ellipsis + skipped ? TEXT(":")
+                                            : parts[axis - skipped];
     if (!cut_axis(part, input->shape.dims[axis], cuts[axis], &dims, error))
-      return fail_within(error, "'%s' of shape %s", shown(input->name).text, shape_shown(input->shape).text), NULL;
+      return fail_within(error, "'%s' of shape %s", shown(input->name).text,
+                         shape_shown(input->shape).text),
+             NULL;
   }
   if (shape_equal(numbers_shape(&dims), input->shape)) return input;
   Derivation derivation = {read_slice, .numbers = cuts[0]};
-  return check_movable(input, error) ? add_derived(holder, input, input->dtype, numbers_shape(&dims), derivation, 2 * (size_t)rank, error) : NULL;
+  return check_movable(input, error)
+             ? add_derived(holder, input, input->dtype, numbers_shape(&dims), derivation,
+                           2 * (size_t)rank, error)
+             : NULL;
 }
 
-static bool read_input(void *input, const Box *box, void *out, Error *error) { return tensor_read_box(input, box, out, error); }
+static bool read_input(void *input, const Box *box, void *out, Error *error) {
+  return tensor_read_box(input, box, out, error);
+}
 
 // A concatenation's numbers are its axis, and then where each input starts along it.
 static bool read_joined(const Tensor *tensor, const Box *box, void *out, Error *error) {
@@ -133,25 +162,34 @@ static bool read_joined(const Tensor *tensor, const Box *box, void *out, Error *
     *(starts[middle] <= box->start[axis] ? &first : &end) = middle;
   }
   int64_t start[MAX_RANK] = {0};
-  for (size_t i = first; i < derivation->n_inputs && starts[i] < box->start[axis] + box->size[axis]; i++) {
+  for (size_t i = first; i < derivation->n_inputs && starts[i] < box->start[axis] + box->size[axis];
+       i++) {
     start[axis] = starts[i];
-    if (!read_part(box, start, derivation->inputs[i]->shape.dims, tensor->dtype->size, out, read_input, derivation->inputs[i], error)) return false;
+    if (!read_part(box, start, derivation->inputs[i]->shape.dims, tensor->dtype->size, out,
+                   read_input, derivation->inputs[i], error))
+      return false;
   }
   return true;
 }
 
-Tensor *derive_concat(Checkpoint *holder, Tensor **inputs, size_t count, int64_t axis, Error *error) {
+Tensor *derive_concat(Checkpoint *holder, Tensor **inputs, size_t count, int64_t axis,
+                      Error *error) {
   Tensor *first = inputs[0];
   int64_t *numbers = NEW(&holder->arena, int64_t, count + 1, error), dims[MAX_RANK];
-  if (!numbers || !resolve_axis(first, &axis, error) || !check_alike(inputs, count, (int)axis, error)) return NULL;
+  if (!numbers || !resolve_axis(first, &axis, error) ||
+      !check_alike(inputs, count, (int)axis, error))
+    return NULL;
   memcpy(dims, first->shape.dims, (size_t)first->shape.rank * sizeof *dims);
   numbers[0] = axis;
   dims[axis] = 0;
   for (size_t i = 0; i < count; i++) {
     if (!check_movable(inputs[i], error)) return NULL;
     numbers[i + 1] = dims[axis];
-    dims[axis] = (int64_t)min_u64(add_capped((uint64_t)dims[axis], (uint64_t)inputs[i]->shape.dims[axis]), INT64_MAX);
+    dims[axis] = (int64_t)min_u64(
+        add_capped((uint64_t)dims[axis], (uint64_t)inputs[i]->shape.dims[axis]), INT64_MAX);
   }
-  Derivation derivation = {read_joined, inputs, count, numbers, .scratch_bytes = axis ? first->dtype->size : 0};
-  return add_derived(holder, first, first->dtype, (Shape){first->shape.rank, dims}, derivation, 0, error);
+  Derivation derivation = {read_joined, inputs, count, numbers,
+                           .scratch_bytes = axis ? first->dtype->size : 0};
+  return add_derived(holder, first, first->dtype, (Shape){first->shape.rank, dims}, derivation, 0,
+                     error);
 }

@@ -7,8 +7,10 @@
 
 static void add_scaled(ScaledSum *to, ScaledSum more) {
   if (more.sum == 0) return;
-  if (to->sum == 0 || more.exponent > to->exponent) *to = (ScaledSum){ldexp(to->sum, to->exponent - more.exponent), more.exponent};
-  to->sum += more.exponent == to->exponent ? more.sum : ldexp(more.sum, more.exponent - to->exponent);
+  if (to->sum == 0 || more.exponent > to->exponent)
+    *to = (ScaledSum){ldexp(to->sum, to->exponent - more.exponent), more.exponent};
+  to->sum +=
+      more.exponent == to->exponent ? more.sum : ldexp(more.sum, more.exponent - to->exponent);
 }
 
 static void merge(void *result, const void *later) {
@@ -42,19 +44,27 @@ ALWAYS_INLINE bool join_lanes(Lanes *lanes, Difference *part) {
       lanes->differing[lane] += lanes->differing[half + lane];
     }
   }
-  *part = (Difference){.differing = (uint64_t)*lanes->differing, .max_abs = *lanes->largest, .distance.sum = *lanes->distances,
-                       .a.sum = *lanes->a_squares, .b.sum = *lanes->b_squares, .product.sum = *lanes->products};
+  *part = (Difference){.differing = (uint64_t)*lanes->differing,
+                       .max_abs = *lanes->largest,
+                       .distance.sum = *lanes->distances,
+                       .a.sum = *lanes->a_squares,
+                       .b.sum = *lanes->b_squares,
+                       .product.sum = *lanes->products};
   return isfinite(part->distance.sum + part->a.sum + part->b.sum + part->max_abs);
 }
 
-ALWAYS_INLINE float dot_of_four(const float *x, const float *y) { return sum_of_four(x[0] * y[0], x[1] * y[1], x[2] * y[2], x[3] * y[3]); }
+ALWAYS_INLINE float dot_of_four(const float *x, const float *y) {
+  return sum_of_four(x[0] * y[0], x[1] * y[1], x[2] * y[2], x[3] * y[3]);
+}
 
 // `count` is whole runs. False unless the sums stayed within float32's range.
-VECTORISED static bool compare_floats_quickly(const float *a, const float *b, size_t count, Difference *part) {
+VECTORISED static bool compare_floats_quickly(const float *a, const float *b, size_t count,
+                                              Difference *part) {
   Lanes lanes = {0};
   for (size_t run = 0; run < count; run += RUN) {
     EACH_LANE {
-      float distances = 0, a_squares = 0, b_squares = 0, products = 0, largest = lanes.largest[lane];
+      float distances = 0, a_squares = 0, b_squares = 0, products = 0,
+            largest = lanes.largest[lane];
       int32_t differing = 0;
 #pragma GCC unroll 8
       for (size_t step = 0; step < RUN; step += STEP) {
@@ -80,11 +90,13 @@ VECTORISED static bool compare_floats_quickly(const float *a, const float *b, si
       lanes.differing[lane] += differing;
     }
   }
-  return join_lanes(&lanes, part) && smaller(part->a.sum, part->b.sum) >= SMALLEST_QUICK_SUM && (part->distance.sum >= SMALLEST_QUICK_SUM || !part->differing);
+  return join_lanes(&lanes, part) && smaller(part->a.sum, part->b.sum) >= SMALLEST_QUICK_SUM &&
+         (part->distance.sum >= SMALLEST_QUICK_SUM || !part->differing);
 }
 
 // In double. `count` is a multiple of LANES.
-VECTORISED static bool compare_floats(const float *a, const float *b, size_t count, Difference *part) {
+VECTORISED static bool compare_floats(const float *a, const float *b, size_t count,
+                                      Difference *part) {
   Lanes lanes = {0};
   for (const float *end = a + count; a < end; a += LANES, b += LANES) {
     EACH_LANE {
@@ -107,7 +119,9 @@ static double size_of(Exact value) { return larger(fabs(value.real), fabs(value.
 // Of two vectors, in the given units.
 static ScaledSum dot(const Exact *a, int a_exponent, const Exact *b, int b_exponent, size_t count) {
   double a_scale = ldexp(1, -a_exponent), b_scale = ldexp(1, -b_exponent), sum = 0;
-  for (size_t i = 0; i < count; i++) sum += a[i].real * a_scale * (b[i].real * b_scale) + a[i].imaginary * a_scale * (b[i].imaginary * b_scale);
+  for (size_t i = 0; i < count; i++)
+    sum += a[i].real * a_scale * (b[i].real * b_scale) +
+           a[i].imaginary * a_scale * (b[i].imaginary * b_scale);
   return (ScaledSum){sum, a_exponent + b_exponent};
 }
 
@@ -116,10 +130,15 @@ static void compare_exact(Exact *a, Exact *b, size_t count, Difference *part) {
   double largest_a = 0, largest_b = 0, largest_gap = 0;
   *part = (Difference){0};
   for (size_t i = 0; i < count; i++) {
-    bool differs = !same_number(a[i].real, b[i].real) || a[i].rest != b[i].rest || !same_number(a[i].imaginary, b[i].imaginary);
-    Exact gap = {.real = (a[i].real - b[i].real) + (a[i].rest - b[i].rest), .imaginary = a[i].imaginary - b[i].imaginary};
+    bool differs = !same_number(a[i].real, b[i].real) || a[i].rest != b[i].rest ||
+                   !same_number(a[i].imaginary, b[i].imaginary);
+    Exact gap = {.real = (a[i].real - b[i].real) + (a[i].rest - b[i].rest),
+                 .imaginary = a[i].imaginary - b[i].imaginary};
     part->differing += differs;
-    if (differs) part->max_abs = larger(part->max_abs, !is_finite(gap) ? INFINITY : gap.imaginary == 0 ? fabs(gap.real) : hypot(gap.real, gap.imaginary));
+    if (differs)
+      part->max_abs = larger(part->max_abs, !is_finite(gap)      ? INFINITY
+                                            : gap.imaginary == 0 ? fabs(gap.real)
+                                                                 : hypot(gap.real, gap.imaginary));
     gaps[i] = is_finite(gap) ? gap : (Exact){0};
     if (!is_finite(a[i])) a[i] = (Exact){0};
     if (!is_finite(b[i])) b[i] = (Exact){0};
@@ -127,20 +146,24 @@ static void compare_exact(Exact *a, Exact *b, size_t count, Difference *part) {
     largest_b = larger(largest_b, size_of(b[i]));
     largest_gap = larger(largest_gap, size_of(gaps[i]));
   }
-  int a_exponent = exponent_for(largest_a), b_exponent = exponent_for(largest_b), gap_exponent = exponent_for(largest_gap);
+  int a_exponent = exponent_for(largest_a), b_exponent = exponent_for(largest_b),
+      gap_exponent = exponent_for(largest_gap);
   part->distance = dot(gaps, gap_exponent, gaps, gap_exponent, count);
   part->a = dot(a, a_exponent, a, a_exponent, count);
   part->b = dot(b, b_exponent, b, b_exponent, count);
   part->product = dot(a, a_exponent, b, b_exponent, count);
 }
 
-static const void *side_at(const Chunk *chunk, int side, size_t at) { return element_at(chunk->job->tensors[side]->dtype, chunk->elements[side], at); }
+static const void *side_at(const Chunk *chunk, int side, size_t at) {
+  return element_at(chunk->job->tensors[side]->dtype, chunk->elements[side], at);
+}
 
 static void add_exact(Difference *result, const Chunk *chunk, size_t at, size_t end) {
   Exact values[2][EXACT_BATCH];
   for (size_t step; (step = min_u64(end - at, EXACT_BATCH)); at += step) {
     Difference part;
-    for (int side = 0; side < 2; side++) decode_exact(chunk->job->tensors[side]->dtype, side_at(chunk, side, at), step, values[side]);
+    for (int side = 0; side < 2; side++)
+      decode_exact(chunk->job->tensors[side]->dtype, side_at(chunk, side, at), step, values[side]);
     compare_exact(values[0], values[1], step, &part);
     merge(result, &part);
   }
@@ -150,8 +173,10 @@ static bool compare_as_floats(const Chunk *chunk, size_t at, size_t count, Diffe
   const Dtype *a_dtype = chunk->job->tensors[0]->dtype, *b_dtype = chunk->job->tensors[1]->dtype;
   if (count < LANES || !dtype_fits_float(a_dtype) || !dtype_fits_float(b_dtype)) return false;
   float space[2][FLOAT_BATCH];
-  const float *a = decode_floats(a_dtype, side_at(chunk, 0, at), count, space[0]), *b = decode_floats(b_dtype, side_at(chunk, 1, at), count, space[1]);
-  return (count == FLOAT_BATCH && compare_floats_quickly(a, b, count, part)) || compare_floats(a, b, count, part);
+  const float *a = decode_floats(a_dtype, side_at(chunk, 0, at), count, space[0]),
+              *b = decode_floats(b_dtype, side_at(chunk, 1, at), count, space[1]);
+  return (count == FLOAT_BATCH && compare_floats_quickly(a, b, count, part)) ||
+         compare_floats(a, b, count, part);
 }
 
 static void add_numbers(Difference *result, const Chunk *chunk) {
@@ -164,10 +189,12 @@ static void add_numbers(Difference *result, const Chunk *chunk) {
   }
 }
 
-static bool compare_strings(Stream streams[2], const StringRef strings[2], bool *differ, Error *error) {
+static bool compare_strings(Stream streams[2], const StringRef strings[2], bool *differ,
+                            Error *error) {
   char bytes[2][1024];
   *differ = strings[0].size != strings[1].size;
-  for (uint64_t at = 0, step; !*differ && (step = min_u64(strings[0].size - at, sizeof *bytes)); at += step) {
+  for (uint64_t at = 0, step; !*differ && (step = min_u64(strings[0].size - at, sizeof *bytes));
+       at += step) {
     for (int side = 0; side < 2; side++) {
       stream_seek(&streams[side], strings[side].extent, strings[side].offset + at, step);
       if (!stream_read(&streams[side], step, bytes[side], error)) return false;
@@ -195,7 +222,9 @@ static bool add(void *result, const Chunk *chunk, Error *error) {
   const Dtype *dtype = chunk->job->tensors[0]->dtype;
   if (dtype->kind == KIND_STRING) return add_strings(difference, chunk, error);
   if (!difference->bits_differ)
-    difference->bits_differ = dtype != chunk->job->tensors[1]->dtype || memcmp(chunk->elements[0], chunk->elements[1], dtype_bytes(dtype, chunk->count)) != 0;
+    difference->bits_differ =
+        dtype != chunk->job->tensors[1]->dtype ||
+        memcmp(chunk->elements[0], chunk->elements[1], dtype_bytes(dtype, chunk->count)) != 0;
   if (dtype_is_decoded(dtype)) add_numbers(difference, chunk);
   return true;
 }
@@ -204,17 +233,23 @@ const Reducer difference_reducer = {sizeof(Difference), add, merge};
 
 // A sum of squares has an even exponent.
 double difference_l2(const Difference *difference) {
-  return isinf(difference->max_abs) ? INFINITY : ldexp(sqrt(difference->distance.sum), difference->distance.exponent / 2);
+  return isinf(difference->max_abs)
+             ? INFINITY
+             : ldexp(sqrt(difference->distance.sum), difference->distance.exponent / 2);
 }
 
 double difference_relative(const Difference *difference) {
   if (difference->max_abs == 0 || isinf(difference->max_abs)) return difference->max_abs;
   if (difference->a.sum == 0) return INFINITY;
-  return ldexp(sqrt(difference->distance.sum / difference->a.sum), (difference->distance.exponent - difference->a.exponent) / 2);
+  return ldexp(sqrt(difference->distance.sum / difference->a.sum),
+               (difference->distance.exponent - difference->a.exponent) / 2);
 }
 
 double difference_cosine(const Difference *difference) {
   if (isinf(difference->max_abs) || difference->a.sum == 0 || difference->b.sum == 0) return NAN;
-  int exponent = difference->product.exponent - (difference->a.exponent + difference->b.exponent) / 2;
-  return larger(-1, smaller(1, ldexp(difference->product.sum / sqrt(difference->a.sum * difference->b.sum), exponent)));
+  int exponent =
+      difference->product.exponent - (difference->a.exponent + difference->b.exponent) / 2;
+  return larger(
+      -1, smaller(1, ldexp(difference->product.sum / sqrt(difference->a.sum * difference->b.sum),
+                           exponent)));
 }

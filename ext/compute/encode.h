@@ -5,6 +5,8 @@
 
 bool dtype_is_encoded(const Dtype *dtype);
 // Fails for a value that overflows or has no counterpart, or with `must_be_exact`, that is rounded.
-bool encode_exact(const Dtype *dtype, const Exact *values, size_t count, bool must_be_exact, void *out, Error *error);
+bool encode_exact(const Dtype *dtype, const Exact *values, size_t count, bool must_be_exact,
+                  void *out, Error *error);
 // The elements of `from` as elements of `to`. Integers must survive unchanged.
-bool convert_elements(const Dtype *from, const void *elements, size_t count, const Dtype *to, void *out, Error *error);
+bool convert_elements(const Dtype *from, const void *elements, size_t count, const Dtype *to,
+                      void *out, Error *error);

@@ -10,4 +10,5 @@ typedef struct {
   uint64_t tallest;
 } Histogram;
 
-bool tensor_histogram(Tensor *tensor, size_t n_bins, Arena *arena, Histogram *histogram, Error *error);
+bool tensor_histogram(Tensor *tensor, size_t n_bins, Arena *arena, Histogram *histogram,
+                      Error *error);

@@ -13,11 +13,14 @@ typedef struct {
 static size_t place_of(const Tensor *tensor) {
   const NameIndex *names = &tensor->owner->by_name;
   const NameEntry *entry = name_index_find(names, tensor->name);
-  while (tensor->owner->tensors.items[entry->value] != tensor) entry = name_index_next(names, entry);
+  while (tensor->owner->tensors.items[entry->value] != tensor)
+    entry = name_index_next(names, entry);
   return entry->value;
 }
 
-static Tensor **partner(const Matching *matching, int side, const Tensor *tensor) { return &matching->partners[side][place_of(tensor)]; }
+static Tensor **partner(const Matching *matching, int side, const Tensor *tensor) {
+  return &matching->partners[side][place_of(tensor)];
+}
 
 static bool try_pair(const Matching *matching, Tensor *a, Tensor *b) {
   if (!a || !b || *partner(matching, 0, a) || *partner(matching, 1, b)) return false;
@@ -35,7 +38,8 @@ static Text key_of(Matching *matching, const void *owner, Text name) {
   return (Text){key, sizeof owner + name.size};
 }
 
-static bool index_under(Matching *matching, NameIndex *index, const void *owner, Text name, size_t value) {
+static bool index_under(Matching *matching, NameIndex *index, const void *owner, Text name,
+                        size_t value) {
   Text key = key_of(matching, owner, name);
   return key.data && name_index_add(index, &matching->arena, key, value, matching->error);
 }
@@ -46,11 +50,14 @@ static bool walk_together(Matching *matching) {
   NameIndex edges = {0};
   for (const ObjectNode *node = b->nodes; node < b->nodes + b->n_nodes; node++)
     for (size_t i = 0; i < node->n_children; i++)
-      if (!index_under(matching, &edges, node, node->children[i].name, object_id(b, node->children[i].node))) return false;
+      if (!index_under(matching, &edges, node, node->children[i].name,
+                       object_id(b, node->children[i].node)))
+        return false;
   struct Step {
     const ObjectNode *a, *b;
   } *queue = NEW(&matching->arena, struct Step, a->n_nodes, matching->error);
-  bool *seen_a = queue ? NEW(&matching->arena, bool, a->n_nodes + b->n_nodes, matching->error) : NULL;
+  bool *seen_a =
+      queue ? NEW(&matching->arena, bool, a->n_nodes + b->n_nodes, matching->error) : NULL;
   if (!seen_a) return false;
   bool *seen_b = seen_a + a->n_nodes;
   queue[0] = (struct Step){a->nodes, b->nodes};
@@ -58,8 +65,10 @@ static bool walk_together(Matching *matching) {
   for (size_t next = 0, end = 1; next < end; next++) {
     struct Step step = queue[next];
     if (step.a->is_optimizer || step.b->is_optimizer) continue;
-    if (step.a->variable && step.b->variable) try_pair(matching, step.a->variable->tensor, step.b->variable->tensor);
-    for (const ObjectEdge *edge = step.a->children; edge < step.a->children + step.a->n_children; edge++) {
+    if (step.a->variable && step.b->variable)
+      try_pair(matching, step.a->variable->tensor, step.b->variable->tensor);
+    for (const ObjectEdge *edge = step.a->children; edge < step.a->children + step.a->n_children;
+         edge++) {
       Text key = key_of(matching, step.b, edge->name);
       if (!key.data) return false;
       const NameEntry *twin = name_index_find(&edges, key);
@@ -84,7 +93,8 @@ static bool pair_slots(Matching *matching) {
     Text key = key_of(matching, *partner(matching, 0, slot->slot_of), slot->slot);
     if (!key.data) return false;
     const NameEntry *entry = name_index_find(&slots, key);
-    while (entry && !try_pair(matching, slot->tensor, b->variables.items[entry->value]->tensor)) entry = name_index_next(&slots, entry);
+    while (entry && !try_pair(matching, slot->tensor, b->variables.items[entry->value]->tensor))
+      entry = name_index_next(&slots, entry);
   }
   return true;
 }
@@ -94,7 +104,8 @@ static bool index_names(Matching *matching, const Checkpoint *side, NameIndex *n
     Variable *variable = side->variables.items[i];
     Text name;
     if (!variable_name(variable, &name, matching->error) ||
-        (name.data && variable->tensor && variable->role != ROLE_COPY && !name_index_add(names, &matching->arena, name, i, matching->error)))
+        (name.data && variable->tensor && variable->role != ROLE_COPY &&
+         !name_index_add(names, &matching->arena, name, i, matching->error)))
       return false;
   }
   return true;
@@ -106,8 +117,11 @@ static bool pair_unique_names(Matching *matching) {
   if (!index_names(matching, a, &names_a) || !index_names(matching, b, &names_b)) return false;
   for (size_t i = 0; i < names_a.entries.count; i++) {
     Text name = names_a.entries.items[i].name;
-    const NameEntry *in_a = name_index_find(&names_a, name), *in_b = name_index_find(&names_b, name);
-    if (in_b && !in_a->next && !in_b->next) try_pair(matching, a->variables.items[in_a->value]->tensor, b->variables.items[in_b->value]->tensor);
+    const NameEntry *in_a = name_index_find(&names_a, name),
+                    *in_b = name_index_find(&names_b, name);
+    if (in_b && !in_a->next && !in_b->next)
+      try_pair(matching, a->variables.items[in_a->value]->tensor,
+               b->variables.items[in_b->value]->tensor);
   }
   return true;
 }
@@ -115,15 +129,18 @@ static bool pair_unique_names(Matching *matching) {
 // Variables of one name, and tensors that store none, where their keys agree.
 static void pair_equal_keys(const Matching *matching) {
   for (size_t i = 0; i < matching->sides[0]->tensors.count; i++) {
-    Tensor *a = matching->sides[0]->tensors.items[i], *b = checkpoint_find(matching->sides[1], a->name);
+    Tensor *a = matching->sides[0]->tensors.items[i],
+           *b = checkpoint_find(matching->sides[1], a->name);
     if (!b || !a->variable != !b->variable) continue;
     const Variable *x = a->variable, *y = b->variable;
-    if (!x || text_equal(x->name.data ? x->name : x->path, y->name.data ? y->name : y->path)) try_pair(matching, a, b);
+    if (!x || text_equal(x->name.data ? x->name : x->path, y->name.data ? y->name : y->path))
+      try_pair(matching, a, b);
   }
 }
 
 static bool pair_by_graphs(Matching *matching) {
-  if (!walk_together(matching) || !pair_slots(matching) || !pair_unique_names(matching)) return false;
+  if (!walk_together(matching) || !pair_slots(matching) || !pair_unique_names(matching))
+    return false;
   // Again, for the slots of variables that only their names have paired.
   if (!pair_slots(matching)) return false;
   pair_equal_keys(matching);
@@ -145,16 +162,20 @@ static bool pair_by_name(Matching *matching) {
   return true;
 }
 
-static bool is_object_based(const Checkpoint *checkpoint) { return !checkpoint->only && checkpoint_find(checkpoint, TEXT(OBJECT_GRAPH_KEY)); }
+static bool is_object_based(const Checkpoint *checkpoint) {
+  return !checkpoint->only && checkpoint_find(checkpoint, TEXT(OBJECT_GRAPH_KEY));
+}
 
 static bool match(Matching *matching) {
   Checkpoint *a = matching->sides[0], *b = matching->sides[1];
   for (int side = 0; side < 2; side++)
     if (!checkpoint_index(matching->sides[side], matching->error) ||
-        !(matching->partners[side] = NEW(&matching->arena, Tensor *, matching->sides[side]->tensors.count, matching->error)))
+        !(matching->partners[side] = NEW(&matching->arena, Tensor *,
+                                         matching->sides[side]->tensors.count, matching->error)))
       return false;
   if (!is_object_based(a) || !is_object_based(b)) return pair_by_name(matching);
-  return checkpoint_load_variables(a, matching->error) && checkpoint_load_variables(b, matching->error) &&
+  return checkpoint_load_variables(a, matching->error) &&
+         checkpoint_load_variables(b, matching->error) &&
          (a->graph && b->graph ? pair_by_graphs(matching) : pair_by_name(matching));
 }
 
@@ -162,8 +183,11 @@ bool pair_tensors(Checkpoint *a, Checkpoint *b, Arena *arena, Pairs *pairs, Erro
   if (a->only && b->only) return APPEND(arena, *pairs, ((Pair){a->only, b->only}), error);
   Matching matching = {{a, b}, .error = error};
   bool ok = match(&matching);
-  for (size_t i = 0; ok && i < a->tensors.count; i++) ok = APPEND(arena, *pairs, ((Pair){a->tensors.items[i], matching.partners[0][i]}), error);
-  for (size_t i = 0; ok && i < b->tensors.count; i++) ok = matching.partners[1][i] || APPEND(arena, *pairs, ((Pair){NULL, b->tensors.items[i]}), error);
+  for (size_t i = 0; ok && i < a->tensors.count; i++)
+    ok = APPEND(arena, *pairs, ((Pair){a->tensors.items[i], matching.partners[0][i]}), error);
+  for (size_t i = 0; ok && i < b->tensors.count; i++)
+    ok = matching.partners[1][i] ||
+         APPEND(arena, *pairs, ((Pair){NULL, b->tensors.items[i]}), error);
   arena_free(&matching.arena);
   return ok;
 }

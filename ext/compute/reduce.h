@@ -36,7 +36,7 @@ typedef struct {
   Job *jobs;
   char *results;
   size_t first, count;
-  size_t n_used; // of those, how many were asked for in turn
+  size_t n_used;  // of those, how many were asked for in turn
   uint64_t bytes; // of this batch, which earns a larger one
 } ReadAhead;
 
@@ -45,5 +45,6 @@ typedef void JobPlanner(void *context, size_t row, Job *job);
 
 // `row` must have something to reduce. Reads no rows from `end` on, and another row's failure is
 // not this one's. The result lasts until the next call.
-const void *read_ahead(ReadAhead *ahead, const Reducer *reducer, size_t row, size_t end, JobPlanner *plan, void *context, Error *error);
+const void *read_ahead(ReadAhead *ahead, const Reducer *reducer, size_t row, size_t end,
+                       JobPlanner *plan, void *context, Error *error);
 void read_ahead_free(ReadAhead *ahead);

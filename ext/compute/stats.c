@@ -3,7 +3,9 @@
 #include "compute/scaled.h"
 #include "compute/vector.h"
 
-static bool is_less(Exact a, Exact b) { return a.real < b.real || (a.real == b.real && a.rest < b.rest); }
+static bool is_less(Exact a, Exact b) {
+  return a.real < b.real || (a.real == b.real && a.rest < b.rest);
+}
 
 static void rescale(Stats *stats, int exponent) {
   int shift = stats->exponent - exponent;
@@ -26,7 +28,8 @@ static void merge(void *result, const void *later) {
   }
   rescale(a, b.exponent);
   rescale(&b, a->exponent);
-  double distance = (b.pivot - a->pivot) + (b.offset - a->offset), weight = (double)b.finite / (double)(a->finite + b.finite);
+  double distance = (b.pivot - a->pivot) + (b.offset - a->offset),
+         weight = (double)b.finite / (double)(a->finite + b.finite);
   a->offset += distance * weight;
   a->squares += b.squares + distance * distance * weight * (double)a->finite;
   a->finite += b.finite;
@@ -66,13 +69,15 @@ ALWAYS_INLINE double join_lanes(Lanes *lanes, size_t count, float pivot, Stats *
       lanes->zeros[lane] += lanes->zeros[half + lane];
     }
   }
-  *stats = (Stats){count, .zeros = (uint64_t)*lanes->zeros, .min.real = *lanes->lows, .max.real = *lanes->highs, .pivot = pivot};
+  *stats = (Stats){count, .zeros = (uint64_t)*lanes->zeros, .min.real = *lanes->lows,
+                   .max.real = *lanes->highs, .pivot = pivot};
   set_moments(stats, *lanes->sums, *lanes->squares);
   return *lanes->squares;
 }
 
 // `count` is whole runs. False unless the pivot proves near enough to the mean.
-ALWAYS_INLINE bool measure_quickly(const void *values, bool is_bfloat16, size_t count, float pivot, Stats *stats) {
+ALWAYS_INLINE bool measure_quickly(const void *values, bool is_bfloat16, size_t count, float pivot,
+                                   Stats *stats) {
   Lanes lanes;
   start_lanes(&lanes);
   for (size_t run = 0; run < count; run += RUN) {
@@ -81,8 +86,10 @@ ALWAYS_INLINE bool measure_quickly(const void *values, bool is_bfloat16, size_t 
       int32_t zeros = lanes.zeros[lane];
 #pragma GCC unroll 8
       for (size_t step = 0; step < RUN; step += STEP) {
-        float a = step_value(values, is_bfloat16, run + step, lane, 0), b = step_value(values, is_bfloat16, run + step, lane, 1);
-        float c = step_value(values, is_bfloat16, run + step, lane, 2), d = step_value(values, is_bfloat16, run + step, lane, 3);
+        float a = step_value(values, is_bfloat16, run + step, lane, 0),
+              b = step_value(values, is_bfloat16, run + step, lane, 1);
+        float c = step_value(values, is_bfloat16, run + step, lane, 2),
+              d = step_value(values, is_bfloat16, run + step, lane, 3);
         low = lower(low, lower(lower(a, b), lower(c, d)));
         high = higher(high, higher(higher(a, c), higher(b, d)));
         zeros += (a == 0) + (b == 0) + (c == 0) + (d == 0);
@@ -102,14 +109,17 @@ ALWAYS_INLINE bool measure_quickly(const void *values, bool is_bfloat16, size_t 
   }
   double squares = join_lanes(&lanes, count, pivot, stats);
   if (!isfinite(squares)) return false;
-  return squares >= SMALLEST_QUICK_SUM ? squares <= 1.125 * stats->squares : stats->min.real == pivot && stats->max.real == pivot;
+  return squares >= SMALLEST_QUICK_SUM ? squares <= 1.125 * stats->squares
+                                       : stats->min.real == pivot && stats->max.real == pivot;
 }
 
-VECTORISED static bool measure_floats_quickly(const float *values, size_t count, float pivot, Stats *stats) {
+VECTORISED static bool measure_floats_quickly(const float *values, size_t count, float pivot,
+                                              Stats *stats) {
   return measure_quickly(values, false, count, pivot, stats);
 }
 
-VECTORISED static bool measure_bfloat16_quickly(const void *values, size_t count, float pivot, Stats *stats) {
+VECTORISED static bool measure_bfloat16_quickly(const void *values, size_t count, float pivot,
+                                                Stats *stats) {
   return measure_quickly(values, true, count, pivot, stats);
 }
 
@@ -145,7 +155,8 @@ static void measure_exact(Exact *values, size_t count, Stats *stats) {
   }
   if (stats->finite == 0) return;
   stats->exponent = exponent_for(larger(-stats->min.real, stats->max.real));
-  double scale = ldexp(1, -stats->exponent), sum = 0, sum_of_squares = 0, rest = values[0].rest * scale;
+  double scale = ldexp(1, -stats->exponent), sum = 0, sum_of_squares = 0,
+         rest = values[0].rest * scale;
   stats->pivot = values[0].real * scale;
   for (size_t i = 0; i < stats->finite; i++) {
     double distance = (values[i].real * scale - stats->pivot) + (values[i].rest * scale - rest);
@@ -168,13 +179,16 @@ static void add_exact(Stats *stats, const Dtype *dtype, const void *elements, si
 }
 
 // The quickest way that is exact enough. The mean so far is the guess at this batch's.
-static bool measure(const Dtype *dtype, const void *elements, size_t count, const Stats *so_far, Stats *part) {
+static bool measure(const Dtype *dtype, const void *elements, size_t count, const Stats *so_far,
+                    Stats *part) {
   if (count < LANES || !dtype_fits_float(dtype)) return false;
   float space[FLOAT_BATCH], pivot = so_far->exponent ? 0 : (float)(so_far->pivot + so_far->offset);
   bool may_be_quick = count == FLOAT_BATCH, is_bfloat16 = dtype == DTYPE(BFLOAT16);
-  if (may_be_quick && is_bfloat16 && measure_bfloat16_quickly(elements, count, pivot, part)) return true;
+  if (may_be_quick && is_bfloat16 && measure_bfloat16_quickly(elements, count, pivot, part))
+    return true;
   const float *floats = decode_floats(dtype, elements, count, space);
-  return (may_be_quick && !is_bfloat16 && measure_floats_quickly(floats, count, pivot, part)) || measure_floats(floats, count, part);
+  return (may_be_quick && !is_bfloat16 && measure_floats_quickly(floats, count, pivot, part)) ||
+         measure_floats(floats, count, part);
 }
 
 static bool add(void *result, const Chunk *chunk, Error *error) {
@@ -193,9 +207,13 @@ static bool add(void *result, const Chunk *chunk, Error *error) {
 
 const Reducer stats_reducer = {sizeof(Stats), add, merge};
 
-double stats_mean(const Stats *stats) { return ldexp(stats->pivot + stats->offset, stats->exponent); }
+double stats_mean(const Stats *stats) {
+  return ldexp(stats->pivot + stats->offset, stats->exponent);
+}
 
-double stats_std(const Stats *stats) { return ldexp(sqrt(stats->squares / (double)stats->finite), stats->exponent); }
+double stats_std(const Stats *stats) {
+  return ldexp(sqrt(stats->squares / (double)stats->finite), stats->exponent);
+}
 
 double stats_l2(const Stats *stats) {
   double mean = stats->pivot + stats->offset;

@@ -46,7 +46,8 @@ static inline uint32_t bits_of_float(float value) { return (FloatBits){.value = 
 // to a word: any order will do that is always the same.
 ALWAYS_INLINE float step_value(const void *values, bool is_bfloat16, size_t step, int lane, int k) {
   uint32_t word;
-  size_t index = is_bfloat16 ? step / 2 + (size_t)(k / 2 * LANES + lane) : step + (size_t)(k * LANES + lane);
+  size_t index =
+      is_bfloat16 ? step / 2 + (size_t)(k / 2 * LANES + lane) : step + (size_t)(k * LANES + lane);
   memcpy(&word, (const char *)values + index * sizeof word, sizeof word);
   return float_of_bits(!is_bfloat16 ? word : k % 2 ? word & 0xffff0000 : word << 16);
 }
@@ -54,8 +55,10 @@ ALWAYS_INLINE float step_value(const void *values, bool is_bfloat16, size_t step
 // By masks, with no branches.
 static inline float float_of_half(uint32_t half) {
   uint32_t rest = (half & 0x7fff) << 13, exponent = rest & 0x0f800000;
-  uint32_t is_special = -(uint32_t)(exponent == 0x0f800000), is_subnormal = -(uint32_t)(exponent == 0);
+  uint32_t is_special = -(uint32_t)(exponent == 0x0f800000),
+           is_subnormal = -(uint32_t)(exponent == 0);
   uint32_t normal = rest + (112U << 23) + (is_special & 112U << 23);
   uint32_t subnormal = bits_of_float(float_of_bits(rest + (113U << 23)) - 0x1p-14F);
-  return float_of_bits((subnormal & is_subnormal) | (normal & ~is_subnormal) | (half & 0x8000) << 16);
+  return float_of_bits((subnormal & is_subnormal) | (normal & ~is_subnormal) |
+                       (half & 0x8000) << 16);
 }

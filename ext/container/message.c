@@ -27,9 +27,11 @@ static uint64_t fields_left(const LeftInFile *left, const ProtobufCMessageDescri
 
 static bool within_limits(Skeleton *skeleton, uint64_t bytes, uint64_t memory, Error *error) {
   skeleton->memory = add_capped(skeleton->memory, memory);
-  if (range_fits(skeleton->out.size, bytes, MAX_HEADER_BYTES) && skeleton->memory <= MAX_PARSED_BYTES)
+  if (range_fits(skeleton->out.size, bytes, MAX_HEADER_BYTES) &&
+      skeleton->memory <= MAX_PARSED_BYTES)
     return true;
-  return fail(error, FAULT_LIMIT, "its description is over the limit of 256 MiB, or 512 MiB unpacked");
+  return fail(error, FAULT_LIMIT,
+              "its description is over the limit of 256 MiB, or 512 MiB unpacked");
 }
 
 static bool copy_message(Skeleton *skeleton, const ProtobufCMessageDescriptor *type, int depth,
@@ -57,7 +59,8 @@ static bool copy_message(Skeleton *skeleton, const ProtobufCMessageDescriptor *t
                          Error *error) {
   Stream *in = skeleton->in;
   if (depth > MAX_NESTING)
-    return fail(error, FAULT_LIMIT, "its messages are nested deeper than the limit of %d", MAX_NESTING);
+    return fail(error, FAULT_LIMIT, "its messages are nested deeper than the limit of %d",
+                MAX_NESTING);
   if (!within_limits(skeleton, 0, type->sizeof_message + 8, error)) return false;
   if (type->fields[type->n_fields - 1].id == SPAN_FIELD) {
     wire_add(&skeleton->out, (WireField){SPAN_FIELD, WIRE_VARINT, in->at});
@@ -115,10 +118,12 @@ static void leave_in_arena(void *context, void *memory) {
   (void)memory;
 }
 
-void *message_unpack(Text bytes, const ProtobufCMessageDescriptor *type, Arena *arena, Error *error) {
+void *message_unpack(Text bytes, const ProtobufCMessageDescriptor *type, Arena *arena,
+                     Error *error) {
   Unpacking unpacking = {.arena = arena, .error = error};
   ProtobufCAllocator allocator = {allocate_in_arena, leave_in_arena, &unpacking};
-  void *message = protobuf_c_message_unpack(type, &allocator, bytes.size, (const uint8_t *)bytes.data);
+  void *message =
+      protobuf_c_message_unpack(type, &allocator, bytes.size, (const uint8_t *)bytes.data);
   if (!message && !unpacking.ran_out)
     error_set(error, FAULT_MALFORMED, "a %s message is malformed", type->short_name);
   return unpacking.ran_out ? NULL : message;
@@ -130,7 +135,8 @@ void *message_new(Arena *arena, const ProtobufCMessageDescriptor *type, Error *e
   return message;
 }
 
-void *message_list(Arena *arena, const ProtobufCMessageDescriptor *type, size_t count, Error *error) {
+void *message_list(Arena *arena, const ProtobufCMessageDescriptor *type, size_t count,
+                   Error *error) {
   void **list = NEW(arena, void *, count, error);
   for (size_t i = 0; list && i < count; i++)
     if (!(list[i] = message_new(arena, type, error))) return NULL;
@@ -142,7 +148,8 @@ void message_pack(Buffer *out, const void *message) {
   if (space) protobuf_c_message_pack(message, space);
 }
 
-bool message_span(const uint64_t *span, size_t count, uint64_t *offset, uint64_t *size, Error *error) {
+bool message_span(const uint64_t *span, size_t count, uint64_t *offset, uint64_t *size,
+                  Error *error) {
   if (count != 2) return malformed(error, "its TensorProto is given more than once");
   *offset = span[0];
   *size = span[1] - span[0];

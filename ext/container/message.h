@@ -25,19 +25,22 @@ void *message_read(Stream *stream, const ProtobufCMessageDescriptor *type, const
 void *message_load(Extent *extent, const ProtobufCMessageDescriptor *type, const LeftInFile *left,
                    Arena *arena, Error *error);
 // Without the first pass: only for types that can't nest themselves.
-void *message_unpack(Text bytes, const ProtobufCMessageDescriptor *type, Arena *arena, Error *error);
+void *message_unpack(Text bytes, const ProtobufCMessageDescriptor *type, Arena *arena,
+                     Error *error);
 
 // An empty message, to fill and pack.
 void *message_new(Arena *arena, const ProtobufCMessageDescriptor *type, Error *error);
 // An array of pointers to empty messages, for a repeated field.
-void *message_list(Arena *arena, const ProtobufCMessageDescriptor *type, size_t count, Error *error);
+void *message_list(Arena *arena, const ProtobufCMessageDescriptor *type, size_t count,
+                   Error *error);
 void message_pack(Buffer *out, const void *message);
 
 // An arena for unpacking, which a few bytes of input can't blow up.
 static inline Arena message_arena(void) { return (Arena){.limit = MAX_PARSED_BYTES}; }
 
 // The start and end that SPAN_FIELD received. A message that came in several parts is refused.
-bool message_span(const uint64_t *span, size_t count, uint64_t *offset, uint64_t *size, Error *error);
+bool message_span(const uint64_t *span, size_t count, uint64_t *offset, uint64_t *size,
+                  Error *error);
 WireType field_wire_type(const ProtobufCFieldDescriptor *field);
 
 static inline Text bytes_text(ProtobufCBinaryData bytes) {

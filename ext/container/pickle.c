@@ -2,6 +2,7 @@
 
 #include "base/bounds.h"
 
+// clang-format off
 enum {
   OP_MARK = '(', OP_STOP = '.', OP_POP = '0', OP_POP_MARK = '1', OP_DUP = '2', OP_FLOAT = 'F',
   OP_INT = 'I', OP_BININT = 'J', OP_BININT1 = 'K', OP_LONG = 'L', OP_BININT2 = 'M', OP_NONE = 'N',
@@ -16,15 +17,33 @@ enum {
   OP_BINUNICODE8, OP_BINBYTES8, OP_EMPTY_SET, OP_ADDITEMS, OP_FROZENSET, OP_NEWOBJ_EX,
   OP_STACK_GLOBAL, OP_MEMOIZE, OP_FRAME, OP_BYTEARRAY8,
 };
+// clang-format on
 
 // The bytes of the number that follows an opcode.
-static const uint8_t operand_bytes[256] = {
-    [OP_BININT] = 4, [OP_BININT1] = 1, [OP_BININT2] = 2, [OP_BINSTRING] = 4,
-    [OP_SHORT_BINSTRING] = 1, [OP_BINUNICODE] = 4, [OP_BINGET] = 1, [OP_LONG_BINGET] = 4,
-    [OP_BINPUT] = 1, [OP_LONG_BINPUT] = 4, [OP_BINFLOAT] = 8, [OP_BINBYTES] = 4,
-    [OP_SHORT_BINBYTES] = 1, [OP_PROTO] = 1, [OP_EXT1] = 1, [OP_EXT2] = 2, [OP_EXT4] = 4,
-    [OP_LONG1] = 1, [OP_LONG4] = 4, [OP_SHORT_BINUNICODE] = 1, [OP_BINUNICODE8] = 8,
-    [OP_BINBYTES8] = 8, [OP_FRAME] = 8, [OP_BYTEARRAY8] = 8};
+static const uint8_t operand_bytes[256] = {[OP_BININT] = 4,
+                                           [OP_BININT1] = 1,
+                                           [OP_BININT2] = 2,
+                                           [OP_BINSTRING] = 4,
+                                           [OP_SHORT_BINSTRING] = 1,
+                                           [OP_BINUNICODE] = 4,
+                                           [OP_BINGET] = 1,
+                                           [OP_LONG_BINGET] = 4,
+                                           [OP_BINPUT] = 1,
+                                           [OP_LONG_BINPUT] = 4,
+                                           [OP_BINFLOAT] = 8,
+                                           [OP_BINBYTES] = 4,
+                                           [OP_SHORT_BINBYTES] = 1,
+                                           [OP_PROTO] = 1,
+                                           [OP_EXT1] = 1,
+                                           [OP_EXT2] = 2,
+                                           [OP_EXT4] = 4,
+                                           [OP_LONG1] = 1,
+                                           [OP_LONG4] = 4,
+                                           [OP_SHORT_BINUNICODE] = 1,
+                                           [OP_BINUNICODE8] = 8,
+                                           [OP_BINBYTES8] = 8,
+                                           [OP_FRAME] = 8,
+                                           [OP_BYTEARRAY8] = 8};
 
 enum { SMALL_INTS = 256, MAX_LINE_BYTES = MAX_NAME_BYTES };
 
@@ -56,7 +75,8 @@ static Pickled *make(Machine *machine, PickleKind kind) {
 // Most of a checkpoint's pickle is the same few scalars, so those are made once.
 static bool push_scalar(Machine *machine, PickleKind kind, int64_t integer) {
   Pickled *unshared = NULL, **value = &unshared;
-  if (kind == PICKLE_INT && integer >= 0 && integer < SMALL_INTS) value = &machine->small_ints[integer];
+  if (kind == PICKLE_INT && integer >= 0 && integer < SMALL_INTS)
+    value = &machine->small_ints[integer];
   if (kind == PICKLE_NONE || kind == PICKLE_BOOL) value = &machine->constants[kind + integer];
   if (!*value && (*value = make(machine, kind))) (*value)->integer = integer;
   return push(machine, *value);
@@ -97,7 +117,8 @@ static bool push_container(Machine *machine, PickleKind kind, size_t count) {
   if (kind == PICKLE_DICT && count % 2) return invalid(machine, "a key has no value");
   Pickled *value = make(machine, kind), **items = value && count ? pop(machine, count) : NULL;
   if (!value || (count && !items)) return false;
-  if (count && !(items = arena_copy(machine->arena, items, count * sizeof(Pickled *), machine->error)))
+  if (count &&
+      !(items = arena_copy(machine->arena, items, count * sizeof(Pickled *), machine->error)))
     return false;
   value->items = (PickledList){items, count, count};
   return push(machine, value);
@@ -112,8 +133,10 @@ static bool add_items(Machine *machine, size_t count, bool are_pairs) {
   if (count == 0) return true;
   Pickled **items = pop(machine, count), *container = items ? top(machine) : NULL;
   if (!container) return false;
-  bool fits = container->kind == PICKLE_OBJECT || container->kind == (are_pairs ? PICKLE_DICT : PICKLE_LIST);
-  if (!fits || (are_pairs && count % 2)) return invalid(machine, "items are added to the wrong thing");
+  bool fits = container->kind == PICKLE_OBJECT ||
+              container->kind == (are_pairs ? PICKLE_DICT : PICKLE_LIST);
+  if (!fits || (are_pairs && count % 2))
+    return invalid(machine, "items are added to the wrong thing");
   for (size_t i = 0; i < count; i++) {
     if (container->kind == PICKLE_OBJECT && !are_pairs) {
       Pickled *position = make(machine, PICKLE_INT);
@@ -137,7 +160,8 @@ static bool push_persistent(Machine *machine) {
   Pickled **id = pop(machine, 1), *value = id ? make(machine, PICKLE_PERSISTENT) : NULL;
   if (!value) return false;
   value->arguments = *id;
-  return APPEND(machine->arena, machine->pickle->persistent_ids, *id, machine->error) && push(machine, value);
+  return APPEND(machine->arena, machine->pickle->persistent_ids, *id, machine->error) &&
+         push(machine, value);
 }
 
 static bool build(Machine *machine) {
@@ -149,11 +173,14 @@ static bool build(Machine *machine) {
 }
 
 static bool push_global(Machine *machine, Text module, Text name) {
-  if (module.size + name.size > MAX_NAME_BYTES) return invalid(machine, "a global's name is too long");
-  Text full = text_of(arena_printf(machine->arena, machine->error, "%s.%s", module.data, name.data));
+  if (module.size + name.size > MAX_NAME_BYTES)
+    return invalid(machine, "a global's name is too long");
+  Text full =
+      text_of(arena_printf(machine->arena, machine->error, "%s.%s", module.data, name.data));
   NameIndex *globals = &machine->pickle->globals;
   return full.data &&
-         (name_index_find(globals, full) || name_index_add(globals, machine->arena, full, 0, machine->error)) &&
+         (name_index_find(globals, full) ||
+          name_index_add(globals, machine->arena, full, 0, machine->error)) &&
          push_text(machine, PICKLE_GLOBAL, full);
 }
 
@@ -194,12 +221,14 @@ static bool read_line(Machine *machine, Text *line) {
 }
 
 static bool push_decimal(Machine *machine, Text line) {
-  if (text_is(line, "00") || text_is(line, "01")) return push_scalar(machine, PICKLE_BOOL, line.data[1] - '0');
+  if (text_is(line, "00") || text_is(line, "01"))
+    return push_scalar(machine, PICKLE_BOOL, line.data[1] - '0');
   Text digits = line;
   text_drop(&digits, "L");
   bool negative = text_take(&digits, "-");
   uint64_t number;
-  if (!text_take_number(&digits, &number) || digits.size) return push_text(machine, PICKLE_BIG_INT, line);
+  if (!text_take_number(&digits, &number) || digits.size)
+    return push_text(machine, PICKLE_BIG_INT, line);
   return push_scalar(machine, PICKLE_INT, negative ? -(int64_t)number : (int64_t)number);
 }
 
@@ -247,20 +276,25 @@ static bool step_with_mark(Machine *machine, int opcode) {
 static bool push_counted(Machine *machine, PickleKind kind, uint64_t size) {
   // Python 2 and protocol 2 keep whole arrays in strings, which no one needs to see.
   if (kind == PICKLE_BYTES || size > MIB)
-    return stream_skip(machine->in, size, machine->error) && push_scalar(machine, PICKLE_BYTES, (int64_t)size);
+    return stream_skip(machine->in, size, machine->error) &&
+           push_scalar(machine, PICKLE_BYTES, (int64_t)size);
   Text text;
   if (!stream_text(machine->in, size, machine->arena, &text, machine->error)) return false;
   if (kind == PICKLE_STRING || size > 8) return push_text(machine, kind, text);
-  return push_scalar(machine, PICKLE_INT, size ? sign_extend(load_le(text.data, size), 8 * (unsigned)size) : 0);
+  return push_scalar(machine, PICKLE_INT,
+                     size ? sign_extend(load_le(text.data, size), 8 * (unsigned)size) : 0);
 }
 
 static bool step(Machine *machine, int opcode, uint64_t operand) {
   switch (opcode) {
-  case OP_PROTO: return operand <= 5 || fail(machine->error, FAULT_UNSUPPORTED, "its pickle's protocol is newer than 5");
+  case OP_PROTO:
+    return operand <= 5 ||
+           fail(machine->error, FAULT_UNSUPPORTED, "its pickle's protocol is newer than 5");
   case OP_FRAME: return true;
   case OP_MARK: return APPEND(machine->arena, machine->marks, machine->stack.count, machine->error);
   case OP_POP:
-    return machine->stack.count == floor_of(machine) ? step_with_mark(machine, OP_POP_MARK) : pop(machine, 1) != NULL;
+    return machine->stack.count == floor_of(machine) ? step_with_mark(machine, OP_POP_MARK)
+                                                     : pop(machine, 1) != NULL;
   case OP_DUP: return push(machine, top(machine));
   case OP_NONE: return push_scalar(machine, PICKLE_NONE, 0);
   case OP_NEWTRUE:
@@ -321,7 +355,9 @@ static bool step(Machine *machine, int opcode, uint64_t operand) {
   case OP_FLOAT:
   case OP_STRING:
   case OP_UNICODE:
-  case OP_PERSID: return fail(machine->error, FAULT_UNSUPPORTED, "its pickle uses protocol 0, which can't hold tensors");
+  case OP_PERSID:
+    return fail(machine->error, FAULT_UNSUPPORTED,
+                "its pickle uses protocol 0, which can't hold tensors");
   default: return invalid(machine, "an unknown opcode");
   }
 }
@@ -331,14 +367,16 @@ bool pickle_read(Stream *stream, Arena *arena, Pickle *pickle, Error *error) {
   Machine machine = {.in = stream, .arena = arena, .pickle = pickle, .error = error};
   for (uint64_t opcode, operand; stream_le(stream, 1, &opcode, error);) {
     if (opcode == OP_STOP) return (pickle->root = top(&machine));
-    if (!stream_le(stream, operand_bytes[opcode], &operand, error) || !step(&machine, (int)opcode, operand))
+    if (!stream_le(stream, operand_bytes[opcode], &operand, error) ||
+        !step(&machine, (int)opcode, operand))
       break;
   }
   return false;
 }
 
 const Pickled *pickled_item(const Pickled *list, size_t index) {
-  return pickled_is(list, PICKLE_LIST) && index < list->items.count ? list->items.items[index] : NULL;
+  return pickled_is(list, PICKLE_LIST) && index < list->items.count ? list->items.items[index]
+                                                                    : NULL;
 }
 
 const Pickled *pickled_get(const Pickled *dict, const char *key) {

@@ -50,7 +50,8 @@ static bool parse_word(Field field, const char *text, uint64_t *value) {
 
 static bool parse_scalar(Parser *parser, Field field) {
   Lexer *lexer = &parser->lexer;
-  if (lexer->token != TOKEN_STRING && lexer->token != TOKEN_WORD) return lexer_expected(lexer, "a value");
+  if (lexer->token != TOKEN_STRING && lexer->token != TOKEN_WORD)
+    return lexer_expected(lexer, "a value");
   if (!field) return lexer_advance(lexer);
   WireField value = {field->id, field_wire_type(field), lexer->text.size};
   if (field->type == PROTOBUF_C_TYPE_BYTES) {
@@ -60,20 +61,24 @@ static bool parse_scalar(Parser *parser, Field field) {
   } else {
     if (lexer->token != TOKEN_WORD || value.type == WIRE_BYTES ||
         !parse_word(field, word(lexer), &value.value))
-      return buffer_ok(&lexer->text, lexer->error) && lexer_expected(lexer, "a value of its field's type");
+      return buffer_ok(&lexer->text, lexer->error) &&
+             lexer_expected(lexer, "a value of its field's type");
     wire_add(parser->out, value);
   }
   return lexer_advance(lexer);
 }
 
-static bool parse_fields(Parser *parser, const ProtobufCMessageDescriptor *type, int closer, int depth);
+static bool parse_fields(Parser *parser, const ProtobufCMessageDescriptor *type, int closer,
+                         int depth);
 
 static bool parse_value(Parser *parser, Field field, int depth) {
   Lexer *lexer = &parser->lexer;
   if (lexer->token != '{' && lexer->token != '<') return parse_scalar(parser, field);
-  if (field && field->type != PROTOBUF_C_TYPE_MESSAGE) return lexer_expected(lexer, "a plain value");
+  if (field && field->type != PROTOBUF_C_TYPE_MESSAGE)
+    return lexer_expected(lexer, "a plain value");
   if (depth == MAX_NESTING)
-    return fail(lexer->error, FAULT_LIMIT, "its messages are nested deeper than the limit of %d", MAX_NESTING);
+    return fail(lexer->error, FAULT_LIMIT, "its messages are nested deeper than the limit of %d",
+                MAX_NESTING);
   int closer = lexer->token == '{' ? '}' : '>';
   size_t opened = field ? wire_open(parser->out, field->id) : 0;
   return lexer_advance(lexer) &&
@@ -86,7 +91,8 @@ static bool parse_list(Parser *parser, Field field, int depth) {
   if (!lexer_advance(lexer)) return false;
   while (lexer->token != ']') {
     if (!parse_value(parser, field, depth)) return false;
-    if (lexer->token != ']' && !(lexer->token == ',' ? lexer_advance(lexer) : lexer_expected(lexer, "']'")))
+    if (lexer->token != ']' &&
+        !(lexer->token == ',' ? lexer_advance(lexer) : lexer_expected(lexer, "']'")))
       return false;
   }
   return lexer_advance(lexer);
@@ -97,17 +103,22 @@ static bool parse_name(Lexer *lexer, const ProtobufCMessageDescriptor *type, Fie
   bool is_bracketed = lexer->token == '[';
   if (is_bracketed && !lexer_advance(lexer)) return false;
   if (lexer->token != TOKEN_WORD) return lexer_expected(lexer, "a field's name");
-  *field = type && !is_bracketed ? protobuf_c_message_descriptor_get_field_by_name(type, word(lexer)) : NULL;
+  *field = type && !is_bracketed
+               ? protobuf_c_message_descriptor_get_field_by_name(type, word(lexer))
+               : NULL;
   if (!lexer_advance(lexer)) return false;
-  return !is_bracketed || (lexer->token == ']' ? lexer_advance(lexer) : lexer_expected(lexer, "']'"));
+  return !is_bracketed ||
+         (lexer->token == ']' ? lexer_advance(lexer) : lexer_expected(lexer, "']'"));
 }
 
-static bool parse_fields(Parser *parser, const ProtobufCMessageDescriptor *type, int closer, int depth) {
+static bool parse_fields(Parser *parser, const ProtobufCMessageDescriptor *type, int closer,
+                         int depth) {
   Lexer *lexer = &parser->lexer;
   while (lexer->token != closer) {
     Field field = NULL;
     if (!parse_name(lexer, type, &field)) return false;
-    if (lexer->token == TOKEN_WORD || lexer->token == TOKEN_STRING) return lexer_expected(lexer, "':'");
+    if (lexer->token == TOKEN_WORD || lexer->token == TOKEN_STRING)
+      return lexer_expected(lexer, "':'");
     if (lexer->token == ':' && !lexer_advance(lexer)) return false;
     if (!(lexer->token == '[' ? parse_list : parse_value)(parser, field, depth)) return false;
     if ((lexer->token == ',' || lexer->token == ';') && !lexer_advance(lexer)) return false;
@@ -115,7 +126,8 @@ static bool parse_fields(Parser *parser, const ProtobufCMessageDescriptor *type,
   return true;
 }
 
-bool prototext_to_binary(File *file, const ProtobufCMessageDescriptor *type, Buffer *out, Error *error) {
+bool prototext_to_binary(File *file, const ProtobufCMessageDescriptor *type, Buffer *out,
+                         Error *error) {
   if (file->size > MAX_TEXT_GRAPH_BYTES)
     return fail(error, FAULT_LIMIT, "it is over the limit of 2 GiB for protobuf text");
   // The host may use decimal commas.
@@ -125,8 +137,8 @@ bool prototext_to_binary(File *file, const ProtobufCMessageDescriptor *type, Buf
   Extent extent = whole_file(file);
   Parser parser;
   parser.out = out;
-  bool ok = lexer_start(&parser.lexer, &extent, error) && parse_fields(&parser, type, TOKEN_END, 0) &&
-            buffer_ok(out, error);
+  bool ok = lexer_start(&parser.lexer, &extent, error) &&
+            parse_fields(&parser, type, TOKEN_END, 0) && buffer_ok(out, error);
   buffer_free(&parser.lexer.text);
   uselocale(before);
   freelocale(plain);

@@ -16,7 +16,8 @@ static int take(Lexer *lexer) {
 bool lexer_expected(Lexer *lexer, const char *what) {
   if (lexer->failed) return false;
   if (lexer->token == TOKEN_END)
-    return fail(lexer->error, FAULT_TRUNCATED, "truncated: the text ends where %s was expected", what);
+    return fail(lexer->error, FAULT_TRUNCATED, "truncated: the text ends where %s was expected",
+                what);
   return malformed(lexer->error, "line %" PRIu64 ": %s was expected", lexer->line, what);
 }
 
@@ -28,7 +29,8 @@ static void skip_blanks(Lexer *lexer) {
 
 static size_t take_digits(Lexer *lexer, int base, size_t most, uint32_t *value) {
   size_t count = 0;
-  for (*value = 0; count < most && hex_value(lexer->next) >= 0 && hex_value(lexer->next) < base; count++)
+  for (*value = 0; count < most && hex_value(lexer->next) >= 0 && hex_value(lexer->next) < base;
+       count++)
     *value = *value * (uint32_t)base + (uint32_t)hex_value(take(lexer));
   return count;
 }

@@ -4,7 +4,12 @@
 
 #include "base/bounds.h"
 
-enum { STORED = 0, SNAPPY = 1, SNAPPY_BEST_RATIO = 22, MAX_KEY_BYTES = 2 * MAX_NAME_BYTES + 2 * KIB };
+enum {
+  STORED = 0,
+  SNAPPY = 1,
+  SNAPPY_BEST_RATIO = 22,
+  MAX_KEY_BYTES = 2 * MAX_NAME_BYTES + 2 * KIB
+};
 
 static bool size_snappy_block(Extent *extent, Error *error) {
   char head[5];
@@ -15,7 +20,8 @@ static bool size_snappy_block(Extent *extent, Error *error) {
     return malformed(error, "the Snappy block at offset %" PRIu64 " claims an impossible size",
                      extent->offset);
   if (max_u64(size, extent->size) > MAX_SNAPPY_BLOCK_BYTES)
-    return fail(error, FAULT_LIMIT, "a Snappy block of %zu bytes is over the limit of 512 MiB", size);
+    return fail(error, FAULT_LIMIT, "a Snappy block of %zu bytes is over the limit of 512 MiB",
+                size);
   extent->compression = COMPRESSION_SNAPPY;
   extent->stored_size = extent->size;
   extent->size = size;
@@ -37,8 +43,8 @@ static bool open_block(SortedTable *table, TableBlock *block, Error *error) {
   if (block->extent) return true;
   uint8_t trailer[BLOCK_TRAILER_BYTES];
   Extent *extent = NEW(table->arena, Extent, 1, error);
-  if (!extent ||
-      !file_read(table->file, add_capped(block->offset, block->size), sizeof trailer, trailer, error))
+  if (!extent || !file_read(table->file, add_capped(block->offset, block->size), sizeof trailer,
+                            trailer, error))
     return false;
   *extent = (Extent){.file = table->file,
                      .offset = block->offset,
@@ -53,7 +59,8 @@ static bool open_block(SortedTable *table, TableBlock *block, Error *error) {
   return true;
 }
 
-static bool read_key(Stream *stream, Buffer *key, uint64_t *value_size, bool is_first, Error *error) {
+static bool read_key(Stream *stream, Buffer *key, uint64_t *value_size, bool is_first,
+                     Error *error) {
   uint64_t shared, fresh;
   if (!stream_varint(stream, &shared, error) || !stream_varint(stream, &fresh, error) ||
       !stream_varint(stream, value_size, error))
@@ -87,9 +94,10 @@ static bool scan_entries(TableBlock *block, EntryVisitor *visit, void *context, 
   return ok;
 }
 
-bool table_scan(SortedTable *table, TableBlock *block, bool verify, EntryVisitor *visit, void *context,
-                Error *error) {
-  if (!open_block(table, block, error) || (verify && !extent_verify(block->extent, error))) return false;
+bool table_scan(SortedTable *table, TableBlock *block, bool verify, EntryVisitor *visit,
+                void *context, Error *error) {
+  if (!open_block(table, block, error) || (verify && !extent_verify(block->extent, error)))
+    return false;
   return scan_entries(block, visit, context, error) || extent_explain(block->extent, error);
 }
 
@@ -102,7 +110,8 @@ static bool add_block(void *context, Text key, Stream *value, Error *error) {
   TableBlock block = {0};
   if (!read_handle(value, &block, error)) return false;
   // Blocks that overlapped would let a small file cost any amount of work.
-  const TableBlock *last = table->blocks.count ? &table->blocks.items[table->blocks.count - 1] : NULL;
+  const TableBlock *last =
+      table->blocks.items ? &table->blocks.items[table->blocks.count - 1] : NULL;
   if (last && block.offset <= add_capped(last->offset, last->size))
     return malformed(error, "the table's blocks overlap");
   return arena_text(table->arena, key, &block.separator, error) &&
@@ -112,15 +121,18 @@ static bool add_block(void *context, Text key, Stream *value, Error *error) {
 bool table_open(SortedTable *table, File *file, Arena *arena, Error *error) {
   *table = (SortedTable){.file = file, .arena = arena};
   char magic[sizeof TABLE_MAGIC] = "";
-  if (file->size >= TABLE_FOOTER_BYTES && !file_read(file, file->size - 8, 8, magic, error)) return false;
+  if (file->size >= TABLE_FOOTER_BYTES && !file_read(file, file->size - 8, 8, magic, error))
+    return false;
   if (strcmp(magic, TABLE_MAGIC) != 0)
-    return fail(error, FAULT_TRUNCATED,
-                "it doesn't end with a TensorFlow table's footer: it is truncated, or is not a checkpoint");
+    return fail(
+        error, FAULT_TRUNCATED,
+        "it doesn't end with a TensorFlow table's footer: it is truncated, or is not a checkpoint");
   Extent whole = whole_file(file);
   Stream footer;
   stream_init(&footer, &whole, file->size - TABLE_FOOTER_BYTES, file->size - 8);
   TableBlock metaindex, index = {0};
-  if (!read_handle(&footer, &metaindex, error) || !read_handle(&footer, &index, error)) return false;
+  if (!read_handle(&footer, &metaindex, error) || !read_handle(&footer, &index, error))
+    return false;
   if (!table_scan(table, &index, true, add_block, table, error)) return false;
   extent_release(index.extent);
   return table->blocks.count || malformed(error, "its table is empty");

@@ -2,7 +2,8 @@
 //
 //   data blocks, a metaindex block, an index block, a 48-byte footer
 //   block: entries, u32 restart offsets, u32 their count; then a compression byte and a masked CRC
-//   entry: varints (key bytes shared with the previous key, other key bytes, value size), key, value
+//   entry: varints (key bytes shared with the previous key, other key bytes, value size), key,
+//   value
 //
 // A V1 block can be 2 GB, so values are given by position and never held.
 #pragma once
@@ -37,8 +38,8 @@ TableBlock *table_find(const SortedTable *table, Text key);
 typedef bool EntryVisitor(void *context, Text key, Stream *value, Error *error);
 // Unless `verify` is set, the block's checksum is consulted only to explain a failure; the caller
 // verifies `block->extent` before it shows anything.
-bool table_scan(SortedTable *table, TableBlock *block, bool verify, EntryVisitor *visit, void *context,
-                Error *error);
+bool table_scan(SortedTable *table, TableBlock *block, bool verify, EntryVisitor *visit,
+                void *context, Error *error);
 
 // Writes entries in key order, streaming their values. Start from {.output = ...}.
 typedef struct {

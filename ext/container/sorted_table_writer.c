@@ -39,7 +39,8 @@ static bool close_block(TableWriter *writer, Buffer *restarts, Buffer *handle, E
 bool table_end_block(TableWriter *writer, Error *error) {
   if (writer->output->position == writer->block_start) return true;
   Buffer handle = {0};
-  bool ok = close_block(writer, &writer->restarts, &handle, error) && buffer_ok(&writer->last_key, error);
+  bool ok =
+      close_block(writer, &writer->restarts, &handle, error) && buffer_ok(&writer->last_key, error);
   buffer_add_le(&writer->index_restarts, writer->index.size, 4);
   add_entry_head(&writer->index, buffer_text(&writer->last_key), handle.size);
   buffer_add_text(&writer->index, buffer_text(&handle));

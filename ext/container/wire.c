@@ -44,8 +44,9 @@ bool wire_survey(Extent *extent, uint64_t start, uint64_t end, WireSurvey *surve
   while (stream_left(&stream)) {
     WireField field = {0};
     bool ok = wire_next(&stream, &field, error);
-    uint64_t *mask = field.type == WIRE_VARINT ? &survey->varints
-                     : field.type == WIRE_BYTES ? &survey->payloads : &survey->others;
+    uint64_t *mask = field.type == WIRE_VARINT  ? &survey->varints
+                     : field.type == WIRE_BYTES ? &survey->payloads
+                                                : &survey->others;
     uint64_t bit = FIELD(field.number < 64 ? field.number : 0);
     if (ok && mask == &survey->payloads && field.number < COUNT(survey->first) && !(*mask & bit)) {
       survey->first[field.number].start = stream.at;
@@ -58,7 +59,8 @@ bool wire_survey(Extent *extent, uint64_t start, uint64_t end, WireSurvey *surve
   return true;
 }
 
-bool wire_survey_within(Extent *extent, const WireSurvey *outer, int number, WireSurvey *survey, Error *error) {
+bool wire_survey_within(Extent *extent, const WireSurvey *outer, int number, WireSurvey *survey,
+                        Error *error) {
   return wire_survey(extent, outer->first[number].start, outer->first[number].end, survey, error);
 }
 
@@ -80,7 +82,8 @@ size_t wire_open(Buffer *out, uint32_t number) {
 bool wire_close(Buffer *out, size_t opened, Error *error) {
   if (!buffer_ok(out, error)) return false;
   uint64_t size = out->size - opened;
-  if (size > INT32_MAX) return fail(error, FAULT_LIMIT, "a field is over protobuf's limit of 2 GiB");
+  if (size > INT32_MAX)
+    return fail(error, FAULT_LIMIT, "a field is over protobuf's limit of 2 GiB");
   uint8_t *length = (uint8_t *)out->data + opened - PADDED_LENGTH_BYTES;
   for (size_t i = 0; i < PADDED_LENGTH_BYTES; i++, size >>= 7)
     length[i] = (uint8_t)((size & 0x7f) | (i + 1 < PADDED_LENGTH_BYTES ? 0x80 : 0));

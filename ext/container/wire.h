@@ -36,9 +36,11 @@ typedef struct {
 // On failure, the survey has what came before, and the tag of a field that is cut short.
 bool wire_survey(Extent *extent, uint64_t start, uint64_t end, WireSurvey *survey, Error *error);
 // Surveys the first payload of field 1 or 2, which may be absent.
-bool wire_survey_within(Extent *extent, const WireSurvey *outer, int number, WireSurvey *survey, Error *error);
+bool wire_survey_within(Extent *extent, const WireSurvey *outer, int number, WireSurvey *survey,
+                        Error *error);
 
-static inline bool survey_within_fields(const WireSurvey *survey, uint64_t varints, uint64_t payloads) {
+static inline bool survey_within_fields(const WireSurvey *survey, uint64_t varints,
+                                        uint64_t payloads) {
   return !(survey->varints & ~varints) && !(survey->payloads & ~payloads) && !survey->others;
 }
 

@@ -33,7 +33,8 @@ static zip_int64_t read_input(Input *input, void *data, uint64_t size) {
   return -1;
 }
 
-static zip_int64_t serve_input(void *context, void *data, zip_uint64_t size, zip_source_cmd_t command) {
+static zip_int64_t serve_input(void *context, void *data, zip_uint64_t size,
+                               zip_source_cmd_t command) {
   Input *input = context;
   zip_int64_t position;
   switch (command) {
@@ -42,7 +43,8 @@ static zip_int64_t serve_input(void *context, void *data, zip_uint64_t size, zip
   case ZIP_SOURCE_TELL: return (zip_int64_t)input->stream.at;
   case ZIP_SOURCE_ERROR: return zip_error_to_data(&input->status, data, size);
   case ZIP_SOURCE_SEEK:
-    position = zip_source_seek_compute_offset(input->stream.at, input->whole.size, data, size, &input->status);
+    position = zip_source_seek_compute_offset(input->stream.at, input->whole.size, data, size,
+                                              &input->status);
     if (position >= 0) input->stream.at = (uint64_t)position;
     return position < 0 ? -1 : 0;
   case ZIP_SOURCE_STAT:
@@ -73,11 +75,14 @@ static bool find_offset(zip_t *zip, Input *input, uint64_t index, uint64_t *offs
   return ok;
 }
 
-static bool describe(zip_t *zip, Input *input, const zip_stat_t *info, Extent *extent, Error *error) {
+static bool describe(zip_t *zip, Input *input, const zip_stat_t *info, Extent *extent,
+                     Error *error) {
   bool is_deflated = info->comp_method == ZIP_CM_DEFLATE;
   if (info->encryption_method != ZIP_EM_NONE || (!is_deflated && info->comp_method != ZIP_CM_STORE))
-    return fail(error, FAULT_UNSUPPORTED, "it is encrypted, or compressed by a method other than deflate");
-  if (is_deflated ? info->size / DEFLATE_BEST_RATIO > info->comp_size : info->size != info->comp_size)
+    return fail(error, FAULT_UNSUPPORTED,
+                "it is encrypted, or compressed by a method other than deflate");
+  if (is_deflated ? info->size / DEFLATE_BEST_RATIO > info->comp_size
+                  : info->size != info->comp_size)
     return malformed(error, "it claims an impossible size");
   *extent = (Extent){.file = input->whole.file,
                      .size = info->size,
@@ -92,7 +97,8 @@ static bool describe(zip_t *zip, Input *input, const zip_stat_t *info, Extent *e
 static bool add_member(ZipArchive *archive, zip_t *zip, Input *input, uint64_t index, Arena *arena,
                        Error *error) {
   zip_stat_t info;
-  if (zip_stat_index(zip, index, ZIP_FL_ENC_RAW, &info)) return zip_failed(input, zip_get_error(zip), error);
+  if (zip_stat_index(zip, index, ZIP_FL_ENC_RAW, &info))
+    return zip_failed(input, zip_get_error(zip), error);
   ZipMember member = {.extent = NEW(arena, Extent, 1, error)};
   if (!member.extent || !arena_text(arena, text_of(info.name), &member.name, error)) return false;
   if (zip_find(archive, member.name))

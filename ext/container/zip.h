@@ -39,4 +39,5 @@ typedef struct {
 } NewZipMember;
 
 // Members are stored, not compressed.
-bool zip_write(Output *output, const NewZipMember *members, size_t count, Arena *arena, Error *error);
+bool zip_write(Output *output, const NewZipMember *members, size_t count, Arena *arena,
+               Error *error);

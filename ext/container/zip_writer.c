@@ -38,7 +38,8 @@ static zip_int64_t read_member(MemberSource *source, void *data, uint64_t size) 
   return (zip_int64_t)size;
 }
 
-static zip_int64_t serve_member(void *context, void *data, zip_uint64_t size, zip_source_cmd_t command) {
+static zip_int64_t serve_member(void *context, void *data, zip_uint64_t size,
+                                zip_source_cmd_t command) {
   MemberSource *source = context;
   zip_stat_t *info = data;
   switch (command) {
@@ -53,7 +54,8 @@ static zip_int64_t serve_member(void *context, void *data, zip_uint64_t size, zi
   }
 }
 
-static zip_int64_t serve_archive(void *context, void *data, zip_uint64_t size, zip_source_cmd_t command) {
+static zip_int64_t serve_archive(void *context, void *data, zip_uint64_t size,
+                                 zip_source_cmd_t command) {
   Archive *archive = context;
   Output *output = archive->output;
   zip_int64_t position;
@@ -65,7 +67,8 @@ static zip_int64_t serve_archive(void *context, void *data, zip_uint64_t size, z
     archive->size = max_u64(archive->size, output->position + size);
     return output_write(output, data, size, archive->error) ? (zip_int64_t)size : give_up(archive);
   case ZIP_SOURCE_SEEK_WRITE:
-    position = zip_source_seek_compute_offset(output->position, archive->size, data, size, &archive->status);
+    position = zip_source_seek_compute_offset(output->position, archive->size, data, size,
+                                              &archive->status);
     if (position < 0) return -1;
     return output_seek(output, (uint64_t)position, archive->error) ? 0 : give_up(archive);
   default: return 0;
@@ -74,14 +77,16 @@ static zip_int64_t serve_archive(void *context, void *data, zip_uint64_t size, z
 
 static bool add_member(zip_t *zip, MemberSource *member) {
   zip_source_t *source = zip_source_function(zip, serve_member, member);
-  zip_int64_t index = source ? zip_file_add(zip, member->member->name, source, ZIP_FL_ENC_UTF_8) : -1;
+  zip_int64_t index =
+      source ? zip_file_add(zip, member->member->name, source, ZIP_FL_ENC_UTF_8) : -1;
   if (index < 0) zip_source_free(source);
   return index >= 0 && zip_set_file_compression(zip, (zip_uint64_t)index, ZIP_CM_STORE, 0) == 0 &&
          zip_file_set_external_attributes(zip, (zip_uint64_t)index, 0, ZIP_OPSYS_UNIX,
                                           (zip_uint32_t)(S_IFREG | 0644) << 16) == 0;
 }
 
-bool zip_write(Output *output, const NewZipMember *members, size_t count, Arena *arena, Error *error) {
+bool zip_write(Output *output, const NewZipMember *members, size_t count, Arena *arena,
+               Error *error) {
   MemberSource *sources = NEW(arena, MemberSource, count, error);
   if (!sources) return false;
   Archive archive = {.output = output, .error = error};
@@ -98,7 +103,8 @@ bool zip_write(Output *output, const NewZipMember *members, size_t count, Arena 
   }
   // libzip overlooks some failed writes, so our own record of them counts too.
   if (ok && zip_close(zip) == 0) return !archive.failed;
-  if (!archive.failed) error_set(error, FAULT_UNREADABLE, "cannot write the zip: %s", zip_strerror(zip));
+  if (!archive.failed)
+    error_set(error, FAULT_UNREADABLE, "cannot write the zip: %s", zip_strerror(zip));
   zip_discard(zip);
   return false;
 }

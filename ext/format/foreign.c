@@ -30,7 +30,8 @@ static const struct {
 bool refuse_foreign(const Probe *probe, Error *error) {
   Text head = probe->head;
   if (text_starts(head, "PK") && text_contains(head, "keras_version"))
-    return decline(error, "it is a .keras archive, whose weights are HDF5: that format is not read");
+    return decline(error,
+                   "it is a .keras archive, whose weights are HDF5: that format is not read");
   for (size_t i = 0; i < COUNT(signatures); i++) {
     Text magic = signatures[i].magic;
     if (range_fits(signatures[i].offset, magic.size, head.size) &&
@@ -41,7 +42,8 @@ bool refuse_foreign(const Probe *probe, Error *error) {
 }
 
 bool is_foreign_name(Text path) {
-  static const char *const suffixes[] = {".h5", ".hdf5", ".keras", ".tflite", ".msgpack", ".pkl", ".pdparams"};
+  static const char *const suffixes[] = {".h5",      ".hdf5", ".keras",   ".tflite",
+                                         ".msgpack", ".pkl",  ".pdparams"};
   for (size_t i = 0; i < COUNT(suffixes); i++)
     if (text_ends(path, suffixes[i])) return true;
   return false;

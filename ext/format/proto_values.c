@@ -23,7 +23,8 @@ void piece_use_payload(Piece *piece, const FieldUse *use) {
 
 bool piece_use_field(Piece *piece, uint32_t number, WireType type, Error *error) {
   FieldUse use = {0};
-  if ((type == WIRE_FIXED32 || type == WIRE_FIXED64) && !piece_find_field(piece, number, &use, error))
+  if ((type == WIRE_FIXED32 || type == WIRE_FIXED64) &&
+      !piece_find_field(piece, number, &use, error))
     return false;
   piece->encoding = ENCODING_FIELD;
   piece->field = (uint8_t)number;
@@ -32,14 +33,16 @@ bool piece_use_field(Piece *piece, uint32_t number, WireType type, Error *error)
   return true;
 }
 
-Piece *tensor_add_message(Tensor *tensor, Extent *extent, const uint64_t *span, size_t n_span, Error *error) {
+Piece *tensor_add_message(Tensor *tensor, Extent *extent, const uint64_t *span, size_t n_span,
+                          Error *error) {
   Piece *piece = tensor_add_piece(tensor, extent, error);
   if (piece && !message_span(span, n_span, &piece->offset, &piece->size, error))
     return blame_tensor(tensor, error), NULL;
   return piece;
 }
 
-Extent *protobuf_extent(Checkpoint *checkpoint, File *file, const ProtobufCMessageDescriptor *type, Error *error) {
+Extent *protobuf_extent(Checkpoint *checkpoint, File *file, const ProtobufCMessageDescriptor *type,
+                        Error *error) {
   Probe probe;
   if (!probe_file(&probe, file, error)) return NULL;
   if (prototext_starts(probe.head, type)) {

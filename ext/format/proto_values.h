@@ -17,7 +17,9 @@ void piece_use_payload(Piece *piece, const FieldUse *use);
 // Takes the values from a repeated field. One packed run of floats is raw elements too.
 bool piece_use_field(Piece *piece, uint32_t number, WireType type, Error *error);
 // Gives the tensor one piece, which is the message whose `span` this is.
-Piece *tensor_add_message(Tensor *tensor, Extent *extent, const uint64_t *span, size_t n_span, Error *error);
+Piece *tensor_add_message(Tensor *tensor, Extent *extent, const uint64_t *span, size_t n_span,
+                          Error *error);
 
 // The file's bytes or, if it is that type in the text format, their binary form.
-Extent *protobuf_extent(Checkpoint *checkpoint, File *file, const ProtobufCMessageDescriptor *type, Error *error);
+Extent *protobuf_extent(Checkpoint *checkpoint, File *file, const ProtobufCMessageDescriptor *type,
+                        Error *error);

@@ -7,8 +7,9 @@
 
 // Claims are tried in this order. So are the formats that have no magic number.
 static const Format *const formats[] = {
-    &savedmodel_format, &tf_v2_format, &tf_v1_format, &shard_index_format, &gguf_format, &safetensors_format,
-    &pytorch_format, &numpy_format, &onnx_format, &tensorproto_format, &graphdef_format,
+    &savedmodel_format, &tf_v2_format,       &tf_v1_format,    &shard_index_format,
+    &gguf_format,       &safetensors_format, &pytorch_format,  &numpy_format,
+    &onnx_format,       &tensorproto_format, &graphdef_format,
 };
 
 bool format_claim(Finder *finder, Text path, Location *location, Error *error) {
@@ -24,7 +25,8 @@ static bool ends_as(Text path, const char *suffix) {
   Text stem = path;
   uint64_t shards;
   if (!text_drop(&stem, extension))
-    return text_drop_digits(&stem).size && text_drop(&stem, "-") && !strcmp(suffix, ".ckpt") && text_ends(stem, suffix);
+    return text_drop_digits(&stem).size && text_drop(&stem, "-") && !strcmp(suffix, ".ckpt") &&
+           text_ends(stem, suffix);
   path_drop_shard(&stem, &shards);
   Text word = {suffix, (size_t)(extension - suffix)};
   return stem.size >= word.size && text_equal(text_from(stem, stem.size - word.size), word);
@@ -51,11 +53,13 @@ static Checkpoint *open_as(const Format *format, const Input *input, Error *erro
   Text copy;
   File *file = input->path ? checkpoint_add_file(checkpoint, input->path, error)
                : arena_text(&checkpoint->arena, input->blob, &copy, error)
-                   ? checkpoint_add_memory(checkpoint, NULL, copy, error) : NULL;
+                   ? checkpoint_add_memory(checkpoint, NULL, copy, error)
+                   : NULL;
   bool ok = file && format->open(checkpoint, file, error);
   // A listing that was read while its files were being rewritten may mix two saves.
   for (size_t i = 0; ok && i < checkpoint->files.count; i++)
-    if (checkpoint->files.items[i]->descriptor >= 0) ok = file_unchanged(checkpoint->files.items[i], error);
+    if (checkpoint->files.items[i]->descriptor >= 0)
+      ok = file_unchanged(checkpoint->files.items[i], error);
   if (ok) return checkpoint;
   checkpoint_release(checkpoint);
   return NULL;
@@ -75,7 +79,8 @@ static bool ends_the_search(const Error *error) {
 typedef enum { TRY_MAIN = 1, TRY_INCIDENTAL = 2, TRY_ALL = 3 } Candidates;
 
 // The error is that of the first format that took the file for its own, if any did.
-static Checkpoint *try_formats(const Input *input, const Probe *probe, Candidates candidates, Error *error) {
+static Checkpoint *try_formats(const Input *input, const Probe *probe, Candidates candidates,
+                               Error *error) {
   error_set(error, FAULT_NOT_CHECKPOINT, "it is not a checkpoint in any format that can be read");
   for (size_t i = 0; i < COUNT(formats) && !ends_the_search(error); i++) {
     const Format *format = formats[i];
@@ -85,7 +90,8 @@ static Checkpoint *try_formats(const Input *input, const Probe *probe, Candidate
     Error attempt;
     Checkpoint *checkpoint = open_as(format, input, &attempt);
     if (checkpoint) return checkpoint;
-    if (ends_the_search(&attempt) || (error->fault == FAULT_NOT_CHECKPOINT && attempt.fault != FAULT_NOT_CHECKPOINT))
+    if (ends_the_search(&attempt) ||
+        (error->fault == FAULT_NOT_CHECKPOINT && attempt.fault != FAULT_NOT_CHECKPOINT))
       *error = attempt;
   }
   return NULL;
@@ -97,7 +103,8 @@ static Checkpoint *open_by_content(const Input *input, File *file, Error *error)
   const Format *format = certain_format(&probe);
   if (format) return open_as(format, input, error);
   Checkpoint *checkpoint = try_formats(input, &probe, TRY_ALL, error);
-  if (checkpoint || error->fault != FAULT_NOT_CHECKPOINT || !refuse_foreign(&probe, error)) return checkpoint;
+  if (checkpoint || error->fault != FAULT_NOT_CHECKPOINT || !refuse_foreign(&probe, error))
+    return checkpoint;
   format = input->path ? format_suggested_by(text_of(input->path)) : NULL;
   return format ? open_as(format, input, error) : NULL;
 }
@@ -125,14 +132,16 @@ Checkpoint *checkpoint_open_blob(Host *host, Text bytes, Error *error) {
   return checkpoint;
 }
 
-bool format_recognises(Host *host, const char *path, bool incidental, bool *recognised, Error *error) {
+bool format_recognises(Host *host, const char *path, bool incidental, bool *recognised,
+                       Error *error) {
   File file;
   Probe probe;
   file_init(&file, host, path);
   *recognised = false;
   if (probe_file(&probe, &file, error) && !(*recognised = certain_format(&probe))) {
     Input input = {.host = host, .name = path, .path = path};
-    Checkpoint *checkpoint = try_formats(&input, &probe, incidental ? TRY_INCIDENTAL : TRY_MAIN, error);
+    Checkpoint *checkpoint =
+        try_formats(&input, &probe, incidental ? TRY_INCIDENTAL : TRY_MAIN, error);
     *recognised = checkpoint;
     checkpoint_release(checkpoint);
   }
@@ -151,12 +160,15 @@ const Writer *writer_for(Text path, Text option, Error *error) {
   }
   const Format *suggested = format_suggested_by(path);
   if (option.data)
-    misuse(error, "the format '%s' is none of 'tf-v2', 'tf-v1', 'safetensors' and 'npz'", shown(option).text);
+    misuse(error, "the format '%s' is none of 'tf-v2', 'tf-v1', 'safetensors' and 'npz'",
+           shown(option).text);
   else if (by_suffix)
     return by_suffix;
-  else if ((suggested && suggested != &tf_v1_format) || is_foreign_name(path) || text_ends(path, ".bin"))
-    misuse(error, "its suffix is not that of a format that can be written: use .safetensors, .npz, or "
-                  "a TensorFlow prefix with no suffix");
+  else if ((suggested && suggested != &tf_v1_format) || is_foreign_name(path) ||
+           text_ends(path, ".bin"))
+    misuse(error,
+           "its suffix is not that of a format that can be written: use .safetensors, .npz, or "
+           "a TensorFlow prefix with no suffix");
   else
     return &tf_v2_writer;
   return NULL;

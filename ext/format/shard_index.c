@@ -15,20 +15,27 @@ typedef struct {
 
 static bool add_shard(Index *index, Text name, Error *error) {
   if (!path_stays_inside(name)) return malformed(error, "it names a shard outside its own folder");
-  if (index->paths.count == MAX_SHARDS) return fail(error, FAULT_LIMIT, "it names more shards than the limit of %d", MAX_SHARDS);
+  if (index->paths.count == MAX_SHARDS)
+    return fail(error, FAULT_LIMIT, "it names more shards than the limit of %d", MAX_SHARDS);
   const char *path = path_join(index->arena, index->folder, name, error);
-  return path && (path = path_clean(index->arena, text_of(path), error)) && arena_text(index->arena, name, &name, error) &&
-         name_index_add(&index->shards, index->arena, name, index->paths.count, error) && APPEND(index->arena, index->paths, path, error);
+  return path && (path = path_clean(index->arena, text_of(path), error)) &&
+         arena_text(index->arena, name, &name, error) &&
+         name_index_add(&index->shards, index->arena, name, index->paths.count, error) &&
+         APPEND(index->arena, index->paths, path, error);
 }
 
 static bool read_member(void *context, Text key, json_t *map, Error *error) {
   Index *index = context;
   if (!text_is(key, "weight_map") || !(index->has_map = json_is_object(map))) return true;
   for (void *at = json_object_iter(map); at; at = json_object_iter_next(map, at)) {
-    Text name = {json_object_iter_key(at), json_object_iter_key_len(at)}, shard = json_text(json_object_iter_value(at));
-    if (!shard.data) return malformed(error, "its weight_map holds something other than file names");
-    if ((!name_index_find(&index->shards, shard) && !add_shard(index, shard, error)) || !arena_text(index->arena, name, &name, error) ||
-        !name_index_add(&index->tensors, index->arena, name, name_index_find(&index->shards, shard)->value, error))
+    Text name = {json_object_iter_key(at), json_object_iter_key_len(at)},
+         shard = json_text(json_object_iter_value(at));
+    if (!shard.data)
+      return malformed(error, "its weight_map holds something other than file names");
+    if ((!name_index_find(&index->shards, shard) && !add_shard(index, shard, error)) ||
+        !arena_text(index->arena, name, &name, error) ||
+        !name_index_add(&index->tensors, index->arena, name,
+                        name_index_find(&index->shards, shard)->value, error))
       return false;
   }
   return true;
@@ -38,7 +45,8 @@ static bool read_index(Index *index, File *file, Error *error) {
   Probe probe;
   if (!probe_file(&probe, file, error)) return false;
   if (!file->path) return misuse(error, "an index of shards can't be read from a BLOB");
-  if (file->size > MAX_HEADER_BYTES) return fail(error, FAULT_LIMIT, "it is over the limit of 256 MiB");
+  if (file->size > MAX_HEADER_BYTES)
+    return fail(error, FAULT_LIMIT, "it is over the limit of 256 MiB");
   index->folder = path_folder(text_of(file->path));
   char *json = allocate(file->size, error);
   bool ok = json && file_read(file, 0, file->size, json, error) &&
@@ -47,7 +55,8 @@ static bool read_index(Index *index, File *file, Error *error) {
   return ok && (index->has_map || decline(error, "it is JSON, but has no weight_map"));
 }
 
-bool shard_index_members(Host *host, const char *path, Arena *arena, Strings *members, Error *error) {
+bool shard_index_members(Host *host, const char *path, Arena *arena, Strings *members,
+                         Error *error) {
   Arena scratch = {0};
   Index index = {.arena = &scratch};
   File file;
@@ -63,12 +72,14 @@ bool shard_index_members(Host *host, const char *path, Arena *arena, Strings *me
 }
 
 static const Format *shard_format(const Index *index) {
-  bool is_safetensors = !index->paths.count || text_ends(text_of(index->paths.items[0]), ".safetensors");
+  bool is_safetensors =
+      !index->paths.count || text_ends(text_of(index->paths.items[0]), ".safetensors");
   return is_safetensors ? &safetensors_format : &pytorch_format;
 }
 
 // Where a tensor is in several shards, the index decides. One that it overlooks is kept.
-static bool sift_tensors(Checkpoint *checkpoint, const Index *index, size_t shard, size_t first, bool *found, Error *error) {
+static bool sift_tensors(Checkpoint *checkpoint, const Index *index, size_t shard, size_t first,
+                         bool *found, Error *error) {
   size_t kept = first;
   for (size_t i = first; i < checkpoint->tensors.count; i++) {
     Tensor *tensor = checkpoint->tensors.items[i];
@@ -78,7 +89,8 @@ static bool sift_tensors(Checkpoint *checkpoint, const Index *index, size_t shar
       found[entry - index->tensors.entries.items] = true;
       continue;
     }
-    error_set(error, FAULT_INDEX_MISMATCH, "it is in %s, where the index doesn't put it", index->paths.items[shard]);
+    error_set(error, FAULT_INDEX_MISMATCH, "it is in %s, where the index doesn't put it",
+              index->paths.items[shard]);
     if (!checkpoint_defer(checkpoint, tensor->name, false, error)) return false;
   }
   checkpoint->tensors.count = kept;
@@ -94,14 +106,18 @@ static bool open_shards(Checkpoint *checkpoint, const Index *index, Error *error
     size_t first = checkpoint->tensors.count;
     Probe probe;
     if (!file) return false;
-    failed[i] = !probe_file(&probe, file, error) || !checkpoint->format->open(checkpoint, file, error);
+    failed[i] =
+        !probe_file(&probe, file, error) || !checkpoint->format->open(checkpoint, file, error);
     if (failed[i]) checkpoint->tensors.count = first;
-    if (failed[i] ? !checkpoint_defer_shard(checkpoint, file, error) : !sift_tensors(checkpoint, index, i, first, found, error)) return false;
+    if (failed[i] ? !checkpoint_defer_shard(checkpoint, file, error)
+                  : !sift_tensors(checkpoint, index, i, first, found, error))
+      return false;
   }
   for (size_t i = 0; i < index->tensors.entries.count; i++) {
     const NameEntry *entry = &index->tensors.entries.items[i];
     if (found[i] || failed[entry->value]) continue;
-    error_set(error, FAULT_INDEX_MISMATCH, "the index puts it in %s, which lacks it", index->paths.items[entry->value]);
+    error_set(error, FAULT_INDEX_MISMATCH, "the index puts it in %s, which lacks it",
+              index->paths.items[entry->value]);
     if (!checkpoint_defer(checkpoint, entry->name, true, error)) return false;
   }
   return true;
@@ -126,7 +142,8 @@ static Match probe(const Probe *probe) {
 // It takes on the format of its shards as it opens them.
 const Format shard_index_format = {
     .name = "index",
-    .suffixes = (const char *const[]){".safetensors" SHARD_INDEX_SUFFIX, ".bin" SHARD_INDEX_SUFFIX, NULL},
+    .suffixes =
+        (const char *const[]){".safetensors" SHARD_INDEX_SUFFIX, ".bin" SHARD_INDEX_SUFFIX, NULL},
     .probe = probe,
     .open = open_set,
 };

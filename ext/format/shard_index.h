@@ -6,4 +6,5 @@
 #define SHARD_INDEX_SUFFIX ".index.json"
 
 // Adds the paths of the files that it names, each once.
-bool shard_index_members(Host *host, const char *path, Arena *arena, Strings *members, Error *error);
+bool shard_index_members(Host *host, const char *path, Arena *arena, Strings *members,
+                         Error *error);

@@ -76,7 +76,8 @@ Tensor *checkpoint_add_tensor(Checkpoint *checkpoint, Text name, const Dtype *dt
   if (!tensor || !(tensor->pieces = NEW(&checkpoint->arena, Piece, 0, error))) return NULL;
   tensor->owner = checkpoint;
   tensor->dtype = dtype;
-  if (!describe(tensor, name, shape, error)) return error_blame(error, checkpoint->name, name), NULL;
+  if (!describe(tensor, name, shape, error))
+    return error_blame(error, checkpoint->name, name), NULL;
   return APPEND(&checkpoint->arena, checkpoint->tensors, tensor, error) ? tensor : NULL;
 }
 
@@ -93,8 +94,8 @@ Piece *tensor_add_piece(Tensor *tensor, Extent *extent, Error *error) {
 }
 
 Piece *tensor_add_range(Tensor *tensor, File *file, uint64_t offset, uint64_t size, Error *error) {
-  Extent *extent =
-      checkpoint_add_extent(tensor->owner, (Extent){.file = file, .offset = offset, .size = size}, error);
+  Extent *extent = checkpoint_add_extent(
+      tensor->owner, (Extent){.file = file, .offset = offset, .size = size}, error);
   return extent ? tensor_add_piece(tensor, extent, error) : NULL;
 }
 
@@ -102,7 +103,8 @@ static Flaw *keep_flaw(Arena *arena, Text tensor, Error *error) {
   if (error_is_fatal(error)) return NULL;
   Flaw flaw = {.fault = error->fault, .tensor = tensor};
   flaw.message = arena_copy(arena, error->message, strlen(error->message) + 1, error);
-  if (!flaw.message || (tensor.data && !arena_text(arena, tensor, &flaw.tensor, error))) return NULL;
+  if (!flaw.message || (tensor.data && !arena_text(arena, tensor, &flaw.tensor, error)))
+    return NULL;
   return arena_copy(arena, &flaw, sizeof flaw, error);
 }
 
@@ -114,7 +116,8 @@ bool tensor_defer(Tensor *tensor, Error *error) {
 
 bool tensor_lose_pieces(Tensor *tensor, Error *error) {
   tensor->n_pieces = 0;
-  if (!dtype_is_number(tensor->dtype) && tensor->dtype->kind != KIND_BLOCK) tensor->bytes = UNKNOWN_SIZE;
+  if (!dtype_is_number(tensor->dtype) && tensor->dtype->kind != KIND_BLOCK)
+    tensor->bytes = UNKNOWN_SIZE;
   return tensor_defer(tensor, error);
 }
 
@@ -149,7 +152,8 @@ bool checkpoint_expand(Checkpoint *checkpoint, uint64_t bytes, Error *error) {
 bool checkpoint_index(Checkpoint *checkpoint, Error *error) {
   if (checkpoint->by_name.n_slots) return true;
   NameIndex index = {0};
-  if (!name_index_reserve(&index, &checkpoint->arena, checkpoint->tensors.count, error)) return false;
+  if (!name_index_reserve(&index, &checkpoint->arena, checkpoint->tensors.count, error))
+    return false;
   for (size_t i = 0; i < checkpoint->tensors.count; i++) {
     Tensor *tensor = checkpoint->tensors.items[i];
     const NameEntry *first = name_index_find(&index, tensor->name);

@@ -3,11 +3,13 @@
 #include <stdio.h>
 
 #define NUMBER(text, of_kind, width, code) \
-  .name = (text), .kind = (of_kind), .size = ((width) + 7) / 8, .block = 1, .bits = (width), .npy = (code)
+  .name = (text), .kind = (of_kind), .size = ((width) + 7) / 8, .block = 1, .bits = (width), \
+  .npy = (code)
 #define FLOAT(text, width, code, mantissa, exponent_bias, special_values) \
   NUMBER(text, KIND_FLOAT, width, code), .mantissa_bits = (mantissa), .bias = (exponent_bias), \
-      .specials = (special_values)
-#define BLOCK(text, elements, bytes) .name = (text), .kind = KIND_BLOCK, .size = (bytes), .block = (elements)
+                                         .specials = (special_values)
+#define BLOCK(text, elements, bytes) \
+  .name = (text), .kind = KIND_BLOCK, .size = (bytes), .block = (elements)
 #define HALVES(offset, count) .halves_at = (offset), .n_halves = (count)
 
 const Dtype dtypes[N_DTYPES] = {
@@ -85,13 +87,32 @@ static const struct {
   const char *spelling;
   DtypeId dtype;
 } other_spellings[] = {
-    {"f64", FLOAT64},   {"fp64", FLOAT64},  {"double", FLOAT64},        {"f32", FLOAT32},
-    {"fp32", FLOAT32},  {"float", FLOAT32}, {"f16", FLOAT16},           {"fp16", FLOAT16},
-    {"half", FLOAT16},  {"bf16", BFLOAT16}, {"f8_e4m3", FLOAT8_E4M3FN}, {"f8_e5m2", FLOAT8_E5M2},
-    {"i64", INT64},     {"long", INT64},    {"i32", INT32},             {"int", INT32},
-    {"i16", INT16},     {"short", INT16},   {"i8", INT8},               {"u64", UINT64},
-    {"u32", UINT32},    {"u16", UINT16},    {"u8", UINT8},              {"boolean", BOOL},
-    {"c64", COMPLEX64}, {"str", STRING},
+    {"f64", FLOAT64},
+    {"fp64", FLOAT64},
+    {"double", FLOAT64},
+    {"f32", FLOAT32},
+    {"fp32", FLOAT32},
+    {"float", FLOAT32},
+    {"f16", FLOAT16},
+    {"fp16", FLOAT16},
+    {"half", FLOAT16},
+    {"bf16", BFLOAT16},
+    {"f8_e4m3", FLOAT8_E4M3FN},
+    {"f8_e5m2", FLOAT8_E5M2},
+    {"i64", INT64},
+    {"long", INT64},
+    {"i32", INT32},
+    {"int", INT32},
+    {"i16", INT16},
+    {"short", INT16},
+    {"i8", INT8},
+    {"u64", UINT64},
+    {"u32", UINT32},
+    {"u16", UINT16},
+    {"u8", UINT8},
+    {"boolean", BOOL},
+    {"c64", COMPLEX64},
+    {"str", STRING},
 };
 
 static const Dtype *likely_meant(Text name) {

@@ -25,27 +25,27 @@ typedef enum {
 typedef struct Dtype {
   const char *name;
   Kind kind;
-  unsigned size;  // bytes of an element, or of a block, as read
-  unsigned block; // elements in `size` bytes
-  unsigned bits;  // that count, in a number
+  unsigned size;   // bytes of an element, or of a block, as read
+  unsigned block;  // elements in `size` bytes
+  unsigned bits;   // that count, in a number
   const char *npy; // NumPy's code for it, if NumPy has it
   unsigned mantissa_bits;
   int bias;
   Specials specials;
-  const struct Dtype *part; // of a complex number
+  const struct Dtype *part;     // of a complex number
   unsigned halves_at, n_halves; // a block's float16 fields, where its byte order is defined
 } Dtype;
 
+// clang-format off
 typedef enum {
   FLOAT64, FLOAT32, FLOAT16, BFLOAT16, FLOAT8_E5M2, FLOAT8_E4M3FN, FLOAT8_E4M3FNUZ,
-  FLOAT8_E4M3B11FNUZ, FLOAT8_E5M2FNUZ, FLOAT8_E8M0FNU, FLOAT4_E2M1FN,
-  INT64, INT32, INT16, INT8, INT4, INT2, UINT64, UINT32, UINT16, UINT8, UINT4, UINT2,
-  QINT32, QINT16, QINT8, QUINT16, QUINT8, BOOL, COMPLEX128, COMPLEX64, COMPLEX32,
-  STRING, VARIANT, RESOURCE, FLOAT6_E2M3FN, FLOAT6_E3M2FN,
-  Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q8_1, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, Q8_K,
-  IQ1_S, IQ1_M, IQ2_XXS, IQ2_XS, IQ2_S, IQ3_XXS, IQ3_S, IQ4_NL, IQ4_XS, TQ1_0, TQ2_0, MXFP4, NVFP4,
-  N_DTYPES,
+  FLOAT8_E4M3B11FNUZ, FLOAT8_E5M2FNUZ, FLOAT8_E8M0FNU, FLOAT4_E2M1FN, INT64, INT32, INT16, INT8,
+  INT4, INT2, UINT64, UINT32, UINT16, UINT8, UINT4, UINT2, QINT32, QINT16, QINT8, QUINT16, QUINT8,
+  BOOL, COMPLEX128, COMPLEX64, COMPLEX32, STRING, VARIANT, RESOURCE, FLOAT6_E2M3FN, FLOAT6_E3M2FN,
+  Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q8_1, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, Q8_K, IQ1_S, IQ1_M, IQ2_XXS,
+  IQ2_XS, IQ2_S, IQ3_XXS, IQ3_S, IQ4_NL, IQ4_XS, TQ1_0, TQ2_0, MXFP4, NVFP4, N_DTYPES,
 } DtypeId;
+// clang-format on
 
 extern const Dtype dtypes[N_DTYPES];
 #define DTYPE(id) (&dtypes[id])

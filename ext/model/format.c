@@ -19,19 +19,26 @@ bool checkpoint_defer_shard(Checkpoint *checkpoint, File *file, Error *error) {
   return true;
 }
 
-bool checkpoint_each_shard(Checkpoint *checkpoint, File *first, Text *stem, unsigned base, const char *suffix,
-                           ShardReader *read, void *context, Error *error) {
+bool checkpoint_each_shard(Checkpoint *checkpoint, File *first, Text *stem, unsigned base,
+                           const char *suffix, ShardReader *read, void *context, Error *error) {
   Text shorter = *stem = text_of(first->path);
   uint64_t count;
-  if (!first->path || !text_drop(&shorter, suffix) || !path_drop_shard(&shorter, &count)) return read(context, first, error);
+  if (!first->path || !text_drop(&shorter, suffix) || !path_drop_shard(&shorter, &count))
+    return read(context, first, error);
   if (count == 0 || count > MAX_SHARDS)
-    return fail(error, FAULT_LIMIT, "its name claims %" PRIu64 " shards; the limit is 1 to %d", count, MAX_SHARDS);
+    return fail(error, FAULT_LIMIT, "its name claims %" PRIu64 " shards; the limit is 1 to %d",
+                count, MAX_SHARDS);
   *stem = shorter;
   checkpoint->n_shards = count;
   for (uint64_t i = 0; i < count; i++) {
-    const char *path = arena_printf(&checkpoint->arena, error, "%.*s-%05" PRIu64 "-of-%05" PRIu64 "%s", (int)stem->size, stem->data, base + i, count, suffix);
-    File *file = !path ? NULL : strcmp(path, first->path) ? checkpoint_add_file(checkpoint, path, error) : first;
-    if (!file || (!read(context, file, error) && !checkpoint_defer_shard(checkpoint, file, error))) return false;
+    const char *path =
+        arena_printf(&checkpoint->arena, error, "%.*s-%05" PRIu64 "-of-%05" PRIu64 "%s",
+                     (int)stem->size, stem->data, base + i, count, suffix);
+    File *file = !path                       ? NULL
+                 : strcmp(path, first->path) ? checkpoint_add_file(checkpoint, path, error)
+                                             : first;
+    if (!file || (!read(context, file, error) && !checkpoint_defer_shard(checkpoint, file, error)))
+      return false;
   }
   return true;
 }

@@ -67,7 +67,8 @@ typedef struct {
 
 // Makes a failure to parse into such an answer.
 static inline bool decline_if_unparsed(Error *error) {
-  if (error->fault == FAULT_MALFORMED || error->fault == FAULT_TRUNCATED) error->fault = FAULT_NOT_CHECKPOINT;
+  if (error->fault == FAULT_MALFORMED || error->fault == FAULT_TRUNCATED)
+    error->fault = FAULT_NOT_CHECKPOINT;
   return false;
 }
 
@@ -97,7 +98,7 @@ typedef bool ShardReader(void *context, File *file, Error *error);
 
 // Reads `first` and, if it is named STEM-NNNNN-of-NNNNN and then `suffix`, the shards after it,
 // which count from `base`. A shard's failure is put off, and spoils the listing. Sets `stem`.
-bool checkpoint_each_shard(Checkpoint *checkpoint, File *first, Text *stem, unsigned base, const char *suffix,
-                           ShardReader *read, void *context, Error *error);
+bool checkpoint_each_shard(Checkpoint *checkpoint, File *first, Text *stem, unsigned base,
+                           const char *suffix, ShardReader *read, void *context, Error *error);
 // Puts off the failure to read one of several shards.
 bool checkpoint_defer_shard(Checkpoint *checkpoint, File *file, Error *error);

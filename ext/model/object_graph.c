@@ -57,8 +57,8 @@ bool object_graph_walk(ObjectGraph *graph, Arena *arena, Error *error) {
   // The root is where a model's own weights hang, whatever else it holds, unless Keras's list of
   // an optimizer's variables shows that the optimizer itself was saved.
   for (size_t i = 0; i < graph->n_nodes; i++)
-    graph->nodes[i].is_optimizer =
-        looks_like_optimizer(&graph->nodes[i]) && (i > 0 || object_child(graph->nodes, "_variables"));
+    graph->nodes[i].is_optimizer = looks_like_optimizer(&graph->nodes[i]) &&
+                                   (i > 0 || object_child(graph->nodes, "_variables"));
   reach(graph, NULL, &(ObjectEdge){.node = graph->nodes}, false);
   walk_breadth_first(graph, false);
   walk_breadth_first(graph, true);

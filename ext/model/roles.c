@@ -1,7 +1,7 @@
 #include "model/roles.h"
 
-#include "model/object_graph.h"
 #include "base/path.h"
+#include "model/object_graph.h"
 
 // "Adam_1" is "Adam": TensorFlow numbers a name that is already taken.
 static Text without_number(Text name) {
@@ -17,17 +17,19 @@ static Text last_part(Text name) {
 
 // Counters, seeds and settings, wherever they are found.
 static bool is_bookkeeping(const Variable *variable) {
-  static const char *const names[] = {
-      "global_step", "save_counter", "step",  "epoch",     "learning_rate",      "lr",
-      "rng_state",   "seed_generator_state",  "StateVar",  "current_loss_scale", "loss_scale",
-      NULL};
+  static const char *const names[] = {"global_step",   "save_counter",
+                                      "step",          "epoch",
+                                      "learning_rate", "lr",
+                                      "rng_state",     "seed_generator_state",
+                                      "StateVar",      "current_loss_scale",
+                                      "loss_scale",    NULL};
   if (variable->dtype && variable->dtype->kind == KIND_STRING) return true;
   if (variable->dtype == DTYPE(VARIANT) || variable->dtype == DTYPE(RESOURCE)) return true;
   if (variable->trainable == 1 && variable->shape.rank != 0) return false;
   Text name = without_number(last_part(variable->name));
   bool is_state = text_ends(name, "_state") || text_is(name, "StateVar");
-  return text_is_any(name, names) && (is_state || variable->shape.rank <= 0 ||
-                                      shape_elements(variable->shape) == 1);
+  return text_is_any(name, names) &&
+         (is_state || variable->shape.rank <= 0 || shape_elements(variable->shape) == 1);
 }
 
 static bool is_integer_scalar(const Variable *variable) {
@@ -44,9 +46,12 @@ bool names_an_optimizer(Text key) {
 
 static bool is_slot_name(Text name) {
   static const char *const slots[] = {
-      "Adam", "adam_m", "adam_v", "AdamW", "AdaMax", "Adamax", "Nadam", "AMSGrad", "LAMB", "Momentum",
-      "MomentumW", "LARSOptimizer", "RMSProp", "Adagrad", "AdagradDA", "ProximalAdagrad", "Adadelta",
-      "Ftrl", "Adafactor", "ExponentialMovingAverage", NULL};
+      "Adam",     "adam_m",   "adam_v",    "AdamW",
+      "AdaMax",   "Adamax",   "Nadam",     "AMSGrad",
+      "LAMB",     "Momentum", "MomentumW", "LARSOptimizer",
+      "RMSProp",  "Adagrad",  "AdagradDA", "ProximalAdagrad",
+      "Adadelta", "Ftrl",     "Adafactor", "ExponentialMovingAverage",
+      NULL};
   return text_is_any(without_number(name), slots);
 }
 
@@ -79,18 +84,20 @@ static bool find_slot(const Checkpoint *checkpoint, Variable *variable, Text key
 }
 
 static bool is_optimizer_state(const Variable *variable) {
-  static const char *const parts[] = {"beta1_power", "beta2_power", "exp_avg", "exp_avg_sq",
+  static const char *const parts[] = {"beta1_power",    "beta2_power",     "exp_avg", "exp_avg_sq",
                                       "max_exp_avg_sq", "momentum_buffer", NULL};
-  static const char *const keras[] = {"Adam", "SGD", "RMSprop", "Adagrad", "Adadelta", "Adamax",
-                                      "Nadam", "Ftrl", NULL};
+  static const char *const keras[] = {"Adam",   "SGD",   "RMSprop", "Adagrad", "Adadelta",
+                                      "Adamax", "Nadam", "Ftrl",    NULL};
   Text name = variable->name;
   if (text_is_any(without_number(last_part(name)), parts)) return true;
   Text first = text_head(name, strcspn(name.data, "/."));
   if (first.size >= name.size) return false;
   if (names_an_optimizer(first) && variable->trainable != 1) return true;
   // Keras in graph mode keeps its optimizer's variables under training/Adam/.
-  if (text_is(without_number(first), "training")) name = text_from(name, first.size + 1);
-  else if (variable->shape.rank != 0) return false;
+  if (text_is(without_number(first), "training"))
+    name = text_from(name, first.size + 1);
+  else if (variable->shape.rank != 0)
+    return false;
   return text_is_any(without_number(text_head(name, strcspn(name.data, "/"))), keras);
 }
 
@@ -114,19 +121,21 @@ bool assign_roles_by_name(Checkpoint *checkpoint, Error *error) {
 // By graph: TF2.
 
 static bool is_metric(const ObjectNode *node) {
-  static const char *const lists[] = {"metrics", "_metrics", "layer_metrics", "_compile_metrics",
-                                      "_loss_tracker", NULL};
+  static const char *const lists[] = {"metrics",          "_metrics",      "layer_metrics",
+                                      "_compile_metrics", "_loss_tracker", NULL};
   if (text_is(node->identifier, "_tf_keras_metric")) return true;
   bool is_layer = object_child(node, "_inbound_nodes") || object_child(node, "kernel");
   return !node->variable && !is_layer &&
-         (text_is_any(node->name, lists) || (object_child(node, "total") && object_child(node, "count")));
+         (text_is_any(node->name, lists) ||
+          (object_child(node, "total") && object_child(node, "count")));
 }
 
 // A count in a Keras layer, such as Normalization's, is one of its weights.
 static bool is_layer_weight(const Variable *variable) {
   const ObjectNode *owner = variable->node->parent;
   if (!owner || !owner->parent) return false;
-  return text_starts(owner->name, "layer_with_weights-") || text_is(owner->identifier, "_tf_keras_layer") ||
+  return text_starts(owner->name, "layer_with_weights-") ||
+         text_is(owner->identifier, "_tf_keras_layer") ||
          text_is(owner->parent->name, "_operations") || text_is(owner->parent->name, "_layers") ||
          (text_is(owner->name, "variables") && text_contains(variable->name, "/"));
 }

@@ -4,7 +4,8 @@
 
 bool rank_allowed(uint64_t rank, Error *error) {
   return rank <= MAX_RANK ||
-         fail(error, FAULT_LIMIT, "a shape's rank of %" PRIu64 " is over the limit of %d", rank, MAX_RANK);
+         fail(error, FAULT_LIMIT, "a shape's rank of %" PRIu64 " is over the limit of %d", rank,
+              MAX_RANK);
 }
 
 bool shape_count(Shape shape, uint64_t *elements, Error *error) {
@@ -29,7 +30,8 @@ uint64_t shape_elements(Shape shape) {
 }
 
 bool shape_equal(Shape a, Shape b) {
-  return a.rank == b.rank && (a.rank <= 0 || !memcmp(a.dims, b.dims, (size_t)a.rank * sizeof *a.dims));
+  return a.rank == b.rank &&
+         (a.rank <= 0 || !memcmp(a.dims, b.dims, (size_t)a.rank * sizeof *a.dims));
 }
 
 void shape_strides(Shape shape, int64_t *strides) {
@@ -78,10 +80,12 @@ static bool take_item(Text *text, bool wildcards, int64_t *item) {
 static bool parse_list(Text text, bool wildcards, Numbers *numbers) {
   text = text_trim(text);
   if (text.size == 0) return false;
-  if (text_take(&text, "[") ? !text_drop(&text, "]") : text_take(&text, "(") && !text_drop(&text, ")"))
+  if (text_take(&text, "[") ? !text_drop(&text, "]")
+                            : text_take(&text, "(") && !text_drop(&text, ")"))
     return false;
   for (numbers->count = 0; (text = text_trim(text)).size;) {
-    if (numbers->count == MAX_RANK || !take_item(&text, wildcards, &numbers->items[numbers->count++]))
+    if (numbers->count == MAX_RANK ||
+        !take_item(&text, wildcards, &numbers->items[numbers->count++]))
       return false;
     text = text_trim(text);
     if (text.size && !text_take(&text, ",") && !text_take(&text, "x")) return false;
@@ -126,6 +130,7 @@ bool pattern_matches(const Numbers *pattern, Shape shape) {
 uint64_t shape_span(Shape shape, const int64_t *strides) {
   uint64_t span = 1;
   for (int axis = 0; axis < shape.rank; axis++)
-    span = add_capped(span, multiply_capped((uint64_t)shape.dims[axis] - 1, (uint64_t)strides[axis]));
+    span =
+        add_capped(span, multiply_capped((uint64_t)shape.dims[axis] - 1, (uint64_t)strides[axis]));
   return span;
 }

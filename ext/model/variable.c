@@ -21,7 +21,8 @@ Variable *checkpoint_add_variable(Checkpoint *checkpoint, Tensor *tensor, Error 
 
 bool variable_set_shape(Variable *variable, Shape shape, Error *error) {
   size_t size = shape.rank > 0 ? (size_t)shape.rank * sizeof *shape.dims : 0;
-  variable->shape = (Shape){shape.rank, arena_copy(&variable->owner->arena, shape.dims, size, error)};
+  variable->shape =
+      (Shape){shape.rank, arena_copy(&variable->owner->arena, shape.dims, size, error)};
   return variable->shape.dims;
 }
 

@@ -16,8 +16,8 @@ uint64_t tensor_step(Tensor *tensor) {
   return pace.chunk * (tensor->is_scattered ? pace.threads : CHUNKS_AT_ONCE);
 }
 
-bool tensor_stream_elements(Tensor *tensor, uint64_t first, uint64_t count, Sink *sink, void *context,
-                            Error *error) {
+bool tensor_stream_elements(Tensor *tensor, uint64_t first, uint64_t count, Sink *sink,
+                            void *context, Error *error) {
   if (!tensor_prepare(tensor, error)) return false;
   uint64_t step = min_u64(count, tensor_step(tensor));
   void *elements = allocate(dtype_bytes(tensor->dtype, step), error);
@@ -45,13 +45,15 @@ static bool visit_strings(void *context, const void *elements, size_t size, Erro
     if (visitor->length && !visitor->length(visitor->context, string.size, error)) return false;
     if (!visitor->bytes || string.size == 0) continue;
     stream_seek(&walk->stream, string.extent, string.offset, string.size);
-    if (!stream_pour(&walk->stream, string.size, visitor->bytes, visitor->context, error)) return false;
+    if (!stream_pour(&walk->stream, string.size, visitor->bytes, visitor->context, error))
+      return false;
     if (i % KIB == 0 && !host_proceed(string.extent->file->host, error)) return false;
   }
   return true;
 }
 
-bool tensor_each_string(Tensor *tensor, uint64_t first, uint64_t count, StringVisitor visitor, Error *error) {
+bool tensor_each_string(Tensor *tensor, uint64_t first, uint64_t count, StringVisitor visitor,
+                        Error *error) {
   StringWalk walk;
   walk.visitor = visitor;
   stream_init(&walk.stream, NULL, 0, 0);
@@ -65,7 +67,8 @@ static bool count_string(void *total, uint64_t length, Error *error) {
 }
 
 bool tensor_size(Tensor *tensor, uint64_t *size, Error *error) {
-  if (tensor->bytes == UNKNOWN_SIZE && tensor->dtype->kind == KIND_STRING && tensor_has_values(tensor)) {
+  if (tensor->bytes == UNKNOWN_SIZE && tensor->dtype->kind == KIND_STRING &&
+      tensor_has_values(tensor)) {
     uint64_t total = 0;
     StringVisitor counter = {.length = count_string, .context = &total};
     if (!tensor_each_string(tensor, 0, tensor->elements, counter, error)) return false;
@@ -88,10 +91,12 @@ static bool send_length(void *context, uint64_t length, Error *error) {
 
 bool tensor_stream(Tensor *tensor, Sink *sink, void *context, Error *error) {
   uint64_t count = tensor->elements;
-  if (tensor->dtype->kind != KIND_STRING) return tensor_stream_elements(tensor, 0, count, sink, context, error);
+  if (tensor->dtype->kind != KIND_STRING)
+    return tensor_stream_elements(tensor, 0, count, sink, context, error);
   StringVisitor lengths = {.length = send_length, .context = &(BoundSink){sink, context}};
   return tensor_each_string(tensor, 0, count, lengths, error) &&
-         tensor_each_string(tensor, 0, count, (StringVisitor){.bytes = sink, .context = context}, error);
+         tensor_each_string(tensor, 0, count, (StringVisitor){.bytes = sink, .context = context},
+                            error);
 }
 
 // Faulting in fresh memory a small page at a time costs more than reading the file into it.
@@ -131,7 +136,8 @@ static bool hash_sink(void *state, const void *bytes, size_t size, Error *error)
 bool tensor_stream_stored(Tensor *tensor, Sink *sink, void *context, Error *error) {
   bool ok = tensor_prepare(tensor, error);
   for (size_t i = 0; ok && i < tensor->n_pieces; i++)
-    ok = piece_stream_stored(&tensor->pieces[i], sink, context, error) || blame_tensor(tensor, error);
+    ok = piece_stream_stored(&tensor->pieces[i], sink, context, error) ||
+         blame_tensor(tensor, error);
   return ok && tensor_verify(tensor, VERIFY_ALL, error);
 }
 
@@ -140,7 +146,8 @@ bool tensor_hash(Tensor *tensor, const char **hex, Error *error) {
     XXH3_state_t state;
     XXH3_INITSTATE(&state);
     XXH3_128bits_reset(&state);
-    if (!(tensor_has_values(tensor) ? tensor_stream : tensor_stream_stored)(tensor, hash_sink, &state, error))
+    if (!(tensor_has_values(tensor) ? tensor_stream : tensor_stream_stored)(tensor, hash_sink,
+                                                                            &state, error))
       return false;
     XXH128_hash_t hash = XXH3_128bits_digest(&state);
     tensor->hash = arena_printf(&tensor->owner->arena, error, "%016" PRIx64 "%016" PRIx64,

@@ -16,8 +16,8 @@ uint64_t tensor_step(Tensor *tensor);
 // These prepare the tensor first and verify it last, so a sink's work counts only if they succeed.
 
 // Whole elements at a time, as tensor_read gives them: strings as StringRefs.
-bool tensor_stream_elements(Tensor *tensor, uint64_t first, uint64_t count, Sink *sink, void *context,
-                            Error *error);
+bool tensor_stream_elements(Tensor *tensor, uint64_t first, uint64_t count, Sink *sink,
+                            void *context, Error *error);
 bool tensor_stream(Tensor *tensor, Sink *sink, void *context, Error *error);
 // Appends all of the content.
 bool tensor_load(Tensor *tensor, Buffer *out, Error *error);
@@ -30,7 +30,8 @@ typedef struct {
   void *context;
 } StringVisitor;
 
-bool tensor_each_string(Tensor *tensor, uint64_t first, uint64_t count, StringVisitor visitor, Error *error);
+bool tensor_each_string(Tensor *tensor, uint64_t first, uint64_t count, StringVisitor visitor,
+                        Error *error);
 
 // The bytes of a tensor that has no values to give, as stored.
 bool tensor_stream_stored(Tensor *tensor, Sink *sink, void *context, Error *error);

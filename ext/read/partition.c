@@ -21,12 +21,13 @@ struct Partition {
 static int compare_starts(const void *first, const void *second) {
   const Leaf *a = first, *b = second;
   for (int i = 0; i < a->rank; i++)
-    if (a->piece->start[i] != b->piece->start[i]) return a->piece->start[i] < b->piece->start[i] ? -1 : 1;
+    if (a->piece->start[i] != b->piece->start[i])
+      return a->piece->start[i] < b->piece->start[i] ? -1 : 1;
   return 0;
 }
 
-static void bounds_of(const struct Partition *tree, size_t first, size_t end, int axis, int64_t *low,
-                      int64_t *high) {
+static void bounds_of(const struct Partition *tree, size_t first, size_t end, int axis,
+                      int64_t *low, int64_t *high) {
   const Leaf *leaf = &tree->leaves[first];
   const int64_t *bounds = tree->bounds + (first + end) / 2 * 2 * (size_t)leaf->rank;
   *low = end - first == 1 ? leaf->piece->start[axis] : bounds[axis];
@@ -65,7 +66,8 @@ static bool search_range(Search *search, size_t first, size_t end, Error *error)
     if (high <= search->start[axis] || low >= search->start[axis] + search->size[axis]) return true;
   }
   size_t middle = (first + end) / 2;
-  if (end - first > 1) return search_range(search, first, middle, error) && search_range(search, middle, end, error);
+  if (end - first > 1)
+    return search_range(search, first, middle, error) && search_range(search, middle, end, error);
   search->found = tree->leaves[first].piece;
   return search->visit(search, error);
 }
@@ -87,15 +89,18 @@ static bool index_pieces(Tensor *tensor, Error *error) {
     return false;
   for (Piece *piece = tensor->pieces; piece < tensor->pieces + tensor->n_pieces; piece++) {
     if (!piece->start && !(piece->start = NEW(arena, int64_t, rank, error))) return false;
-    if (shape_elements(piece_shape(tensor, piece))) tree->leaves[tree->n_leaves++] = (Leaf){piece, (int)rank};
+    if (shape_elements(piece_shape(tensor, piece)))
+      tree->leaves[tree->n_leaves++] = (Leaf){piece, (int)rank};
   }
   qsort(tree->leaves, tree->n_leaves, sizeof(Leaf), compare_starts);
   build(tree, 0, tree->n_leaves);
   tensor->partition = tree;
   for (size_t i = 0; i < tree->n_leaves; i++) {
     const Piece *piece = tree->leaves[i].piece;
-    Search search = {.tensor = tensor, .start = piece->start, .size = piece->dims, .visit = refuse_overlap};
-    if (!host_proceed(tensor->owner->host, error) || !search_range(&search, 0, tree->n_leaves, error))
+    Search search = {
+        .tensor = tensor, .start = piece->start, .size = piece->dims, .visit = refuse_overlap};
+    if (!host_proceed(tensor->owner->host, error) ||
+        !search_range(&search, 0, tree->n_leaves, error))
       return false;
   }
   return true;
@@ -107,8 +112,9 @@ bool partition_prepare(Tensor *tensor, Error *error) {
   for (size_t i = 0; i < tensor->n_pieces; i++)
     covered = add_capped(covered, shape_elements(piece_shape(tensor, &tensor->pieces[i])));
   return covered == tensor->elements ||
-         fail(error, FAULT_COVERAGE, "its slices leave a gap: they cover %" PRIu64 " of %" PRIu64 " elements",
-              covered, tensor->elements);
+         fail(error, FAULT_COVERAGE,
+              "its slices leave a gap: they cover %" PRIu64 " of %" PRIu64 " elements", covered,
+              tensor->elements);
 }
 
 static bool read_found_box(void *context, const Box *box, void *out, Error *error) {
@@ -117,8 +123,8 @@ static bool read_found_box(void *context, const Box *box, void *out, Error *erro
 }
 
 static bool read_found(Search *search, Error *error) {
-  return read_part(search->box, search->found->start, search->found->dims, search->tensor->dtype->size,
-                   search->out, read_found_box, search, error);
+  return read_part(search->box, search->found->start, search->found->dims,
+                   search->tensor->dtype->size, search->out, read_found_box, search, error);
 }
 
 bool partition_read_box(const Tensor *tensor, const Box *box, void *out, Error *error) {

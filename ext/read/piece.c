@@ -1,7 +1,9 @@
 #include "read/piece.h"
 
 // A complex number is two values in a protobuf field, and two numbers to swap.
-static size_t scalar_width(const Dtype *dtype) { return dtype->part ? dtype->part->size : dtype->size; }
+static size_t scalar_width(const Dtype *dtype) {
+  return dtype->part ? dtype->part->size : dtype->size;
+}
 
 static uint64_t scalars_for(const Piece *piece, const Dtype *dtype, uint64_t elements) {
   if (piece->is_packed) return divide_up(elements, 8 / dtype->bits);
@@ -12,12 +14,15 @@ static bool check_view(Tensor *tensor, Piece *piece, Error *error) {
   uint64_t span = shape_span(tensor->shape, piece->strides), size = tensor->dtype->size;
   piece->stored = piece->size / size;
   if (span > piece->stored)
-    return malformed(error, "its strides reach %" PRIu64 " elements, outside the %" PRIu64 " stored",
-                     span, piece->stored);
-  return span >= tensor->elements || checkpoint_expand(tensor->owner, (tensor->elements - span) * size, error);
+    return malformed(error,
+                     "its strides reach %" PRIu64 " elements, outside the %" PRIu64 " stored", span,
+                     piece->stored);
+  return span >= tensor->elements ||
+         checkpoint_expand(tensor->owner, (tensor->elements - span) * size, error);
 }
 
-static bool check_fill(Tensor *tensor, Piece *piece, uint64_t elements, uint64_t scalars, Error *error) {
+static bool check_fill(Tensor *tensor, Piece *piece, uint64_t elements, uint64_t scalars,
+                       Error *error) {
   piece->stored = min_u64(tensor->dtype->part ? scalars / 2 : scalars, elements);
   uint64_t each = tensor->dtype->size;
   if (tensor->dtype->kind == KIND_STRING && piece->stored) {
@@ -36,7 +41,8 @@ static bool check_count(Tensor *tensor, Piece *piece, Error *error) {
 
   uint64_t width = scalar_width(dtype), scalars = piece->size / width;
   uint64_t needed = scalars_for(piece, dtype, elements);
-  if (piece->encoding != ENCODING_RAW && !values_index(tensor, piece, &scalars, error)) return false;
+  if (piece->encoding != ENCODING_RAW && !values_index(tensor, piece, &scalars, error))
+    return false;
   bool is_ragged = piece->encoding == ENCODING_RAW && piece->size % width;
   if (piece->fills && !is_ragged) return check_fill(tensor, piece, elements, scalars, error);
   if (scalars == needed && !is_ragged) return true;
@@ -48,12 +54,14 @@ static bool check_count(Tensor *tensor, Piece *piece, Error *error) {
 
 static bool check_present(const Piece *piece, Error *error) {
   const Extent *extent = piece->extent;
-  return !extent || extent->compression || file_holds(extent->file, extent->offset, extent->size, error);
+  return !extent || extent->compression ||
+         file_holds(extent->file, extent->offset, extent->size, error);
 }
 
 bool piece_prepare(Tensor *tensor, Piece *piece, Error *error) {
   if (piece->is_prepared) return true;
-  if (!check_present(piece, error) || (piece->locate && !piece->locate(tensor, piece, error))) return false;
+  if (!check_present(piece, error) || (piece->locate && !piece->locate(tensor, piece, error)))
+    return false;
   piece->locate = NULL;
   if (!check_present(piece, error)) return false;
   if (tensor_has_values(tensor) && !check_count(tensor, piece, error))
@@ -64,7 +72,8 @@ bool piece_prepare(Tensor *tensor, Piece *piece, Error *error) {
 static bool read_scalars(const Piece *piece, const Dtype *dtype, uint64_t first, uint64_t count,
                          void *out, Error *error) {
   size_t width = scalar_width(dtype);
-  if (piece->encoding != ENCODING_RAW) return values_read(piece, dtype, width, first, count, out, error);
+  if (piece->encoding != ENCODING_RAW)
+    return values_read(piece, dtype, width, first, count, out, error);
   return extent_read(piece->extent, piece->offset + first * width, count * width, out, error);
 }
 
@@ -72,7 +81,8 @@ static bool read_scalars(const Piece *piece, const Dtype *dtype, uint64_t first,
 static bool read_packed(const Piece *piece, const Dtype *dtype, uint64_t first, uint64_t count,
                         uint8_t *out, Error *error) {
   uint64_t per_byte = 8 / dtype->bits, skipped = first % per_byte;
-  if (!read_scalars(piece, dtype, first / per_byte, divide_up(skipped + count, per_byte), out, error))
+  if (!read_scalars(piece, dtype, first / per_byte, divide_up(skipped + count, per_byte), out,
+                    error))
     return false;
   for (uint64_t i = count; i--;)
     out[i] = out[(skipped + i) / per_byte] >> (skipped + i) % per_byte * dtype->bits;
@@ -81,7 +91,8 @@ static bool read_packed(const Piece *piece, const Dtype *dtype, uint64_t first, 
 
 #define SWAP_EACH(bits, bytes, size) \
   for (size_t at = 0; at < (size); at += (bits) / 8) { \
-    uint##bits##_t swapped = __builtin_bswap##bits((uint##bits##_t)load_le((bytes) + at, (bits) / 8)); \
+    uint##bits##_t swapped = \
+        __builtin_bswap##bits((uint##bits##_t)load_le((bytes) + at, (bits) / 8)); \
     memcpy((bytes) + at, &swapped, (bits) / 8); \
   }
 
@@ -127,7 +138,8 @@ static bool read_stored(const Tensor *tensor, const Piece *piece, uint64_t first
   return true;
 }
 
-bool piece_read(const Tensor *tensor, Piece *piece, uint64_t first, uint64_t count, void *out, Error *error) {
+bool piece_read(const Tensor *tensor, Piece *piece, uint64_t first, uint64_t count, void *out,
+                Error *error) {
   if (!atomic_load_explicit(&piece->was_read, memory_order_relaxed)) piece->was_read = true;
   uint64_t present = first < piece->stored ? min_u64(count, piece->stored - first) : 0;
   if (present && !read_stored(tensor, piece, first, present, out, error)) return false;
@@ -139,6 +151,7 @@ bool piece_read(const Tensor *tensor, Piece *piece, uint64_t first, uint64_t cou
     memset(rest, 0, each);
   else if (!read_stored(tensor, piece, piece->stored - 1, 1, rest, error))
     return false;
-  for (size_t done = each; done < size; done *= 2) memcpy(rest + done, rest, min_u64(done, size - done));
+  for (size_t done = each; done < size; done *= 2)
+    memcpy(rest + done, rest, min_u64(done, size - done));
   return host_proceed(tensor->owner->host, error);
 }

@@ -14,9 +14,10 @@ enum { MARK_STEP = 4096 };
 // Locates the piece and checks that it holds what its shape needs. On the connection's thread only.
 bool piece_prepare(Tensor *tensor, Piece *piece, Error *error);
 // Stored elements `first` to `first + count`, in the layout of the `data` column.
-bool piece_read(const Tensor *tensor, Piece *piece, uint64_t first, uint64_t count, void *out, Error *error);
+bool piece_read(const Tensor *tensor, Piece *piece, uint64_t first, uint64_t count, void *out,
+                Error *error);
 
 // The variable-width encodings. `width` is the bytes that each value takes in `out`.
 bool values_index(Tensor *tensor, Piece *piece, uint64_t *count, Error *error);
-bool values_read(const Piece *piece, const Dtype *dtype, size_t width, uint64_t first, uint64_t count,
-                 void *out, Error *error);
+bool values_read(const Piece *piece, const Dtype *dtype, size_t width, uint64_t first,
+                 uint64_t count, void *out, Error *error);

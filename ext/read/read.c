@@ -16,10 +16,12 @@ static bool prepare_stored(Tensor *tensor, Error *error) {
   for (Piece *piece = tensor->pieces; piece < tensor->pieces + tensor->n_pieces; piece++) {
     if (!piece_prepare(tensor, piece, error)) return false;
     bool is_compressed = piece->extent->compression;
-    bool is_rows = tensor->shape.rank == 0 ||
-                   !memcmp(piece->dims + 1, tensor->shape.dims + 1, (size_t)(tensor->shape.rank - 1) * sizeof(int64_t));
+    bool is_rows =
+        tensor->shape.rank == 0 || !memcmp(piece->dims + 1, tensor->shape.dims + 1,
+                                           (size_t)(tensor->shape.rank - 1) * sizeof(int64_t));
     tensor->is_sequential |= is_compressed;
-    tensor->is_scattered |= piece->strides || (!is_rows && (is_compressed || tensor->n_pieces > FEW_PIECES));
+    tensor->is_scattered |=
+        piece->strides || (!is_rows && (is_compressed || tensor->n_pieces > FEW_PIECES));
   }
   uint32_t size = (uint32_t)divide_up(tensor->dtype->size, tensor->dtype->block);
   tensor->footprint = tensor->is_scattered ? 2 * size : size;
@@ -43,7 +45,8 @@ static bool prepare_derived(Tensor *tensor, Error *error) {
 
 bool tensor_prepare(Tensor *tensor, Error *error) {
   if (!tensor->is_prepared)
-    tensor->is_prepared = tensor->derivation ? prepare_derived(tensor, error) : prepare_stored(tensor, error);
+    tensor->is_prepared =
+        tensor->derivation ? prepare_derived(tensor, error) : prepare_stored(tensor, error);
   return tensor->is_prepared || blame_tensor(tensor, error);
 }
 
@@ -54,7 +57,8 @@ bool tensor_read_box(const Tensor *tensor, const Box *box, void *out, Error *err
 
 bool tensor_read(const Tensor *tensor, uint64_t first, uint64_t count, void *out, Error *error) {
   if (tensor->n_pieces == 1 && !tensor->pieces->strides)
-    return piece_read(tensor, tensor->pieces, first, count, out, error) || blame_tensor(tensor, error);
+    return piece_read(tensor, tensor->pieces, first, count, out, error) ||
+           blame_tensor(tensor, error);
   for (uint64_t done = 0; done < count;) {
     Box box;
     box_of_range(tensor->shape, first + done, count - done, &box);
@@ -96,11 +100,14 @@ static bool read_share(void *context, size_t task, unsigned worker, Error *error
   return true;
 }
 
-bool tensor_read_all(const Tensor *tensor, uint64_t first, uint64_t count, void *out, Error *error) {
+bool tensor_read_all(const Tensor *tensor, uint64_t first, uint64_t count, void *out,
+                     Error *error) {
   Pace pace = tensor_pace((Tensor *const *)&tensor, 1);
   // A share is long enough to pay for a thread, and to keep threads off each other's huge pages.
-  SharedRead read = {tensor, first, count, pace.chunk, pace.chunk * (tensor->is_scattered ? 1 : 8), out};
-  return host_run(tensor->owner->host, pace.threads, divide_up(count, read.share), read_share, &read, error);
+  SharedRead read = {tensor, first, count, pace.chunk, pace.chunk * (tensor->is_scattered ? 1 : 8),
+                     out};
+  return host_run(tensor->owner->host, pace.threads, divide_up(count, read.share), read_share,
+                  &read, error);
 }
 
 static bool verify_stored(Tensor *tensor, Verification which, Error *error) {
@@ -120,7 +127,8 @@ static bool verify_stored(Tensor *tensor, Verification which, Error *error) {
 }
 
 bool tensor_verify(Tensor *tensor, Verification which, Error *error) {
-  if (!tensor->derivation) return verify_stored(tensor, which, error) || blame_tensor(tensor, error);
+  if (!tensor->derivation)
+    return verify_stored(tensor, which, error) || blame_tensor(tensor, error);
   for (size_t i = 0; i < tensor->derivation->n_inputs; i++)
     if (!tensor_verify(tensor->derivation->inputs[i], which, error)) return false;
   return true;

@@ -23,7 +23,8 @@ static int simplify(Shape shape, const int64_t *to, const int64_t *from, Axis *a
   return rank;
 }
 
-// In tiles, so that a transposition uses each cache line that it fetches. Strides are in bytes here.
+// In tiles, so that a transposition uses each cache line that it fetches. Strides are in bytes
+// here.
 static inline __attribute__((always_inline)) void copy_tiles(Axis rows, Axis columns, size_t size,
                                                              char *to, const char *from) {
   enum { TILE = 16 };
@@ -70,7 +71,8 @@ void copy_strided(Shape shape, size_t element_size, void *to, const int64_t *to_
   copy_axes(axes, rank, element_size, to, from);
 }
 
-void copy_permuted(Shape shape, const int64_t *axes, size_t element_size, void *to, const void *from) {
+void copy_permuted(Shape shape, const int64_t *axes, size_t element_size, void *to,
+                   const void *from) {
   int64_t dims[MAX_RANK] = {0}, strides[MAX_RANK], to_strides[MAX_RANK], from_strides[MAX_RANK];
   for (int i = 0; i < shape.rank; i++) dims[axes[i]] = shape.dims[i];
   shape_strides((Shape){shape.rank, dims}, strides);
@@ -98,7 +100,8 @@ static bool gather_through_window(Gather *gather, int axis, int64_t first, char 
   size_t size = gather->tensor->dtype->size;
   int64_t total = gather->sizes[axis], stride = gather->from[axis], inner = gather->spans[axis + 1];
   int64_t group = stride ? (gather->window_elements - inner) / stride + 1 : total;
-  if (!gather->window && !(gather->window = allocate((size_t)gather->window_elements * size, gather->error)))
+  if (!gather->window &&
+      !(gather->window = allocate((size_t)gather->window_elements * size, gather->error)))
     return false;
   bool ok = true;
   for (int64_t i = 0; ok && i < total; i += group) {
@@ -116,8 +119,8 @@ static bool gather_through_window(Gather *gather, int axis, int64_t first, char 
 
 static bool gather_axis(Gather *gather, int axis, int64_t first, char *out) {
   if (axis == gather->rank || (axis == gather->rank - 1 && gather->from[axis] == 1))
-    return piece_read(gather->tensor, gather->piece, (uint64_t)first, (uint64_t)gather->spans[axis], out,
-                      gather->error);
+    return piece_read(gather->tensor, gather->piece, (uint64_t)first, (uint64_t)gather->spans[axis],
+                      out, gather->error);
   if (axis >= gather->first_tight && gather->spans[axis + 1] <= gather->window_elements)
     return gather_through_window(gather, axis, first, out);
   size_t step = (size_t)gather->to[axis] * gather->tensor->dtype->size;
@@ -176,8 +179,8 @@ bool piece_read_box(const Tensor *tensor, Piece *piece, const Box *box, void *ou
   return ok;
 }
 
-bool read_part(const Box *box, const int64_t *start, const int64_t *dims, size_t element_size, void *out,
-               BoxReader *read, void *context, Error *error) {
+bool read_part(const Box *box, const int64_t *start, const int64_t *dims, size_t element_size,
+               void *out, BoxReader *read, void *context, Error *error) {
   Box in_part, in_box;
   in_part.rank = in_box.rank = box->rank;
   for (int i = 0; i < box->rank; i++) {

@@ -63,7 +63,8 @@ static bool place_strings(ValueCursor *cursor, struct Mark *marks, size_t n_mark
 bool values_index(Tensor *tensor, Piece *piece, uint64_t *count, Error *error) {
   bool is_field = piece->encoding == ENCODING_FIELD;
   uint64_t most = is_field ? UINT64_MAX : shape_elements(piece_shape(tensor, piece));
-  if (!is_field && most > piece->size) return malformed(error, "its size is too small for its shape");
+  if (!is_field && most > piece->size)
+    return malformed(error, "its size is too small for its shape");
   LIST(struct Mark) marks = {0};
   ValueCursor cursor;
   start(&cursor, piece, (struct Mark){piece->offset, 0});
@@ -79,15 +80,15 @@ bool values_index(Tensor *tensor, Piece *piece, uint64_t *count, Error *error) {
   return is_field || place_strings(&cursor, marks.items, marks.count, error);
 }
 
-bool values_read(const Piece *piece, const Dtype *dtype, size_t width, uint64_t first, uint64_t count,
-                 void *out, Error *error) {
+bool values_read(const Piece *piece, const Dtype *dtype, size_t width, uint64_t first,
+                 uint64_t count, void *out, Error *error) {
   ValueCursor cursor;
   start(&cursor, piece, piece->marks[first / MARK_STEP]);
   uint64_t end = piece->offset + piece->size;
   char *to = out;
   for (uint64_t at = first - first % MARK_STEP; at < first + count; at++) {
     bool found;
-    StringRef value;
+    StringRef value = {0};
     if (!next_value(&cursor, &found, &value, error)) return false;
     if (!found || (dtype->kind == KIND_STRING && !range_fits(value.offset, value.size, end)))
       return fail(error, FAULT_CHANGED, "it was changed while it was being read");

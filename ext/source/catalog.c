@@ -17,7 +17,8 @@ void catalog_init(Catalog *catalog, Host *host) {
 }
 
 void catalog_clear(Catalog *catalog) {
-  for (size_t i = 0; i < catalog->entries.count; i++) checkpoint_release(catalog->entries.items[i]->checkpoint);
+  for (size_t i = 0; i < catalog->entries.count; i++)
+    checkpoint_release(catalog->entries.items[i]->checkpoint);
   arena_free(&catalog->arena);
   catalog_init(catalog, catalog->host);
 }
@@ -36,10 +37,11 @@ static Checkpoint *lend(Catalog *catalog, Entry *entry) {
 
 // Evicting one that is in use would free nothing, so it goes to the back instead.
 static void make_room(Catalog *catalog) {
-  for (int tries = 0; tries < 64 && catalog->bytes > KEPT_BYTES && catalog->n_open >= ALWAYS_KEPT; tries++) {
+  for (int tries = 0; tries < 64 && catalog->bytes > KEPT_BYTES && catalog->n_open >= ALWAYS_KEPT;
+       tries++) {
     Entry *oldest = TAILQ_FIRST(&catalog->open);
     TAILQ_REMOVE(&catalog->open, oldest, link);
-    if (oldest->checkpoint->references > 1) {
+    if (oldest->checkpoint && oldest->checkpoint->references > 1) {
       TAILQ_INSERT_TAIL(&catalog->open, oldest, link);
       continue;
     }
@@ -53,8 +55,11 @@ static void make_room(Catalog *catalog) {
 static Entry *add_entry(Catalog *catalog, Text name, Error *error) {
   Arena *arena = &catalog->arena;
   Entry *entry = NEW(arena, Entry, 1, error);
-  return entry && arena_text(arena, name, &name, error) && APPEND(arena, catalog->entries, entry, error) &&
-                 name_index_add(&catalog->names, arena, name, catalog->entries.count - 1, error) ? entry : NULL;
+  return entry && arena_text(arena, name, &name, error) &&
+                 APPEND(arena, catalog->entries, entry, error) &&
+                 name_index_add(&catalog->names, arena, name, catalog->entries.count - 1, error)
+             ? entry
+             : NULL;
 }
 
 Checkpoint *catalog_open(Catalog *catalog, const Location *location, Error *error) {
@@ -76,7 +81,9 @@ Checkpoint *catalog_open_named(Catalog *catalog, const char *name, Error *error)
   Arena arena = {0};
   Finder finder = {.host = catalog->host, .arena = &arena};
   Location location;
-  bool is_there = locate_path(&finder, name, &location, error) && (location.name || fail(error, FAULT_MISSING_SHARD, "%s: this checkpoint is missing", name));
+  bool is_there =
+      locate_path(&finder, name, &location, error) &&
+      (location.name || fail(error, FAULT_MISSING_SHARD, "%s: this checkpoint is missing", name));
   Checkpoint *checkpoint = is_there ? catalog_open(catalog, &location, error) : NULL;
   arena_free(&finder.folder.arena);
   arena_free(&arena);

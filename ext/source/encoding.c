@@ -10,23 +10,30 @@
 
 static bool check_fits(const Tensor *tensor, uint64_t size, uint64_t limit, Error *error) {
   if (size <= limit) return true;
-  error_set(error, FAULT_LIMIT,
-            "its %" PRIu64 " bytes are over SQLite's limit of %" PRIu64 " for a blob. Its `hash`, tensor_stats, tensor_diff, "
-            "tensor_values and tensor_write work at any size, and tensor_slice(ref, ...) gives a part", size, limit);
+  error_set(
+      error, FAULT_LIMIT,
+      "its %" PRIu64 " bytes are over SQLite's limit of %" PRIu64
+      " for a blob. Its `hash`, tensor_stats, tensor_diff, "
+      "tensor_values and tensor_write work at any size, and tensor_slice(ref, ...) gives a part",
+      size, limit);
   return blame_tensor(tensor, error);
 }
 
 static bool can_give(const Tensor *tensor, Error *error) {
-  return !tensor->withheld || fail(error, FAULT_UNSUPPORTED, "%s", tensor->withheld) || blame_tensor(tensor, error);
+  return !tensor->withheld || fail(error, FAULT_UNSUPPORTED, "%s", tensor->withheld) ||
+         blame_tensor(tensor, error);
 }
 
 // Damage is reported before size, which may be all that is damaged.
-static bool size_of(Tensor *tensor, uint64_t *size, Error *error) { return tensor_prepare(tensor, error) && tensor_size(tensor, size, error); }
+static bool size_of(Tensor *tensor, uint64_t *size, Error *error) {
+  return tensor_prepare(tensor, error) && tensor_size(tensor, size, error);
+}
 
 bool encode_data(Tensor *tensor, uint64_t limit, Buffer *out, bool *exists, Error *error) {
   uint64_t size;
   if (!(*exists = tensor_has_values(tensor))) return can_give(tensor, error);
-  return size_of(tensor, &size, error) && check_fits(tensor, size, limit, error) && tensor_load(tensor, out, error);
+  return size_of(tensor, &size, error) && check_fits(tensor, size, limit, error) &&
+         tensor_load(tensor, out, error);
 }
 
 // The narrowest common type that holds every value.
@@ -39,11 +46,15 @@ static const Dtype *widened(const Dtype *dtype) {
 
 typedef bool HeadWriter(Buffer *out, const Tensor *tensor, uint64_t size, Error *error);
 
-static bool encode_with_head(Tensor *tensor, bool widens, HeadWriter *add_head, uint64_t limit, Buffer *out, Error *error) {
+static bool encode_with_head(Tensor *tensor, bool widens, HeadWriter *add_head, uint64_t limit,
+                             Buffer *out, Error *error) {
   Checkpoint *holder = checkpoint_new(tensor->owner->host, tensor->owner->name, error);
   uint64_t size, start = out->size;
-  bool ok = holder && (!widens || (tensor = derive_cast(holder, tensor, widened(tensor->dtype), error))) && size_of(tensor, &size, error) &&
-            add_head(out, tensor, size, error) && check_fits(tensor, out->size - start + size, limit, error) && tensor_load(tensor, out, error);
+  bool ok = holder &&
+            (!widens || (tensor = derive_cast(holder, tensor, widened(tensor->dtype), error))) &&
+            size_of(tensor, &size, error) && add_head(out, tensor, size, error) &&
+            check_fits(tensor, out->size - start + size, limit, error) &&
+            tensor_load(tensor, out, error);
   checkpoint_release(holder);
   return ok;
 }
@@ -79,7 +90,8 @@ static bool start_string(void *context, uint64_t length, Error *error) {
   padder->left = length;
   padder->at = padder->next;
   padder->next += padder->width;
-  return length <= padder->width || fail(error, FAULT_CHANGED, "it was changed while it was being read");
+  return length <= padder->width ||
+         fail(error, FAULT_CHANGED, "it was changed while it was being read");
 }
 
 static bool add_to_string(void *context, const void *bytes, size_t size, Error *error) {
@@ -92,9 +104,12 @@ static bool add_to_string(void *context, const void *bytes, size_t size, Error *
   return true;
 }
 
-static bool encode_npy_strings(Tensor *tensor, uint64_t limit, Buffer *out, bool *exists, Error *error) {
+static bool encode_npy_strings(Tensor *tensor, uint64_t limit, Buffer *out, bool *exists,
+                               Error *error) {
   Padder padder = {.width = 1};
-  if (!tensor_each_string(tensor, 0, tensor->elements, (StringVisitor){.length = note_width, .context = &padder}, error)) return false;
+  if (!tensor_each_string(tensor, 0, tensor->elements,
+                          (StringVisitor){.length = note_width, .context = &padder}, error))
+    return false;
   char code[24];
   snprintf(code, sizeof code, "|S%" PRIu64, padder.width);
   uint64_t start = out->size, size = multiply_capped(padder.width, tensor->elements);
@@ -102,13 +117,15 @@ static bool encode_npy_strings(Tensor *tensor, uint64_t limit, Buffer *out, bool
   if (!check_fits(tensor, add_capped(size, out->size - start), limit, error)) return false;
   if (!(padder.next = buffer_extend(out, size))) return fail_memory(error);
   memset(padder.next, 0, size);
-  bool ok = tensor_each_string(tensor, 0, tensor->elements, (StringVisitor){start_string, add_to_string, &padder}, error);
+  bool ok = tensor_each_string(tensor, 0, tensor->elements,
+                               (StringVisitor){start_string, add_to_string, &padder}, error);
   *exists = !padder.would_lose;
   return ok;
 }
 
 bool encode_npy(Tensor *tensor, uint64_t limit, Buffer *out, bool *exists, Error *error) {
-  if (tensor_has_values(tensor) && tensor->dtype->kind == KIND_STRING) return encode_npy_strings(tensor, limit, out, exists, error);
+  if (tensor_has_values(tensor) && tensor->dtype->kind == KIND_STRING)
+    return encode_npy_strings(tensor, limit, out, exists, error);
   if (!(*exists = tensor_is_decoded(tensor))) return can_give(tensor, error);
   return encode_with_head(tensor, !tensor->dtype->npy, add_npy_head, limit, out, error);
 }

@@ -15,14 +15,18 @@ bool is_staging_folder(const char *path) {
   Arena arena = {0};
   Strings names;
   Error ignored;
-  bool is_staging = list_folder(&arena, path, &names, &ignored) && (!names.count || text_starts(text_of(names.items[0]), "part-"));
+  bool is_staging = list_folder(&arena, path, &names, &ignored) &&
+                    (!names.count || text_starts(text_of(names.items[0]), "part-"));
   arena_free(&arena);
   return is_staging;
 }
 
-static bool is_searchable(const char *path) { return path_kind(path) == PATH_FOLDER && access(path, R_OK | X_OK) == 0; }
+static bool is_searchable(const char *path) {
+  return path_kind(path) == PATH_FOLDER && access(path, R_OK | X_OK) == 0;
+}
 
-static bool name_matches(Arena *arena, const char *part, const char *name, bool is_last, bool *matches, Error *error) {
+static bool name_matches(Arena *arena, const char *part, const char *name, bool is_last,
+                         bool *matches, Error *error) {
   Text prefix = text_of(name);
   *matches = fnmatch(part, name, FNM_PERIOD | FNM_NOESCAPE) == 0;
   if (*matches || !is_last || !bundle_drop_suffix(&prefix)) return true;
@@ -31,14 +35,16 @@ static bool name_matches(Arena *arena, const char *part, const char *name, bool 
   return true;
 }
 
-static bool add_matches(Arena *arena, const char *folder, const char *part, bool is_last, Strings *paths, Error *error) {
+static bool add_matches(Arena *arena, const char *folder, const char *part, bool is_last,
+                        Strings *paths, Error *error) {
   const char *literal = path_join(arena, text_of(folder), text_of(part), error);
   if (!literal) return false;
   PathKind kind = path_kind(literal);
   if (kind == PATH_DENIED) return true;
   if (kind != PATH_ABSENT) return APPEND(arena, *paths, literal, error);
   if (is_last && path_kind_of(text_of(literal), ".index") != PATH_ABSENT)
-    return (literal = path_with(arena, text_of(literal), ".index", error)) && APPEND(arena, *paths, literal, error);
+    return (literal = path_with(arena, text_of(literal), ".index", error)) &&
+           APPEND(arena, *paths, literal, error);
   if (!is_glob(part) || !is_searchable(folder)) return true;
   Strings names;
   if (!list_folder(arena, folder, &names, error)) return false;
@@ -53,21 +59,27 @@ static bool add_matches(Arena *arena, const char *folder, const char *part, bool
 }
 
 // Links may lead in circles, so each folder is entered once.
-static bool add_unseen_folder(Arena *arena, const char *path, NameIndex *seen, Strings *folders, Error *error) {
+static bool add_unseen_folder(Arena *arena, const char *path, NameIndex *seen, Strings *folders,
+                              Error *error) {
   struct stat status;
   if (stat(path, &status) || !S_ISDIR(status.st_mode)) return true;
   uint64_t identity[] = {(uint64_t)status.st_dev, status.st_ino};
   Text key = {(const char *)identity, sizeof identity};
-  return name_index_find(seen, key) || (arena_text(arena, key, &key, error) && name_index_add(seen, arena, key, 0, error) && APPEND(arena, *folders, path, error));
+  return name_index_find(seen, key) ||
+         (arena_text(arena, key, &key, error) && name_index_add(seen, arena, key, 0, error) &&
+          APPEND(arena, *folders, path, error));
 }
 
-static bool add_descendants(Host *host, Arena *arena, const Strings *roots, Strings *folders, Error *error) {
+static bool add_descendants(Host *host, Arena *arena, const Strings *roots, Strings *folders,
+                            Error *error) {
   NameIndex seen = {0};
   for (size_t i = 0; i < roots->count; i++)
     if (!add_unseen_folder(arena, roots->items[i], &seen, folders, error)) return false;
   for (size_t i = 0; i < folders->count; i++) {
     Strings inside = {0};
-    if (!host_proceed(host, error) || !add_matches(arena, folders->items[i], "*", false, &inside, error)) return false;
+    if (!host_proceed(host, error) ||
+        !add_matches(arena, folders->items[i], "*", false, &inside, error))
+      return false;
     for (size_t j = 0; j < inside.count; j++)
       if (!add_unseen_folder(arena, inside.items[j], &seen, folders, error)) return false;
   }
@@ -76,7 +88,8 @@ static bool add_descendants(Host *host, Arena *arena, const Strings *roots, Stri
 
 bool glob_expand(Host *host, Arena *arena, const char *pattern, Strings *paths, Error *error) {
   *paths = (Strings){0};
-  char *part = arena_printf(arena, error, "%s%s", pattern + (*pattern == '/'), text_is(path_base(text_of(pattern)), "**") ? "/*" : "");
+  char *part = arena_printf(arena, error, "%s%s", pattern + (*pattern == '/'),
+                            text_is(path_base(text_of(pattern)), "**") ? "/*" : "");
   if (!part || !APPEND(arena, *paths, *pattern == '/' ? "/" : ".", error)) return false;
   for (char *next; part; part = next) {
     if ((next = strchr(part, '/'))) *next++ = '\0';
@@ -85,7 +98,9 @@ bool glob_expand(Host *host, Arena *arena, const char *pattern, Strings *paths, 
     bool descends = !strcmp(part, "**");
     if (descends && !add_descendants(host, arena, &folders, paths, error)) return false;
     for (size_t i = 0; !descends && i < folders.count; i++)
-      if (!host_proceed(host, error) || !add_matches(arena, folders.items[i], part, !next, paths, error)) return false;
+      if (!host_proceed(host, error) ||
+          !add_matches(arena, folders.items[i], part, !next, paths, error))
+        return false;
   }
   return true;
 }

@@ -44,9 +44,14 @@ typedef struct {
   size_t place; // among its siblings
 } Node;
 
-static bool invalid(Parser *parser) { return misuse(parser->error, "this is not a well-formed ref; take refs from the `ref` column, unchanged"); }
+static bool invalid(Parser *parser) {
+  return misuse(parser->error,
+                "this is not a well-formed ref; take refs from the `ref` column, unchanged");
+}
 
-static bool expect(Parser *parser, const char *mark) { return text_take(&parser->rest, mark) || invalid(parser); }
+static bool expect(Parser *parser, const char *mark) {
+  return text_take(&parser->rest, mark) || invalid(parser);
+}
 
 static Text take_until(Parser *parser, const char *marks) {
   size_t size = 0;
@@ -61,8 +66,10 @@ static bool take_word(Parser *parser, const char *ends, Text *word) {
   char *decoded = NEW(&parser->holder->arena, char, encoded.size + 1, parser->error);
   if (!decoded) return false;
   *word = (Text){decoded, 0};
-  for (const char *at = encoded.data, *end = at + encoded.size; at < end; at += *at == '%' ? 3 : 1) {
-    if (*at == '%' && (end - at < 3 || hex_value(at[1]) < 0 || hex_value(at[2]) < 0)) return invalid(parser);
+  for (const char *at = encoded.data, *end = at + encoded.size; at < end;
+       at += *at == '%' ? 3 : 1) {
+    if (*at == '%' && (end - at < 3 || hex_value(at[1]) < 0 || hex_value(at[2]) < 0))
+      return invalid(parser);
     decoded[word->size++] = (char)(*at == '%' ? hex_value(at[1]) * 16 + hex_value(at[2]) : *at);
   }
   return true;
@@ -76,12 +83,16 @@ static bool take_numbers(Parser *parser, Numbers *numbers) {
 }
 
 static Tensor *find_stored(Parser *parser, Text file, Text name, uint64_t occurrence) {
-  Checkpoint *holder = parser->holder, *source = catalog_open_named(parser->catalog, file.data, parser->error);
+  Checkpoint *holder = parser->holder,
+             *source = catalog_open_named(parser->catalog, file.data, parser->error);
   if (!source) return NULL;
-  if (!APPEND(&holder->arena, holder->borrowed, source, parser->error)) return checkpoint_release(source), NULL;
+  if (!APPEND(&holder->arena, holder->borrowed, source, parser->error))
+    return checkpoint_release(source), NULL;
   if (!checkpoint_index(source, parser->error)) return NULL;
   Tensor *tensor = checkpoint_find_occurrence(source, name, occurrence);
-  if (!tensor && checkpoint_is_whole(source, parser->error)) fail(parser->error, FAULT_CHANGED, "%s: it has no tensor '%s' any more", source->name, shown(name).text);
+  if (!tensor && checkpoint_is_whole(source, parser->error))
+    fail(parser->error, FAULT_CHANGED, "%s: it has no tensor '%s' any more", source->name,
+         shown(name).text);
   return tensor;
 }
 
@@ -89,22 +100,29 @@ static bool parse_stored(Parser *parser, Node *node) {
   Text name, dtype_name;
   Numbers dims;
   uint64_t occurrence = 0;
-  if (!take_word(parser, ",", &node->file) || !expect(parser, ",") || !take_word(parser, ",", &name) || !expect(parser, ",") ||
+  if (!take_word(parser, ",", &node->file) || !expect(parser, ",") ||
+      !take_word(parser, ",", &name) || !expect(parser, ",") ||
       !take_word(parser, ",", &dtype_name) || !take_numbers(parser, &dims))
     return false;
-  if ((text_take(&parser->rest, ",") && !text_take_number(&parser->rest, &occurrence)) || strlen(node->file.data) != node->file.size) return invalid(parser);
+  if ((text_take(&parser->rest, ",") && !text_take_number(&parser->rest, &occurrence)) ||
+      strlen(node->file.data) != node->file.size)
+    return invalid(parser);
   if (!parser->holder->name) parser->holder->name = node->file.data;
   Shape shape = numbers_shape(&dims);
   if (!parser->catalog) {
     const Dtype *dtype = dtype_named(dtype_name);
     if (!dtype && text_take(&dtype_name, "unknown(")) text_drop(&dtype_name, ")");
     if (!dtype) dtype = dtype_unknown(&parser->holder->arena, dtype_name, parser->error);
-    return dtype && (node->tensor = checkpoint_add_tensor(parser->holder, name, dtype, shape, parser->error));
+    return dtype && (node->tensor =
+                         checkpoint_add_tensor(parser->holder, name, dtype, shape, parser->error));
   }
   const Tensor *found = node->tensor = find_stored(parser, node->file, name, occurrence);
-  if (!found || (text_is(dtype_name, found->dtype->name) && shape_equal(shape, found->shape))) return found;
-  error_set(parser->error, FAULT_CHANGED, "it has changed: it was %s %s when the ref was made, and is now %s %s", shown(dtype_name).text,
-            shape_shown(shape).text, found->dtype->name, shape_shown(found->shape).text);
+  if (!found || (text_is(dtype_name, found->dtype->name) && shape_equal(shape, found->shape)))
+    return found;
+  error_set(parser->error, FAULT_CHANGED,
+            "it has changed: it was %s %s when the ref was made, and is now %s %s",
+            shown(dtype_name).text, shape_shown(shape).text, found->dtype->name,
+            shape_shown(found->shape).text);
   return blame_tensor(found, parser->error);
 }
 
@@ -116,11 +134,16 @@ static Tensor *parse_unary(Parser *parser, Text operation, Tensor *input) {
   Numbers numbers;
   Text word;
   if (text_is(operation, "cast")) {
-    const Dtype *dtype = expect(parser, ",") && take_word(parser, ")", &word) ? dtype_parse(word, error) : NULL;
+    const Dtype *dtype =
+        expect(parser, ",") && take_word(parser, ")", &word) ? dtype_parse(word, error) : NULL;
     return dtype ? derive_cast(holder, input, dtype, error) : NULL;
   }
-  if (text_is(operation, "slice")) return expect(parser, ",[") && take_word(parser, "]", &word) && expect(parser, "]") ? derive_slice(holder, input, word, error) : NULL;
-  if (text_is(operation, "reshape")) return take_numbers(parser, &numbers) ? derive_reshape(holder, input, &numbers, error) : NULL;
+  if (text_is(operation, "slice"))
+    return expect(parser, ",[") && take_word(parser, "]", &word) && expect(parser, "]")
+               ? derive_slice(holder, input, word, error)
+               : NULL;
+  if (text_is(operation, "reshape"))
+    return take_numbers(parser, &numbers) ? derive_reshape(holder, input, &numbers, error) : NULL;
   if (!text_is(operation, "transpose")) return invalid(parser), NULL;
   if (text_starts(parser->rest, ")")) return derive_transpose(holder, input, NULL, error);
   return take_numbers(parser, &numbers) ? derive_transpose(holder, input, &numbers, error) : NULL;
@@ -140,11 +163,13 @@ static Tensor *parse_list(Parser *parser, bool is_mean, int depth, Node node) {
   bool has_axis = false;
   for (; APPEND(arena, nodes, node, parser->error); node.place = nodes.count) {
     if (!text_take(&parser->rest, ",") || (has_axis = take_integer(&parser->rest, &axis))) {
-      Tensor **inputs = has_axis == is_mean ? (invalid(parser), NULL) : NEW(arena, Tensor *, nodes.count, parser->error);
+      Tensor **inputs = has_axis == is_mean ? (invalid(parser), NULL)
+                                            : NEW(arena, Tensor *, nodes.count, parser->error);
       if (!inputs) return NULL;
       if (is_mean) qsort(nodes.items, nodes.count, sizeof node, compare_files);
       for (size_t i = 0; i < nodes.count; i++) inputs[i] = nodes.items[i].tensor;
-      return is_mean ? derive_mean(parser->holder, inputs, nodes.count, parser->error) : derive_concat(parser->holder, inputs, nodes.count, axis, parser->error);
+      return is_mean ? derive_mean(parser->holder, inputs, nodes.count, parser->error)
+                     : derive_concat(parser->holder, inputs, nodes.count, axis, parser->error);
     }
     if (!parse_node(parser, depth + 1, &node)) break;
   }
@@ -152,21 +177,28 @@ static Tensor *parse_list(Parser *parser, bool is_mean, int depth, Node node) {
 }
 
 static bool parse_node(Parser *parser, int depth, Node *node) {
-  if (depth > MAX_REF_DEPTH) return fail(parser->error, FAULT_LIMIT, "the ref is nested deeper than the limit of %d", MAX_REF_DEPTH);
+  if (depth > MAX_REF_DEPTH)
+    return fail(parser->error, FAULT_LIMIT, "the ref is nested deeper than the limit of %d",
+                MAX_REF_DEPTH);
   Text operation = take_until(parser, "(");
   *node = (Node){0};
   if (!expect(parser, "(") || !host_proceed(parser->holder->host, parser->error)) return false;
   if (text_is(operation, "at")) return parse_stored(parser, node) && expect(parser, ")");
   if (!parse_node(parser, depth + 1, node)) return false;
   bool is_mean = text_is(operation, "mean");
-  node->tensor = is_mean || text_is(operation, "concat") ? parse_list(parser, is_mean, depth, *node) : parse_unary(parser, operation, node->tensor);
+  node->tensor = is_mean || text_is(operation, "concat")
+                     ? parse_list(parser, is_mean, depth, *node)
+                     : parse_unary(parser, operation, node->tensor);
   return node->tensor && expect(parser, ")");
 }
 
 Tensor *ref_build(Checkpoint *holder, Catalog *catalog, Text ref, Error *error) {
   Parser parser = {holder, catalog, ref, error};
   Node node;
-  return expect(&parser, REF_SCHEME) && parse_node(&parser, 0, &node) && (parser.rest.size == 0 || invalid(&parser)) ? node.tensor : NULL;
+  return expect(&parser, REF_SCHEME) && parse_node(&parser, 0, &node) &&
+                 (parser.rest.size == 0 || invalid(&parser))
+             ? node.tensor
+             : NULL;
 }
 
 Checkpoint *ref_open(Host *host, Catalog *catalog, Text ref, Error *error) {
@@ -174,7 +206,9 @@ Checkpoint *ref_open(Host *host, Catalog *catalog, Text ref, Error *error) {
   if (!holder) return NULL;
   holder->only = ref_build(holder, catalog, ref, error);
   holder->tensors.count = 0;
-  if (holder->only && arena_text(&holder->arena, ref, &holder->ref, error) && APPEND(&holder->arena, holder->tensors, holder->only, error)) return holder;
+  if (holder->only && arena_text(&holder->arena, ref, &holder->ref, error) &&
+      APPEND(&holder->arena, holder->tensors, holder->only, error))
+    return holder;
   if (holder->name && error->fault == FAULT_USAGE) error_blame(error, holder->name, (Text){0});
   checkpoint_release(holder);
   return NULL;

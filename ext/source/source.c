@@ -3,7 +3,8 @@
 #include "format/registry.h"
 #include "source/ref.h"
 
-bool source_init(Source *source, Catalog *catalog, Text argument, bool is_blob, FolderMeaning meaning, Error *error) {
+bool source_init(Source *source, Catalog *catalog, Text argument, bool is_blob,
+                 FolderMeaning meaning, Error *error) {
   *source = (Source){.catalog = catalog};
   if (is_blob || is_ref(argument)) {
     *(is_blob ? &source->blob : &source->ref) = argument;
@@ -25,7 +26,9 @@ Checkpoint *source_open(Source *source, size_t index, Error *error) {
   const Location *location = &source->locations.items[index];
   Host *host = source->catalog->host;
   if (location->path) return catalog_open(source->catalog, location, error);
-  if (!source->held) source->held = source->ref.data ? ref_open(host, source->catalog, source->ref, error) : checkpoint_open_blob(host, source->blob, error);
+  if (!source->held)
+    source->held = source->ref.data ? ref_open(host, source->catalog, source->ref, error)
+                                    : checkpoint_open_blob(host, source->blob, error);
   if (source->held) source->held->references++;
   return source->held;
 }
@@ -33,7 +36,9 @@ Checkpoint *source_open(Source *source, size_t index, Error *error) {
 Checkpoint *source_open_one(Catalog *catalog, Text argument, bool is_blob, Error *error) {
   Source source;
   bool ok = source_init(&source, catalog, argument, is_blob, FOLDER_MEANS_ONE, error) &&
-            (source.locations.count == 1 || misuse(error, "%s: it matches %zu checkpoints, where one is needed", shown(argument).text, source.locations.count));
+            (source.locations.count == 1 ||
+             misuse(error, "%s: it matches %zu checkpoints, where one is needed",
+                    shown(argument).text, source.locations.count));
   Checkpoint *checkpoint = ok ? source_open(&source, 0, error) : NULL;
   source_free(&source);
   if (!checkpoint || checkpoint_is_whole(checkpoint, error)) return checkpoint;
@@ -45,7 +50,9 @@ bool source_find(Source *source, Text file, size_t *first, size_t *end, Error *e
   const Locations *locations = &source->locations;
   if (!locations->items[0].path) return true;
   for (size_t i = source->by_name.entries.count; i < locations->count; i++)
-    if (!name_index_add(&source->by_name, &source->arena, text_of(locations->items[i].name), i, error)) return false;
+    if (!name_index_add(&source->by_name, &source->arena, text_of(locations->items[i].name), i,
+                        error))
+      return false;
   const NameEntry *entry = name_index_find(&source->by_name, file);
   *first = entry ? entry->value : 0;
   *end = entry ? entry->value + 1 : 0;

@@ -13,7 +13,8 @@ typedef struct {
   NameIndex by_name;
 } Source;
 
-bool source_init(Source *source, Catalog *catalog, Text argument, bool is_blob, FolderMeaning meaning, Error *error);
+bool source_init(Source *source, Catalog *catalog, Text argument, bool is_blob,
+                 FolderMeaning meaning, Error *error);
 void source_free(Source *source);
 
 // The caller releases the result.

@@ -6,7 +6,8 @@
 
 bool value_text(sqlite3_value *value, Text *text, Error *error) {
   int type = sqlite3_value_type(value);
-  text->data = type == SQLITE_BLOB ? sqlite3_value_blob(value) : (const char *)sqlite3_value_text(value);
+  text->data =
+      type == SQLITE_BLOB ? sqlite3_value_blob(value) : (const char *)sqlite3_value_text(value);
   text->size = (size_t)sqlite3_value_bytes(value);
   if (type == SQLITE_BLOB && text->size == 0) text->data = "";
   return text->data || type == SQLITE_NULL || fail_memory(error);
@@ -17,7 +18,9 @@ bool result_text(sqlite3_context *out, Text text) {
   return true;
 }
 
-bool result_string(sqlite3_context *out, const char *string) { return result_text(out, text_of(string)); }
+bool result_string(sqlite3_context *out, const char *string) {
+  return result_text(out, text_of(string));
+}
 
 bool result_count(sqlite3_context *out, uint64_t count) {
   if (count != UNKNOWN_SIZE) sqlite3_result_int64(out, (sqlite3_int64)count);
@@ -50,7 +53,9 @@ char *error_message(const Error *error) {
 }
 
 // SQLITE_NOMEM would lose the message, and with it the name of the file.
-int error_code(const Error *error) { return error->fault == FAULT_INTERRUPTED ? SQLITE_INTERRUPT : SQLITE_ERROR; }
+int error_code(const Error *error) {
+  return error->fault == FAULT_INTERRUPTED ? SQLITE_INTERRUPT : SQLITE_ERROR;
+}
 
 void result_error(sqlite3_context *out, const Error *error) {
   char *message = error_message(error);

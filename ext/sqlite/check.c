@@ -6,12 +6,16 @@ static bool enter(Scan *scan, Error *error) {
   Problems *problems = scan->state;
   if (scan->failure) *error = *scan->failure;
   bool ok = scan->checkpoint ? check_checkpoint(scan->checkpoint, &scan->arena, problems, error)
-                             : check_unopened(&scan->connection->host, scan->source.locations.items[scan->group].path, &scan->arena, problems, error);
+                             : check_unopened(&scan->connection->host,
+                                              scan->source.locations.items[scan->group].path,
+                                              &scan->arena, problems, error);
   scan->n_rows = problems->count;
   return ok;
 }
 
-static const Problem *row_problem(const Scan *scan) { return &((const Problems *)scan->state)->items[scan->row]; }
+static const Problem *row_problem(const Scan *scan) {
+  return &((const Problems *)scan->state)->items[scan->row];
+}
 
 static bool key_name(Scan *scan, Text *name, Error *error) {
   (void)error;

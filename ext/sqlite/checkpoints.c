@@ -6,7 +6,8 @@
 
 static bool enter(Scan *scan, Error *error) {
   scan->n_rows = 1;
-  return !scan->checkpoint || checkpoint_is_whole(scan->checkpoint, error) || (scan->failure = arena_copy(&scan->arena, error, sizeof *error, error));
+  return !scan->checkpoint || checkpoint_is_whole(scan->checkpoint, error) ||
+         (scan->failure = arena_copy(&scan->arena, error, sizeof *error, error));
 }
 
 // For a ref, the checkpoint that it points into.
@@ -17,13 +18,15 @@ static Checkpoint *stored_checkpoint(const Scan *scan) {
 
 static bool read_format(Scan *scan, sqlite3_context *out, Error *error) {
   (void)error;
-  const Format *format = scan->checkpoint ? stored_checkpoint(scan)->format : scan->source.locations.items[scan->group].format;
+  const Format *format = scan->checkpoint ? stored_checkpoint(scan)->format
+                                          : scan->source.locations.items[scan->group].format;
   return !format || result_string(out, format->name);
 }
 
 static bool read_number(Scan *scan, sqlite3_context *out, Error *error) {
   (void)error;
-  const char *name = scan->checkpoint ? scan->checkpoint->name : scan->source.locations.items[scan->group].name;
+  const char *name =
+      scan->checkpoint ? scan->checkpoint->name : scan->source.locations.items[scan->group].name;
   return !name || result_count(out, (uint64_t)checkpoint_number(name));
 }
 
@@ -35,7 +38,8 @@ static bool read_tensors(Scan *scan, sqlite3_context *out, Error *error) {
 static bool read_total_elements(Scan *scan, sqlite3_context *out, Error *error) {
   (void)error;
   uint64_t total = 0;
-  for (size_t i = 0; !scan->failure && i < scan->checkpoint->tensors.count; i++) total = add_capped(total, scan->checkpoint->tensors.items[i]->elements);
+  for (size_t i = 0; !scan->failure && i < scan->checkpoint->tensors.count; i++)
+    total = add_capped(total, scan->checkpoint->tensors.items[i]->elements);
   return scan->failure || total > INT64_MAX || result_count(out, total);
 }
 
@@ -43,7 +47,8 @@ static bool read_total_elements(Scan *scan, sqlite3_context *out, Error *error) 
 static bool read_total_bytes(Scan *scan, sqlite3_context *out, Error *error) {
   uint64_t total = 0, size;
   for (size_t i = 0; !scan->failure && i < scan->checkpoint->tensors.count; i++) {
-    if (!tensor_size(scan->checkpoint->tensors.items[i], &size, error)) return !error_is_fatal(error) && error->fault != FAULT_UNREADABLE;
+    if (!tensor_size(scan->checkpoint->tensors.items[i], &size, error))
+      return !error_is_fatal(error) && error->fault != FAULT_UNREADABLE;
     if (size != UNKNOWN_SIZE) total = add_capped(total, size);
   }
   return scan->failure || total > INT64_MAX || result_count(out, total);
@@ -67,14 +72,16 @@ static bool read_modified(Scan *scan, sqlite3_context *out, Error *error) {
   time_t latest = 0;
   bool is_known = false;
   File file;
-  for (size_t i = 0; checkpoint && i < checkpoint->files.count; i++) note_time(checkpoint->files.items[i], &latest, &is_known);
+  for (size_t i = 0; checkpoint && i < checkpoint->files.count; i++)
+    note_time(checkpoint->files.items[i], &latest, &is_known);
   if (!checkpoint && path) {
     file_init(&file, &scan->connection->host, path);
     note_time(&file, &latest, &is_known);
   }
   struct tm parts;
   char text[32];
-  return !is_known || !gmtime_r(&latest, &parts) || !strftime(text, sizeof text, "%Y-%m-%d %H:%M:%S", &parts) || result_string(out, text);
+  return !is_known || !gmtime_r(&latest, &parts) ||
+         !strftime(text, sizeof text, "%Y-%m-%d %H:%M:%S", &parts) || result_string(out, text);
 }
 
 static bool read_error(Scan *scan, sqlite3_context *out, Error *error) {
@@ -89,7 +96,9 @@ static bool read_metadata(Scan *scan, sqlite3_context *out, Error *error) {
   Checkpoint *checkpoint = stored_checkpoint(scan);
   json_t *object = json_object();
   Buffer text = {0};
-  bool ok = (object || fail_memory(error)) && (!checkpoint->format->add_metadata || checkpoint->format->add_metadata(checkpoint, object, error)) &&
+  bool ok = (object || fail_memory(error)) &&
+            (!checkpoint->format->add_metadata ||
+             checkpoint->format->add_metadata(checkpoint, object, error)) &&
             json_write(&text, json_incref(object), error) && result_text(out, buffer_text(&text));
   if (!ok) error_blame(error, checkpoint->name, (Text){0});
   json_decref(object);

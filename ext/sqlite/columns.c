@@ -9,31 +9,41 @@
 bool read_file(Scan *scan, sqlite3_context *out, Error *error) {
   (void)error;
   const Checkpoint *checkpoint = scan->checkpoint;
-  return result_string(out, !checkpoint ? scan->source.locations.items[scan->group].name : checkpoint->only ? checkpoint->only->owner->name : checkpoint->name);
+  return result_string(out, !checkpoint        ? scan->source.locations.items[scan->group].name
+                            : checkpoint->only ? checkpoint->only->owner->name
+                                               : checkpoint->name);
 }
 
-bool check_dtype_literal(Text literal, Error *error) { return text_starts(literal, "unknown(") || dtype_parse(literal, error); }
+bool check_dtype_literal(Text literal, Error *error) {
+  return text_starts(literal, "unknown(") || dtype_parse(literal, error);
+}
 
 bool check_shape_literal(Text literal, Error *error) {
   Numbers dims;
   if (!numbers_parse(literal, &dims, error))
-    return pattern_parse(literal, &dims, &(Error){0}) && misuse(error, "`shape =` takes no wildcards; use shape_match(shape, '%s')", shown(literal).text);
+    return pattern_parse(literal, &dims, &(Error){0}) &&
+           misuse(error, "`shape =` takes no wildcards; use shape_match(shape, '%s')",
+                  shown(literal).text);
   Buffer spelling = {0};
   shape_write(&spelling, numbers_shape(&dims));
-  bool ok = buffer_ok(&spelling, error) && (text_equal(literal, buffer_text(&spelling)) ||
-            misuse(error, "the shape '%s' is spelt '%s'", shown(literal).text, shown(buffer_text(&spelling)).text));
+  bool ok = buffer_ok(&spelling, error) &&
+            (text_equal(literal, buffer_text(&spelling)) ||
+             misuse(error, "the shape '%s' is spelt '%s'", shown(literal).text,
+                    shown(buffer_text(&spelling)).text));
   buffer_free(&spelling);
   return ok;
 }
 
 bool tensor_variable_name(Tensor *tensor, Text *name, Error *error) {
   Variable *variable;
-  return tensor_variable(tensor, &variable, error) && (!variable || variable_name(variable, name, error));
+  return tensor_variable(tensor, &variable, error) &&
+         (!variable || variable_name(variable, name, error));
 }
 
 bool result_role(sqlite3_context *out, Tensor *tensor, Error *error) {
   Variable *variable;
-  return tensor_variable(tensor, &variable, error) && result_string(out, role_name(variable ? variable->role : ROLE_OTHER));
+  return tensor_variable(tensor, &variable, error) &&
+         result_string(out, role_name(variable ? variable->role : ROLE_OTHER));
 }
 
 Exact exact_element(const Dtype *dtype, const void *elements, size_t index) {
@@ -43,12 +53,15 @@ Exact exact_element(const Dtype *dtype, const void *elements, size_t index) {
 }
 
 static bool result_stored_string(sqlite3_context *out, StringRef string, Error *error) {
-  if (string.size > (uint64_t)sqlite3_limit(sqlite3_context_db_handle(out), SQLITE_LIMIT_LENGTH, -1))
+  if (string.size >
+      (uint64_t)sqlite3_limit(sqlite3_context_db_handle(out), SQLITE_LIMIT_LENGTH, -1))
     return fail(error, FAULT_LIMIT, "a string is over SQLite's limit for a value");
   Buffer bytes = {0};
   void *space = buffer_extend(&bytes, string.size);
-  bool ok = buffer_ok(&bytes, error) &&
-            (!string.size || (extent_peek(string.extent, string.offset, string.size, space, error) && file_unchanged(string.extent->file, error)));
+  bool ok =
+      buffer_ok(&bytes, error) &&
+      (!string.size || (extent_peek(string.extent, string.offset, string.size, space, error) &&
+                        file_unchanged(string.extent->file, error)));
   if (ok && is_utf8(buffer_text(&bytes))) return result_buffer(out, &bytes, error);
   if (ok) sqlite3_result_blob64(out, bytes.data, bytes.size, SQLITE_TRANSIENT);
   buffer_free(&bytes);
@@ -58,14 +71,21 @@ static bool result_stored_string(sqlite3_context *out, StringRef string, Error *
 static bool result_complex(sqlite3_context *out, Exact value, Error *error) {
   Buffer text = {0};
   if (isnan(value.real) || isnan(value.imaginary)) return true;
-  bool ok = json_write(&text, json_pack("[oo]", json_of_double(value.real), json_of_double(value.imaginary)), error) && result_text(out, buffer_text(&text));
+  bool ok =
+      json_write(&text,
+                 json_pack("[oo]", json_of_double(value.real), json_of_double(value.imaginary)),
+                 error) &&
+      result_text(out, buffer_text(&text));
   buffer_free(&text);
   return ok;
 }
 
-bool result_element(sqlite3_context *out, const Tensor *tensor, const void *elements, size_t index, Error *error) {
+bool result_element(sqlite3_context *out, const Tensor *tensor, const void *elements, size_t index,
+                    Error *error) {
   const Dtype *dtype = tensor->dtype;
-  if (dtype->kind == KIND_STRING) return result_stored_string(out, ((const StringRef *)elements)[index], error) || blame_tensor(tensor, error);
+  if (dtype->kind == KIND_STRING)
+    return result_stored_string(out, ((const StringRef *)elements)[index], error) ||
+           blame_tensor(tensor, error);
   Exact value = exact_element(dtype, elements, index);
   if (dtype->part) return result_complex(out, value, error);
   if (!dtype_is_integer(dtype)) return result_real(out, value.real);

@@ -5,7 +5,8 @@
 #include "sqlite/scan.h"
 
 bool read_file(Scan *scan, sqlite3_context *out, Error *error);
-#define FILE_COLUMN {"file", "TEXT", read_file, .is_file = true}
+#define FILE_COLUMN \
+  { "file", "TEXT", read_file, .is_file = true }
 
 bool check_dtype_literal(Text literal, Error *error);
 bool check_shape_literal(Text literal, Error *error);
@@ -15,11 +16,14 @@ bool tensor_variable_name(Tensor *tensor, Text *name, Error *error);
 bool result_role(sqlite3_context *out, Tensor *tensor, Error *error);
 
 // These take one of some elements that were read together, and verified.
-bool result_element(sqlite3_context *out, const Tensor *tensor, const void *elements, size_t index, Error *error);
+bool result_element(sqlite3_context *out, const Tensor *tensor, const void *elements, size_t index,
+                    Error *error);
 Exact exact_element(const Dtype *dtype, const void *elements, size_t index);
 
 // For the tables that have a row for each tensor.
-static inline Tensor *row_tensor(const Scan *scan) { return scan->checkpoint->tensors.items[scan->row]; }
+static inline Tensor *row_tensor(const Scan *scan) {
+  return scan->checkpoint->tensors.items[scan->row];
+}
 bool enter_tensors(Scan *scan, Error *error);
 bool read_elements(Scan *scan, sqlite3_context *out, Error *error);
 extern const Column tensor_leading_columns[], tensor_hidden_columns[];

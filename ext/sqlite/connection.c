@@ -43,7 +43,9 @@ void connection_release(void *context) {
 static uintptr_t running_statements(sqlite3 *db) {
   uintptr_t signature = 0;
   for (sqlite3_stmt *statement = NULL; (statement = sqlite3_next_stmt(db, statement));)
-    if (sqlite3_stmt_busy(statement)) signature += (uintptr_t)statement * (2 * (uintptr_t)sqlite3_stmt_status(statement, SQLITE_STMTSTATUS_RUN, 0) + 1);
+    if (sqlite3_stmt_busy(statement))
+      signature += (uintptr_t)statement *
+                   (2 * (uintptr_t)sqlite3_stmt_status(statement, SQLITE_STMTSTATUS_RUN, 0) + 1);
   return signature;
 }
 

@@ -13,7 +13,10 @@ typedef struct {
 static bool enter(Scan *scan, Error *error) {
   State *state = scan->state;
   for (int side = 0; side < 2; side++)
-    if (!(state->sides[side] = source_open_one(&scan->connection->catalog, scan->arguments[side].text, scan->arguments[side].is_blob, error))) return false;
+    if (!(state->sides[side] =
+              source_open_one(&scan->connection->catalog, scan->arguments[side].text,
+                              scan->arguments[side].is_blob, error)))
+      return false;
   bool ok = pair_tensors(state->sides[0], state->sides[1], &scan->arena, &state->pairs, error);
   scan->n_rows = state->pairs.count;
   return ok;
@@ -26,13 +29,18 @@ static void leave(Scan *scan) {
   checkpoint_release(state->sides[1]);
 }
 
-static Pair row_pair(const Scan *scan) { return ((const State *)scan->state)->pairs.items[scan->row]; }
+static Pair row_pair(const Scan *scan) {
+  return ((const State *)scan->state)->pairs.items[scan->row];
+}
 static Tensor *either(Pair pair) { return pair.a ? pair.a : pair.b; }
-static bool are_numbers(Pair pair) { return pair.a && pair.b && tensor_is_decoded(pair.a) && tensor_is_decoded(pair.b); }
+static bool are_numbers(Pair pair) {
+  return pair.a && pair.b && tensor_is_decoded(pair.a) && tensor_is_decoded(pair.b);
+}
 
 static bool are_comparable(Pair pair) {
   return pair.a && pair.b && shape_equal(pair.a->shape, pair.b->shape) &&
-         (are_numbers(pair) || (pair.a->dtype == pair.b->dtype && tensor_has_values(pair.a) && tensor_has_values(pair.b)));
+         (are_numbers(pair) || (pair.a->dtype == pair.b->dtype && tensor_has_values(pair.a) &&
+                                tensor_has_values(pair.b)));
 }
 
 static void plan(void *state, size_t row, Job *job) {
@@ -46,7 +54,9 @@ static void plan(void *state, size_t row, Job *job) {
 static bool row_difference(Scan *scan, const Difference **difference, Error *error) {
   State *state = scan->state;
   *difference = NULL;
-  return !are_comparable(row_pair(scan)) || (*difference = read_ahead(&state->ahead, &difference_reducer, scan->row, scan_horizon(scan), plan, state, error));
+  return !are_comparable(row_pair(scan)) ||
+         (*difference = read_ahead(&state->ahead, &difference_reducer, scan->row,
+                                   scan_horizon(scan), plan, state, error));
 }
 
 static bool key_name(Scan *scan, Text *name, Error *error) {
@@ -70,7 +80,8 @@ static bool read_status(Scan *scan, sqlite3_context *out, Error *error) {
   const char *hash_a, *hash_b;
   if (!row_difference(scan, &difference, error)) return false;
   if (difference) return result_string(out, difference->bits_differ ? "changed" : "same");
-  return tensor_hash(pair.a, &hash_a, error) && tensor_hash(pair.b, &hash_b, error) && result_string(out, strcmp(hash_a, hash_b) ? "changed" : "same");
+  return tensor_hash(pair.a, &hash_a, error) && tensor_hash(pair.b, &hash_b, error) &&
+         result_string(out, strcmp(hash_a, hash_b) ? "changed" : "same");
 }
 
 #define DESCRIPTION(side) \
@@ -88,7 +99,8 @@ DESCRIPTION(b)
 static bool read_differing(Scan *scan, sqlite3_context *out, Error *error) {
   const Difference *difference;
   if (!row_difference(scan, &difference, error)) return false;
-  return !difference || (difference->bits_differ && !tensor_has_elements(row_pair(scan).a)) || result_count(out, difference->differing);
+  return !difference || (difference->bits_differ && !tensor_has_elements(row_pair(scan).a)) ||
+         result_count(out, difference->differing);
 }
 
 #define MEASURE(name, value) \
@@ -103,9 +115,13 @@ MEASURE(l2, difference_l2(difference))
 MEASURE(relative, difference_relative(difference))
 MEASURE(cosine, difference_cosine(difference))
 
-static bool key_variable(Scan *scan, Text *name, Error *error) { return tensor_variable_name(either(row_pair(scan)), name, error); }
+static bool key_variable(Scan *scan, Text *name, Error *error) {
+  return tensor_variable_name(either(row_pair(scan)), name, error);
+}
 
-static bool read_role(Scan *scan, sqlite3_context *out, Error *error) { return result_role(out, either(row_pair(scan)), error); }
+static bool read_role(Scan *scan, sqlite3_context *out, Error *error) {
+  return result_role(out, either(row_pair(scan)), error);
+}
 
 static const Column columns[] = {
     {"name", "TEXT", .key = key_name},

@@ -4,7 +4,8 @@
 static bool shape_match(const Call *call, Error *error) {
   Numbers dims, pattern;
   if (!call->arguments[0].data || !call->arguments[1].data) return true;
-  return numbers_parse(call->arguments[0], &dims, error) && pattern_parse(call->arguments[1], &pattern, error) &&
+  return numbers_parse(call->arguments[0], &dims, error) &&
+         pattern_parse(call->arguments[1], &pattern, error) &&
          result_count(call->out, pattern_matches(&pattern, numbers_shape(&dims)));
 }
 
@@ -13,7 +14,8 @@ static bool tensor_scope(const Call *call, Error *error) {
   uint64_t depth;
   if (!name.data || !given.data) return true;
   text_drop(&given, ".0");
-  if (!text_take_number(&given, &depth) || given.size) return misuse(error, "the depth of tensor_scope must be a whole number, 0 or more");
+  if (!text_take_number(&given, &depth) || given.size)
+    return misuse(error, "the depth of tensor_scope must be a whole number, 0 or more");
   char separator = text_contains(name, "/") ? '/' : '.';
   size_t size = 0;
   while (depth && size < name.size && (name.data[size] != separator || --depth)) size++;

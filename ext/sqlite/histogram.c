@@ -10,11 +10,14 @@ static bool enter(Scan *scan, Error *error) {
   Text given = text_trim(scan->arguments[1].text);
   uint64_t n_bins = DEFAULT_BINS;
   text_drop(&given, ".0");
-  if (given.data && (!text_take_number(&given, &n_bins) || given.size || n_bins == 0 || n_bins > MAX_HISTOGRAM_BINS))
-    return misuse(error, "the bins of tensor_histogram must be a whole number from 1 to %d", MAX_HISTOGRAM_BINS);
+  if (given.data && (!text_take_number(&given, &n_bins) || given.size || n_bins == 0 ||
+                     n_bins > MAX_HISTOGRAM_BINS))
+    return misuse(error, "the bins of tensor_histogram must be a whole number from 1 to %d",
+                  MAX_HISTOGRAM_BINS);
   Tensor *tensor = scan_open_tensor(scan, (Text){0}, error);
   if (!tensor) return false;
-  if (!tensor_is_decoded(tensor)) return misuse(error, "it holds strings, not numbers") || blame_tensor(tensor, error);
+  if (!tensor_is_decoded(tensor))
+    return misuse(error, "it holds strings, not numbers") || blame_tensor(tensor, error);
   bool ok = tensor_histogram(tensor, n_bins, &scan->arena, histogram, error);
   scan->n_rows = histogram->n_bins;
   return ok;
@@ -40,7 +43,10 @@ static bool read_count(Scan *scan, sqlite3_context *out, Error *error) {
 // Rounded up, so that a lone outlier shows.
 static bool read_bar(Scan *scan, sqlite3_context *out, Error *error) {
   Buffer bar = {0};
-  for (uint64_t n = divide_up(histogram_of(scan)->counts[scan->row] * BAR_WIDTH, histogram_of(scan)->tallest); n; n--) buffer_add_text(&bar, TEXT("█"));
+  for (uint64_t n = divide_up(histogram_of(scan)->counts[scan->row] * BAR_WIDTH,
+                              histogram_of(scan)->tallest);
+       n; n--)
+    buffer_add_text(&bar, TEXT("█"));
   return result_buffer(out, &bar, error);
 }
 

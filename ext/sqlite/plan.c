@@ -1,6 +1,14 @@
 #include "sqlite/plan.h"
 
-enum { USE_ARGUMENT = 'A', USE_FILE = 'F', USE_KEY = 'K', USE_EQUAL = '=', USE_LOW = '>', USE_HIGH = '<', FIRST_COLUMN = 'a' };
+enum {
+  USE_ARGUMENT = 'A',
+  USE_FILE = 'F',
+  USE_KEY = 'K',
+  USE_EQUAL = '=',
+  USE_LOW = '>',
+  USE_HIGH = '<',
+  FIRST_COLUMN = 'a'
+};
 enum { IS_SELECTIVE = 1, MOST_USES = 12 };
 
 typedef struct {
@@ -11,7 +19,8 @@ typedef struct {
 
 static bool plan_has(const Plan *plan, char use, int column) {
   for (size_t i = 0; i < plan->size; i += 2)
-    if (plan->text[i] == use && (column < 0 || plan->text[i + 1] == FIRST_COLUMN + column)) return true;
+    if (plan->text[i] == use && (column < 0 || plan->text[i + 1] == FIRST_COLUMN + column))
+      return true;
   return false;
 }
 
@@ -28,13 +37,15 @@ static const Column *column_at(const Layout *layout, int index) {
 }
 
 static bool is_binary_equality(sqlite3_index_info *info, int constraint) {
-  return info->aConstraint[constraint].op == SQLITE_INDEX_CONSTRAINT_EQ && !sqlite3_stricmp(sqlite3_vtab_collation(info, constraint), "BINARY");
+  return info->aConstraint[constraint].op == SQLITE_INDEX_CONSTRAINT_EQ &&
+         !sqlite3_stricmp(sqlite3_vtab_collation(info, constraint), "BINARY");
 }
 
 static char use_for(const Column *column, sqlite3_index_info *info, int constraint) {
   // IN is left to SQLite, which loses a list's affinity and collations when it looks up each item.
   bool is_lookup = is_binary_equality(info, constraint) && !sqlite3_vtab_in(info, constraint, -1);
-  if (!column->is_row_number) return (char)(!is_lookup ? 0 : column->is_file ? USE_FILE : column->key ? USE_KEY : 0);
+  if (!column->is_row_number)
+    return (char)(!is_lookup ? 0 : column->is_file ? USE_FILE : column->key ? USE_KEY : 0);
   switch (info->aConstraint[constraint].op) {
   case SQLITE_INDEX_CONSTRAINT_EQ: return USE_EQUAL;
   case SQLITE_INDEX_CONSTRAINT_GT:
@@ -45,10 +56,12 @@ static char use_for(const Column *column, sqlite3_index_info *info, int constrai
   }
 }
 
-static bool check_literal(const Column *column, sqlite3_index_info *info, int constraint, Error *error) {
+static bool check_literal(const Column *column, sqlite3_index_info *info, int constraint,
+                          Error *error) {
   sqlite3_value *literal;
   Text text;
-  if (!column->check || !is_binary_equality(info, constraint) || sqlite3_vtab_rhs_value(info, constraint, &literal) != SQLITE_OK ||
+  if (!column->check || !is_binary_equality(info, constraint) ||
+      sqlite3_vtab_rhs_value(info, constraint, &literal) != SQLITE_OK ||
       sqlite3_value_type(literal) != SQLITE_TEXT)
     return true;
   return value_text(literal, &text, error) && column->check(text, error);
@@ -60,11 +73,15 @@ static bool plan_arguments(const Layout *layout, Plan *plan) {
   unsigned awaited = 0, given = 0;
   for (int i = 0; !layout->stored->text.data && i < info->nConstraint; i++) {
     int column = info->aConstraint[i].iColumn;
-    if (column < 0 || column >= layout->n_arguments || info->aConstraint[i].op != SQLITE_INDEX_CONSTRAINT_EQ) continue;
+    if (column < 0 || column >= layout->n_arguments ||
+        info->aConstraint[i].op != SQLITE_INDEX_CONSTRAINT_EQ)
+      continue;
     // Each comes as a constraint, and those in the call's parentheses come last.
     int last = i;
     for (int j = i + 1; j < info->nConstraint; j++)
-      if (info->aConstraint[j].iColumn == column && info->aConstraint[j].op == SQLITE_INDEX_CONSTRAINT_EQ && info->aConstraint[j].usable) last = j;
+      if (info->aConstraint[j].iColumn == column &&
+          info->aConstraint[j].op == SQLITE_INDEX_CONSTRAINT_EQ && info->aConstraint[j].usable)
+        last = j;
     awaited |= 1U << column;
     if (!info->aConstraint[last].usable || given >> column & 1) continue;
     given |= 1U << column;
@@ -92,14 +109,17 @@ int plan_query(const Layout *layout, sqlite3_index_info *info, Error *error) {
   for (int i = 0; i < info->nConstraint; i++) {
     int op = info->aConstraint[i].op;
     const Column *column = column_at(layout, info->aConstraint[i].iColumn);
-    if (!column || op == SQLITE_INDEX_CONSTRAINT_LIMIT || op == SQLITE_INDEX_CONSTRAINT_OFFSET) continue;
+    if (!column || op == SQLITE_INDEX_CONSTRAINT_LIMIT || op == SQLITE_INDEX_CONSTRAINT_OFFSET)
+      continue;
     if (!check_literal(column, info, i, error)) return SQLITE_ERROR;
     if (!info->aConstraint[i].usable) continue;
     if (column->key) info->idxNum |= IS_SELECTIVE;
     char use = use_for(column, info, i);
     if (use && !plan_has(&plan, use, -1)) add_use(&plan, use, i);
   }
-  const Column *order = info->nOrderBy == 1 && !info->aOrderBy->desc ? column_at(layout, info->aOrderBy->iColumn) : NULL;
+  const Column *order = info->nOrderBy == 1 && !info->aOrderBy->desc
+                            ? column_at(layout, info->aOrderBy->iColumn)
+                            : NULL;
   info->orderByConsumed = order && order->is_row_number;
   estimate(layout, &plan);
   info->needToFreeIdxStr = true;
@@ -115,7 +135,8 @@ static void narrow_rows(char use, sqlite3_value *value, Selection *selection) {
   if (use != USE_LOW) selection->end = min_u64(selection->end, bound < 0 ? 0 : (uint64_t)bound + 1);
 }
 
-bool plan_follow(const Layout *layout, int flags, const char *plan, sqlite3_value **values, sqlite3_value **arguments, Selection *selection, Error *error) {
+bool plan_follow(const Layout *layout, int flags, const char *plan, sqlite3_value **values,
+                 sqlite3_value **arguments, Selection *selection, Error *error) {
   *selection = (Selection){.end = UINT64_MAX, .is_selective = flags & IS_SELECTIVE};
   for (; plan && *plan; plan += 2, values++) {
     int column = plan[1] - FIRST_COLUMN, type = sqlite3_value_type(*values);
@@ -125,8 +146,10 @@ bool plan_follow(const Layout *layout, int flags, const char *plan, sqlite3_valu
       selection->end = 0;
     } else if (*plan != USE_FILE && *plan != USE_KEY) {
       narrow_rows(*plan, *values, selection);
-    } else if (type == SQLITE_TEXT) { // whether a number equals a name is for SQLite's affinity rules
-      if (!value_text(*values, *plan == USE_FILE ? &selection->file : &selection->key, error)) return false;
+    } else if (type ==
+               SQLITE_TEXT) { // whether a number equals a name is for SQLite's affinity rules
+      if (!value_text(*values, *plan == USE_FILE ? &selection->file : &selection->key, error))
+        return false;
       if (*plan == USE_KEY) selection->column = column_at(layout, column);
     }
   }

@@ -17,4 +17,5 @@ typedef struct {
 // Returns an SQLite code; `error` is set with SQLITE_ERROR.
 int plan_query(const Layout *layout, sqlite3_index_info *info, Error *error);
 // Sets the `arguments` that the query gives, which are borrowed like the selection's texts.
-bool plan_follow(const Layout *layout, int flags, const char *plan, sqlite3_value **values, sqlite3_value **arguments, Selection *selection, Error *error);
+bool plan_follow(const Layout *layout, int flags, const char *plan, sqlite3_value **values,
+                 sqlite3_value **arguments, Selection *selection, Error *error);

@@ -18,13 +18,16 @@ static void forget_blob(Scan *scan) {
   scan->blob = NULL;
 }
 
-bool scan_result_blob(Scan *scan, Encoder *encode, Tensor *tensor, sqlite3_context *out, Error *error) {
+bool scan_result_blob(Scan *scan, Encoder *encode, Tensor *tensor, sqlite3_context *out,
+                      Error *error) {
   if (!scan->blob || scan->blob_encoder != encode) {
     forget_blob(scan);
     Buffer buffer = {0};
     bool exists = false;
     buffer_extend(&buffer, sizeof(SharedBlob));
-    bool ok = encode(tensor, (uint64_t)sqlite3_limit(scan->connection->db, SQLITE_LIMIT_LENGTH, -1), &buffer, &exists, error) && buffer_ok(&buffer, error);
+    bool ok = encode(tensor, (uint64_t)sqlite3_limit(scan->connection->db, SQLITE_LIMIT_LENGTH, -1),
+                     &buffer, &exists, error) &&
+              buffer_ok(&buffer, error);
     if (!ok || !exists) {
       buffer_free(&buffer);
       return ok || blame_tensor(tensor, error);
@@ -52,38 +55,54 @@ static void leave_group(Scan *scan) {
 
 static bool open_checkpoint(Scan *scan, Error *error) {
   scan->checkpoint = source_open(&scan->source, scan->group, error);
-  if (!scan->table->surveys) return scan->checkpoint && checkpoint_is_whole(scan->checkpoint, error);
-  return scan->checkpoint || (!error_is_fatal(error) && (scan->failure = arena_copy(&scan->arena, error, sizeof *error, error)));
+  if (!scan->table->surveys)
+    return scan->checkpoint && checkpoint_is_whole(scan->checkpoint, error);
+  return scan->checkpoint ||
+         (!error_is_fatal(error) &&
+          (scan->failure = arena_copy(&scan->arena, error, sizeof *error, error)));
 }
 
 static bool enter_group(Scan *scan, size_t group, Error *error) {
   if (scan->is_entered && scan->group == group) return true;
   leave_group(scan);
   scan->group = group;
-  return scan->is_entered = host_proceed(&scan->connection->host, error) && (scan->state = NEW(&scan->arena, char, scan->table->state_size, error)) &&
-                            (scan->table->reads_own_arguments || open_checkpoint(scan, error)) && scan->table->enter(scan, error);
+  return scan->is_entered =
+             host_proceed(&scan->connection->host, error) &&
+             (scan->state = NEW(&scan->arena, char, scan->table->state_size, error)) &&
+             (scan->table->reads_own_arguments || open_checkpoint(scan, error)) &&
+             scan->table->enter(scan, error);
 }
 
 // It is kept with the checkpoint where possible, to outlast our visit to this group.
 static const NameIndex *index_column(Scan *scan, const Column *column, Error *error) {
-  Memos *memos = scan->checkpoint && !scan->table->surveys ? &scan->checkpoint->memos : &scan->memos;
+  Memos *memos =
+      scan->checkpoint && !scan->table->surveys ? &scan->checkpoint->memos : &scan->memos;
   NameIndex *index = memo_find(memos, column);
   if (index) return index;
-  if (!(index = NEW(memos->arena, NameIndex, 1, error)) || !name_index_reserve(index, memos->arena, scan->n_rows, error)) return NULL;
+  if (!(index = NEW(memos->arena, NameIndex, 1, error)) ||
+      !name_index_reserve(index, memos->arena, scan->n_rows, error))
+    return NULL;
   for (scan->row = 0; scan->row < scan->n_rows; scan->row++) {
     Text key = {0};
-    if (!column->key(scan, &key, error) || (key.data && !name_index_add(index, memos->arena, key, scan->row, error))) return NULL;
+    if (!column->key(scan, &key, error) ||
+        (key.data && !name_index_add(index, memos->arena, key, scan->row, error)))
+      return NULL;
   }
   return memo_keep(memos, column, index, error) ? index : NULL;
 }
 
-static bool has_row(const Scan *scan) { return scan->selection.column ? scan->match != NULL : scan->row < min_u64(scan->n_rows, scan->selection.end); }
+static bool has_row(const Scan *scan) {
+  return scan->selection.column ? scan->match != NULL
+                                : scan->row < min_u64(scan->n_rows, scan->selection.end);
+}
 
 static bool seek_from(Scan *scan, size_t group, Error *error) {
   const Selection *selection = &scan->selection;
   scan->is_done = true;
   for (; group < scan->end_group && scan->is_done; group++) {
-    if (!enter_group(scan, group, error) || (selection->column && !(scan->index = index_column(scan, selection->column, error)))) return false;
+    if (!enter_group(scan, group, error) ||
+        (selection->column && !(scan->index = index_column(scan, selection->column, error))))
+      return false;
     scan->match = selection->column ? name_index_find(scan->index, selection->key) : NULL;
     scan->row = scan->match ? scan->match->value : selection->first;
     scan->is_done = !has_row(scan);
@@ -99,7 +118,10 @@ bool scan_start(Scan *scan, Selection selection, Error *error) {
   scan->selection = selection;
   size_t first = 0;
   scan->end_group = scan->table->reads_own_arguments ? 1 : scan->source.locations.count;
-  return buffer_ok(&scan->key, error) && (!selection.file.data || source_find(&scan->source, selection.file, &first, &scan->end_group, error)) && seek_from(scan, first, error);
+  return buffer_ok(&scan->key, error) &&
+         (!selection.file.data ||
+          source_find(&scan->source, selection.file, &first, &scan->end_group, error)) &&
+         seek_from(scan, first, error);
 }
 
 bool scan_next(Scan *scan, Error *error) {
@@ -109,17 +131,22 @@ bool scan_next(Scan *scan, Error *error) {
   return has_row(scan) || seek_from(scan, scan->group + 1, error);
 }
 
-Scan *scan_new(Connection *connection, const Table *table, const Argument *arguments, Error *error) {
+Scan *scan_new(Connection *connection, const Table *table, const Argument *arguments,
+               Error *error) {
   Scan *scan = allocate(sizeof *scan, error);
   if (!scan) return NULL;
   *scan = (Scan){.table = table, .connection = connection};
   bool ok = true;
   for (int i = 0; ok && i < MAX_ARGUMENTS; i++) {
     scan->arguments[i].is_blob = arguments[i].is_blob;
-    ok = !arguments[i].text.data || arena_text(&scan->arguments_arena, arguments[i].text, &scan->arguments[i].text, error);
+    ok = !arguments[i].text.data ||
+         arena_text(&scan->arguments_arena, arguments[i].text, &scan->arguments[i].text, error);
   }
   FolderMeaning meaning = table->surveys ? FOLDER_MEANS_ALL : FOLDER_MEANS_ONE;
-  if (ok && (table->reads_own_arguments || source_init(&scan->source, &connection->catalog, scan->arguments->text, arguments->is_blob, meaning, error))) return scan;
+  if (ok && (table->reads_own_arguments ||
+             source_init(&scan->source, &connection->catalog, scan->arguments->text,
+                         arguments->is_blob, meaning, error)))
+    return scan;
   scan_free(scan);
   return NULL;
 }
@@ -128,7 +155,8 @@ bool scan_is_for(const Scan *scan, const Table *table, const Argument *arguments
   bool is_same = scan && scan->table == table;
   for (int i = 0; is_same && i < MAX_ARGUMENTS; i++) {
     const Argument *own = &scan->arguments[i];
-    is_same = own->is_blob == arguments[i].is_blob && !own->text.data == !arguments[i].text.data && text_equal(own->text, arguments[i].text);
+    is_same = own->is_blob == arguments[i].is_blob && !own->text.data == !arguments[i].text.data &&
+              text_equal(own->text, arguments[i].text);
   }
   return is_same;
 }

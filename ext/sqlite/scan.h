@@ -57,7 +57,10 @@ bool scan_start(Scan *scan, Selection selection, Error *error);
 bool scan_next(Scan *scan, Error *error);
 
 // The row before which reading ahead must stop.
-static inline size_t scan_horizon(const Scan *scan) { return scan->selection.is_selective ? scan->row + 1 : scan->n_rows; }
+static inline size_t scan_horizon(const Scan *scan) {
+  return scan->selection.is_selective ? scan->row + 1 : scan->n_rows;
+}
 
 // SQLite asks for a column each time it is mentioned, so the row's last blob is kept.
-bool scan_result_blob(Scan *scan, Encoder *encode, Tensor *tensor, sqlite3_context *out, Error *error);
+bool scan_result_blob(Scan *scan, Encoder *encode, Tensor *tensor, sqlite3_context *out,
+                      Error *error);

@@ -13,10 +13,14 @@ typedef struct {
   const Slices *slices;
 } State;
 
-static Slice row_slice(const Scan *scan) { return ((const State *)scan->state)->slices->items[scan->row]; }
+static Slice row_slice(const Scan *scan) {
+  return ((const State *)scan->state)->slices->items[scan->row];
+}
 
 // A tensor that is computed, or whose pieces could not be described, is one row.
-static Piece whole_piece(const Tensor *tensor) { return (Piece){.dims = tensor->shape.dims, .whole_axes = UINT64_MAX}; }
+static Piece whole_piece(const Tensor *tensor) {
+  return (Piece){.dims = tensor->shape.dims, .whole_axes = UINT64_MAX};
+}
 
 static bool enter(Scan *scan, Error *error) {
   Checkpoint *checkpoint = scan->checkpoint;
@@ -50,19 +54,28 @@ static bool row_piece(const Scan *scan, Piece **piece, Error *error) {
   Slice slice = row_slice(scan);
   *piece = slice.tensor->n_pieces ? &slice.tensor->pieces[slice.index] : NULL;
   if (!*piece) return tensor_prepare(slice.tensor, error);
-  return !(*piece)->locate || (*piece)->has_crc || piece_prepare(slice.tensor, *piece, error) || blame_tensor(slice.tensor, error);
+  return !(*piece)->locate || (*piece)->has_crc || piece_prepare(slice.tensor, *piece, error) ||
+         blame_tensor(slice.tensor, error);
 }
 
 // The piece as a tensor of its own, which can be read even if its siblings overlap or are missing.
 static Tensor *row_as_tensor(const Scan *scan, Tensor *alone, Error *error) {
   Slice slice = row_slice(scan);
   Tensor *whole = slice.tensor;
-  if (whole->n_pieces == 0 || !tensor_has_values(whole) || (whole->n_pieces == 1 && shape_equal(piece_shape(whole, whole->pieces), whole->shape))) return whole;
+  if (whole->n_pieces == 0 || !tensor_has_values(whole) ||
+      (whole->n_pieces == 1 && shape_equal(piece_shape(whole, whole->pieces), whole->shape)))
+    return whole;
   Piece *piece = &whole->pieces[slice.index];
   if (!piece_prepare(whole, piece, error)) return blame_tensor(whole, error), NULL;
-  *alone = (Tensor){.name = whole->name, .dtype = whole->dtype, .shape = piece_shape(whole, piece), .owner = whole->owner, .pieces = piece, .n_pieces = 1};
+  *alone = (Tensor){.name = whole->name,
+                    .dtype = whole->dtype,
+                    .shape = piece_shape(whole, piece),
+                    .owner = whole->owner,
+                    .pieces = piece,
+                    .n_pieces = 1};
   alone->elements = shape_elements(alone->shape);
-  alone->bytes = whole->dtype->kind == KIND_STRING ? UNKNOWN_SIZE : dtype_bytes(whole->dtype, alone->elements);
+  alone->bytes =
+      whole->dtype->kind == KIND_STRING ? UNKNOWN_SIZE : dtype_bytes(whole->dtype, alone->elements);
   return alone;
 }
 
@@ -80,12 +93,16 @@ static bool read_slice(Scan *scan, sqlite3_context *out, Error *error) {
 static bool read_start(Scan *scan, sqlite3_context *out, Error *error) {
   static const int64_t origin[MAX_RANK];
   Piece place;
-  return row_place(scan, &place, error) && result_shape(out, (Shape){row_slice(scan).tensor->shape.rank, place.start ? place.start : origin}, error);
+  return row_place(scan, &place, error) &&
+         result_shape(
+             out, (Shape){row_slice(scan).tensor->shape.rank, place.start ? place.start : origin},
+             error);
 }
 
 static bool read_shape(Scan *scan, sqlite3_context *out, Error *error) {
   Piece place;
-  return row_place(scan, &place, error) && result_shape(out, piece_shape(row_slice(scan).tensor, &place), error);
+  return row_place(scan, &place, error) &&
+         result_shape(out, piece_shape(row_slice(scan).tensor, &place), error);
 }
 
 static bool read_spec(Scan *scan, sqlite3_context *out, Error *error) {
@@ -94,33 +111,42 @@ static bool read_spec(Scan *scan, sqlite3_context *out, Error *error) {
   if (!row_place(scan, &place, error)) return false;
   for (int axis = 0; axis < row_slice(scan).tensor->shape.rank; axis++) {
     if (axis) buffer_add_byte(&spec, ':');
-    if (place.whole_axes >> axis & 1) buffer_add_byte(&spec, '-');
-    else buffer_printf(&spec, "%" PRId64 ",%" PRId64, piece_start(&place, axis), place.dims[axis]);
+    if (place.whole_axes >> axis & 1)
+      buffer_add_byte(&spec, '-');
+    else
+      buffer_printf(&spec, "%" PRId64 ",%" PRId64, piece_start(&place, axis), place.dims[axis]);
   }
   return result_buffer(out, &spec, error);
 }
 
 static bool read_shard(Scan *scan, sqlite3_context *out, Error *error) {
   Piece *piece;
-  return row_piece(scan, &piece, error) && (!piece || result_string(out, piece->extent->file->path));
+  return row_piece(scan, &piece, error) &&
+         (!piece || result_string(out, piece->extent->file->path));
 }
 
 static bool read_offset(Scan *scan, sqlite3_context *out, Error *error) {
   Piece *piece;
   if (!row_piece(scan, &piece, error)) return false;
   // A text graph's values are read from its binary form, in memory.
-  bool is_in_file = piece && !piece->extent->compression && !(piece->extent->file->memory && piece->extent->file->path);
-  return !is_in_file || result_count(out, min_u64(add_capped(piece->extent->offset, piece->offset), INT64_MAX));
+  bool is_in_file = piece && !piece->extent->compression &&
+                    !(piece->extent->file->memory && piece->extent->file->path);
+  return !is_in_file ||
+         result_count(out, min_u64(add_capped(piece->extent->offset, piece->offset), INT64_MAX));
 }
 
 static bool read_bytes(Scan *scan, sqlite3_context *out, Error *error) {
   Slice slice = row_slice(scan);
   Tensor alone, *tensor = slice.tensor;
   uint64_t size;
-  if (tensor->n_pieces && !tensor_has_values(tensor)) return result_count(out, tensor->pieces[slice.index].size);
+  if (tensor->n_pieces && !tensor_has_values(tensor))
+    return result_count(out, tensor->pieces[slice.index].size);
   if (tensor->n_pieces && tensor->dtype->kind != KIND_STRING)
-    return result_count(out, dtype_bytes(tensor->dtype, shape_elements(piece_shape(tensor, &tensor->pieces[slice.index]))));
-  return (tensor = row_as_tensor(scan, &alone, error)) && tensor_size(tensor, &size, error) && result_count(out, size);
+    return result_count(
+        out, dtype_bytes(tensor->dtype,
+                         shape_elements(piece_shape(tensor, &tensor->pieces[slice.index]))));
+  return (tensor = row_as_tensor(scan, &alone, error)) && tensor_size(tensor, &size, error) &&
+         result_count(out, size);
 }
 
 static bool read_crc(Scan *scan, sqlite3_context *out, Error *error) {

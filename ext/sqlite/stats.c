@@ -10,11 +10,14 @@ static void plan(void *checkpoint, size_t row, Job *job) {
 // NULL for a tensor that isn't numbers.
 static bool row_stats(Scan *scan, const Stats **stats, Error *error) {
   *stats = NULL;
-  return !tensor_is_decoded(row_tensor(scan)) || (*stats = read_ahead(scan->state, &stats_reducer, scan->row, scan_horizon(scan), plan, scan->checkpoint, error));
+  return !tensor_is_decoded(row_tensor(scan)) ||
+         (*stats = read_ahead(scan->state, &stats_reducer, scan->row, scan_horizon(scan), plan,
+                              scan->checkpoint, error));
 }
 
 static bool result_extreme(const Scan *scan, sqlite3_context *out, Exact value) {
-  if (!dtype_is_integer(row_tensor(scan)->dtype) || exact_integer(value) > INT64_MAX) return result_real(out, value.real + 0.0);
+  if (!dtype_is_integer(row_tensor(scan)->dtype) || exact_integer(value) > INT64_MAX)
+    return result_real(out, value.real + 0.0);
   sqlite3_result_int64(out, (sqlite3_int64)exact_integer(value));
   return true;
 }

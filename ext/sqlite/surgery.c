@@ -6,12 +6,16 @@
 // A NULL is an error here: passed along, it would quietly leave a tensor out.
 static bool check_arguments(const Call *call, Error *error) {
   for (int i = 0; i < call->n_arguments; i++)
-    if (!call->arguments[i].data) return misuse(error, "argument %d of %s is NULL", i + 1, call->name);
+    if (!call->arguments[i].data)
+      return misuse(error, "argument %d of %s is NULL", i + 1, call->name);
   return true;
 }
 
 static bool add_node(const Call *call, Text ref, Buffer *out, Error *error) {
-  if (!is_ref(ref)) return misuse(error, "%s takes refs, from the `ref` column of tensors, and was given something else", call->name);
+  if (!is_ref(ref))
+    return misuse(error,
+                  "%s takes refs, from the `ref` column of tensors, and was given something else",
+                  call->name);
   buffer_add_text(out, text_from(ref, strlen(REF_SCHEME)));
   return true;
 }
@@ -19,7 +23,10 @@ static bool add_node(const Call *call, Text ref, Buffer *out, Error *error) {
 static bool add_nodes(const Call *call, Buffer *out, Error *error) {
   json_t *refs = json_parse(call->arguments[0], error);
   if (!refs && error->fault != FAULT_MALFORMED) return false;
-  bool ok = json_array_size(refs) || misuse(error, "%s takes a JSON array of one or more refs, such as json_array(a.ref, b.ref)", call->name);
+  bool ok =
+      json_array_size(refs) ||
+      misuse(error, "%s takes a JSON array of one or more refs, such as json_array(a.ref, b.ref)",
+             call->name);
   for (size_t i = 0; ok && i < json_array_size(refs); i++) {
     if (i) buffer_add_byte(out, ',');
     ok = add_node(call, json_text(json_array_get(refs, i)), out, error);
@@ -53,7 +60,8 @@ static bool add_numbers(Text setting, Buffer *out, Error *error) {
 static bool add_axis(Text setting, Buffer *out, Error *error) {
   int64_t axis;
   setting = text_trim(setting);
-  if (!take_integer(&setting, &axis) || setting.size) return misuse(error, "the axis of tensor_concat must be a whole number");
+  if (!take_integer(&setting, &axis) || setting.size)
+    return misuse(error, "the axis of tensor_concat must be a whole number");
   buffer_add_decimal(out, axis);
   return true;
 }
@@ -62,13 +70,16 @@ static bool add_axis(Text setting, Buffer *out, Error *error) {
 static bool make_ref(const Call *call, bool takes_list, SettingWriter *add_setting, Error *error) {
   Buffer ref = {0};
   buffer_printf(&ref, REF_SCHEME "%s(", call->name + strlen("tensor_"));
-  bool ok = check_arguments(call, error) && (takes_list ? add_nodes(call, &ref, error) : add_node(call, call->arguments[0], &ref, error));
+  bool ok =
+      check_arguments(call, error) &&
+      (takes_list ? add_nodes(call, &ref, error) : add_node(call, call->arguments[0], &ref, error));
   if (ok && add_setting && call->n_arguments > 1) {
     buffer_add_byte(&ref, ',');
     ok = add_setting(call->arguments[1], &ref, error);
   }
   buffer_add_byte(&ref, ')');
-  Checkpoint *built = ok && buffer_ok(&ref, error) ? ref_open(call->host, NULL, buffer_text(&ref), error) : NULL;
+  Checkpoint *built =
+      ok && buffer_ok(&ref, error) ? ref_open(call->host, NULL, buffer_text(&ref), error) : NULL;
   ok = built && result_text(call->out, buffer_text(&ref));
   checkpoint_release(built);
   buffer_free(&ref);
@@ -76,14 +87,19 @@ static bool make_ref(const Call *call, bool takes_list, SettingWriter *add_setti
 }
 
 static bool cast(const Call *call, Error *error) { return make_ref(call, false, add_word, error); }
-static bool rearrange(const Call *call, Error *error) { return make_ref(call, false, add_numbers, error); }
+static bool rearrange(const Call *call, Error *error) {
+  return make_ref(call, false, add_numbers, error);
+}
 static bool slice(const Call *call, Error *error) { return make_ref(call, false, add_spec, error); }
 static bool concat(const Call *call, Error *error) { return make_ref(call, true, add_axis, error); }
 static bool mean(const Call *call, Error *error) { return make_ref(call, true, NULL, error); }
 
 static bool write_checkpoint(const Call *call, Error *error) {
   Arena arena = {0};
-  const char *name = check_arguments(call, error) ? export_checkpoint(call->host, call->arguments[0], call->arguments[1], call->arguments[2], &arena, error) : NULL;
+  const char *name = check_arguments(call, error)
+                         ? export_checkpoint(call->host, call->arguments[0], call->arguments[1],
+                                             call->arguments[2], &arena, error)
+                         : NULL;
   bool ok = name && result_string(call->out, name);
   arena_free(&arena);
   return ok;

@@ -1,5 +1,6 @@
 // A table is data: its arguments, its columns, and how to count its rows. Rows come in groups,
-// usually one for each checkpoint of the source, and a column is computed only when it is asked for.
+// usually one for each checkpoint of the source, and a column is computed only when it is asked
+// for.
 #pragma once
 
 #include "source/source.h"
@@ -39,6 +40,7 @@ typedef struct {
   void (*leave)(Scan *scan);
 } Table;
 
-extern const Table tensors_table, slices_table, variables_table, checkpoints_table, stats_table, diff_table, values_table, histogram_table, check_table;
+extern const Table tensors_table, slices_table, variables_table, checkpoints_table, stats_table,
+    diff_table, values_table, histogram_table, check_table;
 
 int table_register(Connection *connection, const Table *table);

@@ -14,7 +14,9 @@ static bool read_dtype(Scan *scan, sqlite3_context *out, Error *error) {
   return result_string(out, row_tensor(scan)->dtype->name);
 }
 
-static bool read_shape(Scan *scan, sqlite3_context *out, Error *error) { return result_shape(out, row_tensor(scan)->shape, error); }
+static bool read_shape(Scan *scan, sqlite3_context *out, Error *error) {
+  return result_shape(out, row_tensor(scan)->shape, error);
+}
 
 static bool read_rank(Scan *scan, sqlite3_context *out, Error *error) {
   (void)error;
@@ -31,27 +33,39 @@ static bool read_bytes(Scan *scan, sqlite3_context *out, Error *error) {
   return tensor_size(row_tensor(scan), &size, error) && result_count(out, size);
 }
 
-static bool read_data(Scan *scan, sqlite3_context *out, Error *error) { return scan_result_blob(scan, encode_data, row_tensor(scan), out, error); }
+static bool read_data(Scan *scan, sqlite3_context *out, Error *error) {
+  return scan_result_blob(scan, encode_data, row_tensor(scan), out, error);
+}
 
-static bool read_npy(Scan *scan, sqlite3_context *out, Error *error) { return scan_result_blob(scan, encode_npy, row_tensor(scan), out, error); }
+static bool read_npy(Scan *scan, sqlite3_context *out, Error *error) {
+  return scan_result_blob(scan, encode_npy, row_tensor(scan), out, error);
+}
 
-static bool read_proto(Scan *scan, sqlite3_context *out, Error *error) { return scan_result_blob(scan, encode_proto, row_tensor(scan), out, error); }
+static bool read_proto(Scan *scan, sqlite3_context *out, Error *error) {
+  return scan_result_blob(scan, encode_proto, row_tensor(scan), out, error);
+}
 
 static bool read_value(Scan *scan, sqlite3_context *out, Error *error) {
   Tensor *tensor = row_tensor(scan);
   StringRef element; // the largest kind
   if (tensor->elements != 1 || !tensor_has_elements(tensor)) return true;
-  return tensor_prepare(tensor, error) && tensor_read(tensor, 0, 1, &element, error) && tensor_verify(tensor, VERIFY_SO_FAR, error) &&
+  return tensor_prepare(tensor, error) && tensor_read(tensor, 0, 1, &element, error) &&
+         tensor_verify(tensor, VERIFY_SO_FAR, error) &&
          result_element(out, tensor, &element, 0, error);
 }
 
-static bool key_variable(Scan *scan, Text *name, Error *error) { return tensor_variable_name(row_tensor(scan), name, error); }
+static bool key_variable(Scan *scan, Text *name, Error *error) {
+  return tensor_variable_name(row_tensor(scan), name, error);
+}
 
-static bool read_role(Scan *scan, sqlite3_context *out, Error *error) { return result_role(out, row_tensor(scan), error); }
+static bool read_role(Scan *scan, sqlite3_context *out, Error *error) {
+  return result_role(out, row_tensor(scan), error);
+}
 
 static bool read_hash(Scan *scan, sqlite3_context *out, Error *error) {
   const char *hash;
-  return !tensor_has_values(row_tensor(scan)) || (tensor_hash(row_tensor(scan), &hash, error) && result_string(out, hash));
+  return !tensor_has_values(row_tensor(scan)) ||
+         (tensor_hash(row_tensor(scan), &hash, error) && result_string(out, hash));
 }
 
 static bool read_ref(Scan *scan, sqlite3_context *out, Error *error) {

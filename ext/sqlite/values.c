@@ -28,12 +28,16 @@ static bool cover_row(const Scan *scan, Error *error) {
   if (scan->row - state->first < state->count) return true;
   Tensor *tensor = state->tensor;
   uint64_t first = scan->row - scan->row % tensor->dtype->block;
-  uint64_t size = first == state->first + state->count ? min_u64(4 * state->count, LARGEST_WINDOW) : 0;
-  uint64_t count = min_u64(min_u64(max_u64(size, SMALLEST_WINDOW), scan->n_rows - first), scan->selection.end - first);
+  uint64_t size =
+      first == state->first + state->count ? min_u64(4 * state->count, LARGEST_WINDOW) : 0;
+  uint64_t count = min_u64(min_u64(max_u64(size, SMALLEST_WINDOW), scan->n_rows - first),
+                           scan->selection.end - first);
   count = divide_up(count, tensor->dtype->block) * tensor->dtype->block;
   state->count = state->window.size = 0;
   void *space = buffer_extend(&state->window, dtype_bytes(tensor->dtype, count));
-  if (!buffer_ok(&state->window, error) || !tensor_read(tensor, first, count, space, error) || !tensor_verify(tensor, VERIFY_SO_FAR, error)) return false;
+  if (!buffer_ok(&state->window, error) || !tensor_read(tensor, first, count, space, error) ||
+      !tensor_verify(tensor, VERIFY_SO_FAR, error))
+    return false;
   state->first = first;
   state->count = count;
   return true;
@@ -52,7 +56,8 @@ static bool read_indices(Scan *scan, sqlite3_context *out, Error *error) {
 
 static bool read_value(Scan *scan, sqlite3_context *out, Error *error) {
   const State *state = scan->state;
-  return cover_row(scan, error) && result_element(out, state->tensor, state->window.data, scan->row - state->first, error);
+  return cover_row(scan, error) &&
+         result_element(out, state->tensor, state->window.data, scan->row - state->first, error);
 }
 
 static bool read_kind(Scan *scan, sqlite3_context *out, Error *error) {
@@ -60,7 +65,9 @@ static bool read_kind(Scan *scan, sqlite3_context *out, Error *error) {
   if (state->tensor->dtype->kind == KIND_STRING) return result_string(out, "finite");
   if (!cover_row(scan, error)) return false;
   Exact value = exact_element(state->tensor->dtype, state->window.data, scan->row - state->first);
-  return result_string(out, isnan(value.real) || isnan(value.imaginary) ? "nan" : isinf(value.real) || isinf(value.imaginary) ? "inf" : "finite");
+  return result_string(out, isnan(value.real) || isnan(value.imaginary)   ? "nan"
+                            : isinf(value.real) || isinf(value.imaginary) ? "inf"
+                                                                          : "finite");
 }
 
 static const Column columns[] = {

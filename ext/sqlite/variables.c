@@ -2,7 +2,9 @@
 #include "model/variable.h"
 #include "sqlite/columns.h"
 
-static Variable *row_variable(const Scan *scan) { return scan->checkpoint->variables.items[scan->row]; }
+static Variable *row_variable(const Scan *scan) {
+  return scan->checkpoint->variables.items[scan->row];
+}
 
 static bool enter(Scan *scan, Error *error) {
   if (!checkpoint_load_variables(scan->checkpoint, error)) return false;
@@ -10,9 +12,13 @@ static bool enter(Scan *scan, Error *error) {
   return true;
 }
 
-static bool key_name(Scan *scan, Text *name, Error *error) { return variable_name(row_variable(scan), name, error); }
+static bool key_name(Scan *scan, Text *name, Error *error) {
+  return variable_name(row_variable(scan), name, error);
+}
 
-static bool key_path(Scan *scan, Text *path, Error *error) { return variable_path(row_variable(scan), path, error); }
+static bool key_path(Scan *scan, Text *path, Error *error) {
+  return variable_path(row_variable(scan), path, error);
+}
 
 static bool key_tensor(Scan *scan, Text *name, Error *error) {
   (void)error;
@@ -31,19 +37,23 @@ static bool read_dtype(Scan *scan, sqlite3_context *out, Error *error) {
   return !row_variable(scan)->dtype || result_string(out, row_variable(scan)->dtype->name);
 }
 
-static bool read_shape(Scan *scan, sqlite3_context *out, Error *error) { return result_shape(out, row_variable(scan)->shape, error); }
+static bool read_shape(Scan *scan, sqlite3_context *out, Error *error) {
+  return result_shape(out, row_variable(scan)->shape, error);
+}
 
 // Where the declared shape is open, the saved value tells.
 static bool read_count(Scan *scan, sqlite3_context *out, Error *error) {
   const Variable *variable = row_variable(scan);
   uint64_t elements;
-  if (variable->shape.rank >= 0 && shape_count(variable->shape, &elements, error)) return result_count(out, elements);
+  if (variable->shape.rank >= 0 && shape_count(variable->shape, &elements, error))
+    return result_count(out, elements);
   return !variable->tensor || result_count(out, variable->tensor->elements);
 }
 
 static bool read_trainable(Scan *scan, sqlite3_context *out, Error *error) {
   (void)error;
-  return row_variable(scan)->trainable == NOT_RECORDED || result_count(out, (uint64_t)row_variable(scan)->trainable);
+  return row_variable(scan)->trainable == NOT_RECORDED ||
+         result_count(out, (uint64_t)row_variable(scan)->trainable);
 }
 
 static bool read_synchronization(Scan *scan, sqlite3_context *out, Error *error) {

@@ -44,31 +44,48 @@ static void *counted(void *block) {
 void *malloc(size_t size) {
   Dl_info caller;
   if (!strikes(MEMORY, ENOMEM)) return counted(__libc_realloc(NULL, size));
-  struck_libzip = dladdr(__builtin_return_address(0), &caller) && strstr(caller.dli_fname, "libzip");
+  struck_libzip =
+      dladdr(__builtin_return_address(0), &caller) && strstr(caller.dli_fname, "libzip");
   return NULL;
 }
 
-void *calloc(size_t count, size_t size) { return strikes(MEMORY, ENOMEM) ? NULL : counted(__libc_calloc(count, size)); }
-void *aligned_alloc(size_t alignment, size_t size) { return strikes(MEMORY, ENOMEM) ? NULL : counted(__libc_memalign(alignment, size)); }
-void *realloc(void *block, size_t size) { return !block ? malloc(size) : strikes(MEMORY, ENOMEM) ? NULL : __libc_realloc(block, size); }
+void *calloc(size_t count, size_t size) {
+  return strikes(MEMORY, ENOMEM) ? NULL : counted(__libc_calloc(count, size));
+}
+void *aligned_alloc(size_t alignment, size_t size) {
+  return strikes(MEMORY, ENOMEM) ? NULL : counted(__libc_memalign(alignment, size));
+}
+void *realloc(void *block, size_t size) {
+  return !block ? malloc(size) : strikes(MEMORY, ENOMEM) ? NULL : __libc_realloc(block, size);
+}
 
 void free(void *block) {
   live_blocks -= block != NULL;
   __libc_free(block);
 }
 
-ssize_t pread(int file, void *bytes, size_t size, off_t offset) { return strikes(READ, EIO) ? -1 : syscall(SYS_pread64, file, bytes, size, offset); }
-ssize_t pwrite(int file, const void *bytes, size_t size, off_t offset) { return strikes(WRITE, ENOSPC) ? -1 : syscall(SYS_pwrite64, file, bytes, size, offset); }
+ssize_t pread(int file, void *bytes, size_t size, off_t offset) {
+  return strikes(READ, EIO) ? -1 : syscall(SYS_pread64, file, bytes, size, offset);
+}
+ssize_t pwrite(int file, const void *bytes, size_t size, off_t offset) {
+  return strikes(WRITE, ENOSPC) ? -1 : syscall(SYS_pwrite64, file, bytes, size, offset);
+}
 int fsync(int file) { return strikes(WRITE, ENOSPC) ? -1 : (int)syscall(SYS_fsync, file); }
-int rename(const char *from, const char *to) { return strikes(WRITE, ENOSPC) ? -1 : renameat(AT_FDCWD, from, AT_FDCWD, to); }
-int unlink(const char *path) { return armed == KILL && strikes(WRITE, 0) ? -1 : unlinkat(AT_FDCWD, path, 0); }
+int rename(const char *from, const char *to) {
+  return strikes(WRITE, ENOSPC) ? -1 : renameat(AT_FDCWD, from, AT_FDCWD, to);
+}
+int unlink(const char *path) {
+  return armed == KILL && strikes(WRITE, 0) ? -1 : unlinkat(AT_FDCWD, path, 0);
+}
 
 int open(const char *path, int flags, ...) {
   va_list rest;
   va_start(rest, flags);
   mode_t mode = flags & O_CREAT ? va_arg(rest, mode_t) : 0;
   va_end(rest);
-  return strikes(flags & O_CREAT ? WRITE : READ, flags & O_CREAT ? ENOSPC : EIO) ? -1 : openat(AT_FDCWD, path, flags, mode);
+  return strikes(flags & O_CREAT ? WRITE : READ, flags & O_CREAT ? ENOSPC : EIO)
+             ? -1
+             : openat(AT_FDCWD, path, flags, mode);
 }
 // NOLINTEND(bugprone-reserved-identifier, readability-inconsistent-declaration-parameter-name)
 
@@ -82,13 +99,17 @@ static int add_row(void *answer, int count, char **values, char **names) {
   (void)names;
   unsigned long *digest = &((Answer *)answer)->digest;
   for (int i = 0; i < count; i++)
-    for (const char *at = values[i] ? values[i] : "NULL"; (*digest = *digest * 131 + (unsigned char)*at + 1), *at; at++) continue;
+    for (const char *at = values[i] ? values[i] : "NULL";
+         (*digest = *digest * 131 + (unsigned char)*at + 1), *at; at++)
+      continue;
   return 0;
 }
 
 static Answer ask(const char *extension, const char *sql, Kind kind, long nth) {
   sqlite3 *db;
-  if (sqlite3_open(":memory:", &db) || sqlite3_enable_load_extension(db, 1) || sqlite3_load_extension(db, extension, NULL, NULL)) abort();
+  if (sqlite3_open(":memory:", &db) || sqlite3_enable_load_extension(db, 1) ||
+      sqlite3_load_extension(db, extension, NULL, NULL))
+    abort();
   Answer answer = {0};
   countdown = nth;
   armed = kind;
@@ -129,12 +150,13 @@ static int try_each(const char *extension, const char *sql, Kind kind) {
 int main(int argc, char **argv) {
   if (argc < 4) return 2;
   setenv("TENSORS_THREADS", "1", 1); // so that the Nth call is always the same one
-  setenv("TZ", "UTC", 1); // or libc keeps allocating the zone's name afresh
+  setenv("TZ", "UTC", 1);            // or libc keeps allocating the zone's name afresh
   char library[4096];
   snprintf(library, sizeof library, "%s.so", argv[1]);
   if (!dlopen(library, RTLD_NOW)) return 2;
   if (argc == 4) return try_each(argv[1], argv[2], strcmp(argv[3], "memory") ? READ : MEMORY);
-  Answer answer = ask(argv[1], argv[2], strcmp(argv[3], "kill") ? WRITE : KILL, strtol(argv[4], NULL, 10));
+  Answer answer =
+      ask(argv[1], argv[2], strcmp(argv[3], "kill") ? WRITE : KILL, strtol(argv[4], NULL, 10));
   puts(answer.failed ? answer.message : countdown > 0 ? "unreached" : "done");
   return 0;
 }

@@ -32,24 +32,37 @@ static void read_tensor(Tensor *tensor) {
   for (size_t i = 0; i < COUNT(encoders); i++) {
     Buffer out = {0};
     bool exists;
-    if (encoders[i](tensor, LARGEST_BLOB, &out, &exists, &error) && exists && i == 0 && out.size != tensor->bytes) abort();
+    if (encoders[i](tensor, LARGEST_BLOB, &out, &exists, &error) && exists && i == 0 &&
+        out.size != tensor->bytes)
+      abort();
     buffer_free(&out);
   }
   Stats stats;
   Difference difference;
-  if (tensor_is_decoded(tensor) && job_run(&(Job){&stats_reducer, {tensor}, .result = &stats}, &error) && stats.finite + stats.nans + stats.infs != tensor->elements) abort();
-  if (tensor_has_values(tensor) && job_run(&(Job){&difference_reducer, {tensor, tensor}, .result = &difference}, &error) && (difference.bits_differ || difference.differing)) abort();
+  if (tensor_is_decoded(tensor) &&
+      job_run(&(Job){&stats_reducer, {tensor}, .result = &stats}, &error) &&
+      stats.finite + stats.nans + stats.infs != tensor->elements)
+    abort();
+  if (tensor_has_values(tensor) &&
+      job_run(&(Job){&difference_reducer, {tensor, tensor}, .result = &difference}, &error) &&
+      (difference.bits_differ || difference.differing))
+    abort();
 }
 
 static void read_graph(Checkpoint *checkpoint, Arena *arena) {
   Error error;
   Pairs pairs = {0};
   if (!checkpoint_load_variables(checkpoint, &error)) return;
-  for (size_t i = 0; i < min_u64(checkpoint->variables.count, MOST_TENSORS); i++) variable_path(checkpoint->variables.items[i], &(Text){0}, &error);
+  for (size_t i = 0; i < min_u64(checkpoint->variables.count, MOST_TENSORS); i++)
+    variable_path(checkpoint->variables.items[i], &(Text){0}, &error);
   pair_tensors(checkpoint, checkpoint, arena, &pairs, &error);
   if (!checkpoint->graph || !checkpoint->tensors.count) return;
   Tensor *kept = checkpoint->tensors.items[checkpoint->tensors.count - 1];
-  WriteJob job = {.items = &(WriteItem){TEXT("kept"), kept}, .n_items = 1, .sources = &checkpoint, .n_sources = 1, .arena = arena};
+  WriteJob job = {.items = &(WriteItem){TEXT("kept"), kept},
+                  .n_items = 1,
+                  .sources = &checkpoint,
+                  .n_sources = 1,
+                  .arena = arena};
   Buffer graph = {0};
   trackable_rewrite(&job, &graph, &error);
   buffer_free(&graph);
@@ -61,13 +74,16 @@ static void read_all(Checkpoint *checkpoint) {
   Arena arena = {0};
   bool is_small = checkpoint->tensors.count <= MOST_TENSORS;
   for (size_t i = 0; i < min_u64(checkpoint->tensors.count, MOST_TENSORS); i++) {
-    if (checkpoint->tensors.items[i]->elements > MOST_ELEMENTS) is_small = false;
-    else read_tensor(checkpoint->tensors.items[i]);
+    if (checkpoint->tensors.items[i]->elements > MOST_ELEMENTS)
+      is_small = false;
+    else
+      read_tensor(checkpoint->tensors.items[i]);
   }
   read_graph(checkpoint, &arena);
   if (is_small) check_checkpoint(checkpoint, &arena, &(Problems){0}, &error);
   json_t *metadata = json_object();
-  if (checkpoint->format && checkpoint->format->add_metadata) checkpoint->format->add_metadata(checkpoint, metadata, &error);
+  if (checkpoint->format && checkpoint->format->add_metadata)
+    checkpoint->format->add_metadata(checkpoint, metadata, &error);
   json_decref(metadata);
   arena_free(&arena);
   checkpoint_release(checkpoint);
@@ -124,7 +140,9 @@ static void fuzz_table(Text input, const Format *format) {
   Error error;
   file_init_memory(&file, &host, NULL, input);
   bool ok = table_open(&table, &file, &arena, &error);
-  for (size_t i = 0; ok && i < table.blocks.count; i++) ok = table_scan(&table, &table.blocks.items[i], true, pour_value, NULL, &error) && table_find(&table, table.blocks.items[i].separator);
+  for (size_t i = 0; ok && i < table.blocks.count; i++)
+    ok = table_scan(&table, &table.blocks.items[i], true, pour_value, NULL, &error) &&
+         table_find(&table, table.blocks.items[i].separator);
   extent_release_all(&file);
   arena_free(&arena);
 }
@@ -146,10 +164,12 @@ static const struct Target {
   void (*run)(Text input, const Format *format);
   const Format *format;
 } targets[] = {
-    {"table", fuzz_table, NULL}, {"v1", fuzz_file, &tf_v1_format}, {"v2", fuzz_bundle, &tf_v2_format},
-    {"graphs", fuzz_graph, &graphdef_format}, {"prototext", fuzz_blob, NULL}, {"pickle", fuzz_file, &pytorch_format},
-    {"gguf", fuzz_file, &gguf_format}, {"npy", fuzz_file, &numpy_format}, {"safetensors", fuzz_blob, NULL},
-    {"onnx", fuzz_file, &onnx_format}, {"refs", fuzz_ref, NULL},
+    {"table", fuzz_table, NULL},        {"v1", fuzz_file, &tf_v1_format},
+    {"v2", fuzz_bundle, &tf_v2_format}, {"graphs", fuzz_graph, &graphdef_format},
+    {"prototext", fuzz_blob, NULL},     {"pickle", fuzz_file, &pytorch_format},
+    {"gguf", fuzz_file, &gguf_format},  {"npy", fuzz_file, &numpy_format},
+    {"safetensors", fuzz_blob, NULL},   {"onnx", fuzz_file, &onnx_format},
+    {"refs", fuzz_ref, NULL},
 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -33,7 +33,8 @@ def package(db, copy):
 
 
 def test_pandas(run_in, package):
-    run_in("clients", example("python", "pandas") + "assert frame.l2.notna().all() and len(frame) == 10", package)
+    run_in("clients", example("python", "pandas")
+           + "assert frame.l2.notna().all() and len(frame) == 10", package)
 
 
 def test_dask_on_two_workers(run_in, package):

@@ -125,7 +125,8 @@ def test_safetensors_and_numpy_read_ours(db, run_in):
         from torch_fixtures import of_tensor
 
         ours, theirs = map(safetensors.torch.load_file, ("out.safetensors", {source!r}))
-        assert {{n: of_tensor(n, t) for n, t in ours.items()}} == {{n: of_tensor(n, t) for n, t in theirs.items()}}
+        assert [of_tensor(n, ours[n]) for n in sorted(ours)] == [
+            of_tensor(n, theirs[n]) for n in sorted(theirs)]
         assert safetensors.safe_open("out.safetensors", "pt").metadata()["format"] == "pt"
         assert len(np.load("out.npz")) == 15
         for name, array in np.load("out.npz").items():

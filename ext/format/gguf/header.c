@@ -1,8 +1,20 @@
 #include "format/gguf/header.h"
 
 typedef enum {
-  VALUE_UINT8, VALUE_INT8, VALUE_UINT16, VALUE_INT16, VALUE_UINT32, VALUE_INT32, VALUE_FLOAT32, VALUE_BOOL,
-  VALUE_STRING, VALUE_ARRAY, VALUE_UINT64, VALUE_INT64, VALUE_FLOAT64, N_VALUE_TYPES,
+  VALUE_UINT8,
+  VALUE_INT8,
+  VALUE_UINT16,
+  VALUE_INT16,
+  VALUE_UINT32,
+  VALUE_INT32,
+  VALUE_FLOAT32,
+  VALUE_BOOL,
+  VALUE_STRING,
+  VALUE_ARRAY,
+  VALUE_UINT64,
+  VALUE_INT64,
+  VALUE_FLOAT64,
+  N_VALUE_TYPES,
 } ValueType;
 
 // For strings and arrays, the least that one takes.
@@ -11,7 +23,8 @@ static const uint8_t value_bytes[N_VALUE_TYPES] = {1, 1, 2, 2, 4, 4, 4, 1, 8, 12
 enum { DEFAULT_ALIGNMENT = 32, SMALLEST_PAIR_BYTES = 13, SMALLEST_DESCRIPTION_BYTES = 24 };
 
 bool gguf_number(GgufHeader *header, size_t size, uint64_t *value, Error *error) {
-  if (header->stream.at > MAX_HEADER_BYTES) return fail(error, FAULT_LIMIT, "its header is over the limit of 256 MiB");
+  if (header->stream.at > MAX_HEADER_BYTES)
+    return fail(error, FAULT_LIMIT, "its header is over the limit of 256 MiB");
   if (!stream_le(&header->stream, size, value, error)) return false;
   if (header->is_big_endian) *value = load_be(value, size);
   return true;
@@ -19,9 +32,13 @@ bool gguf_number(GgufHeader *header, size_t size, uint64_t *value, Error *error)
 
 static bool read_string(GgufHeader *header, uint64_t limit, Buffer *string, Error *error) {
   uint64_t size;
-  if (!gguf_number(header, 8, &size, error) || !stream_has(&header->stream, size, error)) return false;
-  if (size > limit) return fail(error, FAULT_LIMIT, "a string in its header is over the limit of %" PRIu64 " bytes", limit);
-  return string ? stream_append(&header->stream, size, string, error) : stream_skip(&header->stream, size, error);
+  if (!gguf_number(header, 8, &size, error) || !stream_has(&header->stream, size, error))
+    return false;
+  if (size > limit)
+    return fail(error, FAULT_LIMIT, "a string in its header is over the limit of %" PRIu64 " bytes",
+                limit);
+  return string ? stream_append(&header->stream, size, string, error)
+                : stream_skip(&header->stream, size, error);
 }
 
 bool gguf_name(GgufHeader *header, Buffer *name, Error *error) {
@@ -33,7 +50,8 @@ static bool read_type(GgufHeader *header, ValueType *type, Error *error) {
   uint64_t number;
   if (!gguf_number(header, 4, &number, error)) return false;
   *type = (ValueType)number;
-  return number < N_VALUE_TYPES || malformed(error, "its header has a value of the unknown type %" PRIu64, number);
+  return number < N_VALUE_TYPES ||
+         malformed(error, "its header has a value of the unknown type %" PRIu64, number);
 }
 
 static json_t *number_json(ValueType type, uint64_t bits) {
@@ -49,7 +67,8 @@ static json_t *number_json(ValueType type, uint64_t bits) {
   case VALUE_INT16:
   case VALUE_INT32:
   case VALUE_INT64: return json_integer(sign_extend(bits, 8U * value_bytes[type]));
-  default: return bits > INT64_MAX ? json_sprintf("%" PRIu64, bits) : json_integer((json_int_t)bits);
+  default:
+    return bits > INT64_MAX ? json_sprintf("%" PRIu64, bits) : json_integer((json_int_t)bits);
   }
 }
 
@@ -59,18 +78,25 @@ static bool read_value(GgufHeader *header, ValueType type, int depth, json_t **j
 static bool read_array(GgufHeader *header, int depth, json_t *array, Error *error) {
   ValueType type;
   uint64_t count;
-  if (depth > MAX_NESTING) return fail(error, FAULT_LIMIT, "its arrays are nested deeper than the limit of %d", MAX_NESTING);
+  if (depth > MAX_NESTING)
+    return fail(error, FAULT_LIMIT, "its arrays are nested deeper than the limit of %d",
+                MAX_NESTING);
   if (!read_type(header, &type, error) || !gguf_number(header, 8, &count, error) ||
       !stream_has(&header->stream, multiply_capped(count, value_bytes[type]), error))
     return false;
-  if (!array && type != VALUE_STRING && type != VALUE_ARRAY) return stream_skip(&header->stream, count * value_bytes[type], error);
+  if (!array && type != VALUE_STRING && type != VALUE_ARRAY)
+    return stream_skip(&header->stream, count * value_bytes[type], error);
   for (json_t *item; count; count--)
-    if (!read_value(header, type, depth + 1, array ? &item : NULL, error) || (array && !json_push(array, item, error))) return false;
+    if (!read_value(header, type, depth + 1, array ? &item : NULL, error) ||
+        (array && !json_push(array, item, error)))
+      return false;
   return true;
 }
 
 static bool read_value(GgufHeader *header, ValueType type, int depth, json_t **json, Error *error) {
-  if (json && ++header->n_values > MAX_JSON_VALUES) return fail(error, FAULT_LIMIT, "its metadata has more values than the limit of %d", MAX_JSON_VALUES);
+  if (json && ++header->n_values > MAX_JSON_VALUES)
+    return fail(error, FAULT_LIMIT, "its metadata has more values than the limit of %d",
+                MAX_JSON_VALUES);
   bool ok;
   if (type == VALUE_ARRAY) {
     if (json && !(*json = json_array())) return fail_memory(error);
@@ -92,41 +118,52 @@ static bool read_value(GgufHeader *header, ValueType type, int depth, json_t **j
 static uint64_t *setting_for(GgufHeader *header, Text key) {
   return text_is(key, "general.alignment")     ? &header->alignment
          : text_is(key, "split.count")         ? &header->n_splits
-         : text_is(key, "split.tensors.count") ? &header->n_split_tensors : NULL;
+         : text_is(key, "split.tensors.count") ? &header->n_split_tensors
+                                               : NULL;
 }
 
 static bool read_pair(GgufHeader *header, Buffer *key, json_t *object, Error *error) {
   ValueType type;
   json_t *value;
   if (!gguf_name(header, key, error) || !read_type(header, &type, error)) return false;
-  if (object) return read_value(header, type, 0, &value, error) && json_put_at(object, buffer_text(key), value, error);
+  if (object)
+    return read_value(header, type, 0, &value, error) &&
+           json_put_at(object, buffer_text(key), value, error);
   uint64_t *setting = setting_for(header, buffer_text(key));
   if (!setting) return read_value(header, type, 0, NULL, error);
-  if (type > VALUE_INT32 && type != VALUE_UINT64 && type != VALUE_INT64) return malformed(error, "its %s is not an integer", shown(buffer_text(key)).text);
+  if (type > VALUE_INT32 && type != VALUE_UINT64 && type != VALUE_INT64)
+    return malformed(error, "its %s is not an integer", shown(buffer_text(key)).text);
   return gguf_number(header, value_bytes[type], setting, error);
 }
 
 static bool read_version(GgufHeader *header, Error *error) {
   char start[8];
   if (!stream_read(&header->stream, sizeof start, start, error)) return false;
-  if (memcmp(start, GGUF_MAGIC, 4) != 0) return malformed(error, "it lacks the magic number of a GGUF file");
+  if (memcmp(start, GGUF_MAGIC, 4) != 0)
+    return malformed(error, "it lacks the magic number of a GGUF file");
   header->is_big_endian = load_le(start + 4, 2) == 0;
   uint64_t version = (header->is_big_endian ? load_be : load_le)(start + 4, 4);
-  return version == 2 || version == 3 || fail(error, FAULT_UNSUPPORTED, "it is GGUF version %" PRIu64 "; 2 and 3 can be read", version);
+  return version == 2 || version == 3 ||
+         fail(error, FAULT_UNSUPPORTED, "it is GGUF version %" PRIu64 "; 2 and 3 can be read",
+              version);
 }
 
 bool gguf_read_header(GgufHeader *header, File *file, json_t *object, Error *error) {
   *header = (GgufHeader){.whole = whole_file(file), .alignment = DEFAULT_ALIGNMENT};
   stream_init(&header->stream, &header->whole, 0, file->size);
   uint64_t n_pairs;
-  if (!read_version(header, error) || !gguf_number(header, 8, &header->n_tensors, error) || !gguf_number(header, 8, &n_pairs, error) ||
-      !tensor_count_allowed(header->n_tensors, error) ||
-      !stream_has(&header->stream, add_capped(multiply_capped(n_pairs, SMALLEST_PAIR_BYTES), header->n_tensors * SMALLEST_DESCRIPTION_BYTES), error))
+  if (!read_version(header, error) || !gguf_number(header, 8, &header->n_tensors, error) ||
+      !gguf_number(header, 8, &n_pairs, error) || !tensor_count_allowed(header->n_tensors, error) ||
+      !stream_has(&header->stream,
+                  add_capped(multiply_capped(n_pairs, SMALLEST_PAIR_BYTES),
+                             header->n_tensors * SMALLEST_DESCRIPTION_BYTES),
+                  error))
     return false;
   Buffer key = {0};
   bool ok = true;
   for (; ok && n_pairs; n_pairs--) ok = read_pair(header, &key, object, error);
   buffer_free(&key);
-  bool is_power_of_two = header->alignment && header->alignment <= UINT32_MAX && !(header->alignment & (header->alignment - 1));
+  bool is_power_of_two = header->alignment && header->alignment <= UINT32_MAX &&
+                         !(header->alignment & (header->alignment - 1));
   return ok && (is_power_of_two || malformed(error, "its alignment is not a power of two"));
 }

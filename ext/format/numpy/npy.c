@@ -13,11 +13,16 @@ static Text take_literal(Text *text) {
   size_t depth = 0, at = 0;
   for (char quote = 0; at < text->size; at++) {
     char c = text->data[at];
-    if (quote && c == '\\') at++;
-    else if (quote || c == '\'' || c == '"') quote = (char)(!quote ? c : c == quote ? 0 : quote);
-    else if (c == '(' || c == '[' || c == '{') depth++;
-    else if (depth && (c == ')' || c == ']' || c == '}')) depth--;
-    else if (!depth && (c == ',' || c == ':')) break;
+    if (quote && c == '\\')
+      at++;
+    else if (quote || c == '\'' || c == '"')
+      quote = (char)(!quote ? c : c == quote ? 0 : quote);
+    else if (c == '(' || c == '[' || c == '{')
+      depth++;
+    else if (depth && (c == ')' || c == ']' || c == '}'))
+      depth--;
+    else if (!depth && (c == ',' || c == ':'))
+      break;
   }
   Text literal = text_trim(text_head(*text, min_u64(at, text->size)));
   *text = text_trim(text_from(*text, min_u64(at + 1, text->size)));
@@ -25,22 +30,29 @@ static Text take_literal(Text *text) {
 }
 
 static Text unquoted(Text text) {
-  bool is_quoted = text.size >= 2 && (*text.data == '\'' || *text.data == '"') && text.data[text.size - 1] == *text.data;
+  bool is_quoted = text.size >= 2 && (*text.data == '\'' || *text.data == '"') &&
+                   text.data[text.size - 1] == *text.data;
   return is_quoted ? (Text){text.data + 1, text.size - 2} : text;
 }
 
 static bool parse_header(Text text, Header *header, Error *error) {
   *header = (Header){0};
   text = text_trim(text);
-  if (!text_take(&text, "{") || !text_drop(&text, "}")) return malformed(error, "its header is not a dict");
+  if (!text_take(&text, "{") || !text_drop(&text, "}"))
+    return malformed(error, "its header is not a dict");
   while (text.size) {
     Text key = unquoted(take_literal(&text)), value = take_literal(&text);
-    if (text_is(key, "descr")) header->descr = unquoted(value);
-    else if (text_is(key, "fortran_order")) header->fortran_order = value;
-    else if (text_is(key, "shape")) header->shape = value;
-    else return malformed(error, "its header has an unknown key");
+    if (text_is(key, "descr"))
+      header->descr = unquoted(value);
+    else if (text_is(key, "fortran_order"))
+      header->fortran_order = value;
+    else if (text_is(key, "shape"))
+      header->shape = value;
+    else
+      return malformed(error, "its header has an unknown key");
   }
-  return (header->descr.size && (text_is(header->fortran_order, "True") || text_is(header->fortran_order, "False"))) ||
+  return (header->descr.size &&
+          (text_is(header->fortran_order, "True") || text_is(header->fortran_order, "False"))) ||
          malformed(error, "its header lacks the dtype or the order");
 }
 
@@ -71,20 +83,27 @@ static bool use_fortran_order(Tensor *tensor, Piece *piece, Error *error) {
 
 static bool check_size(Tensor *tensor, Piece *piece, Error *error) {
   if (tensor->bytes > piece->size) {
-    error_set(error, FAULT_TRUNCATED, "truncated: %" PRIu64 " bytes are needed, but it has %" PRIu64, add_capped(piece->offset, tensor->bytes), piece->extent->size);
+    error_set(error, FAULT_TRUNCATED,
+              "truncated: %" PRIu64 " bytes are needed, but it has %" PRIu64,
+              add_capped(piece->offset, tensor->bytes), piece->extent->size);
     return tensor_defer(tensor, error);
   }
   uint64_t surplus = piece->size - tensor->bytes;
   piece->size = tensor->bytes;
   if (surplus == 0) return true;
-  error_set(error, FAULT_TRAILING_BYTES, "the %" PRIu64 " bytes after its values belong to no tensor", surplus);
+  error_set(error, FAULT_TRAILING_BYTES,
+            "the %" PRIu64 " bytes after its values belong to no tensor", surplus);
   return checkpoint_defer(tensor->owner, tensor->name, false, error);
 }
 
-static bool add_array(Checkpoint *checkpoint, Text name, const Header *header, const Stream *values, Error *error) {
+static bool add_array(Checkpoint *checkpoint, Text name, const Header *header, const Stream *values,
+                      Error *error) {
   Numbers dims;
-  const Dtype *dtype = parse_shape(header->shape, &dims, error) ? dtype_of(&checkpoint->arena, header->descr, error) : NULL;
-  Tensor *tensor = dtype ? checkpoint_add_tensor(checkpoint, name, dtype, numbers_shape(&dims), error) : NULL;
+  const Dtype *dtype = parse_shape(header->shape, &dims, error)
+                           ? dtype_of(&checkpoint->arena, header->descr, error)
+                           : NULL;
+  Tensor *tensor =
+      dtype ? checkpoint_add_tensor(checkpoint, name, dtype, numbers_shape(&dims), error) : NULL;
   Piece *piece = tensor ? tensor_add_piece(tensor, values->extent, error) : NULL;
   if (!piece) return false;
   piece->offset = values->at;
@@ -94,22 +113,28 @@ static bool add_array(Checkpoint *checkpoint, Text name, const Header *header, c
   piece->has_crc = values->extent->checksum;
   if (!tensor_has_values(tensor)) {
     tensor->bytes = piece->size;
-    if (text_contains(header->descr, "|O")) tensor->withheld = "it holds pickled Python objects, which are never loaded";
+    if (text_contains(header->descr, "|O"))
+      tensor->withheld = "it holds pickled Python objects, which are never loaded";
     return true;
   }
   bool is_transposed = text_is(header->fortran_order, "True") && dims.count > 1 && tensor->elements;
-  return (!is_transposed || use_fortran_order(tensor, piece, error)) && check_size(tensor, piece, error);
+  return (!is_transposed || use_fortran_order(tensor, piece, error)) &&
+         check_size(tensor, piece, error);
 }
 
 static bool read_header(Stream *stream, Buffer *text, Error *error) {
   char start[MAGIC_BYTES + 2];
   uint64_t size;
   if (!stream_read(stream, sizeof start, start, error)) return false;
-  if (memcmp(start, NPY_MAGIC, MAGIC_BYTES) != 0) return malformed(error, "it lacks the magic number of a .npy file");
+  if (memcmp(start, NPY_MAGIC, MAGIC_BYTES) != 0)
+    return malformed(error, "it lacks the magic number of a .npy file");
   char version = start[MAGIC_BYTES];
-  if (version < 1 || version > 3) return fail(error, FAULT_UNSUPPORTED, "it is in a newer version of .npy than can be read");
-  if (!stream_le(stream, version == 1 ? 2 : 4, &size, error) || !stream_has(stream, size, error)) return false;
-  if (size > LARGEST_HEADER) return fail(error, FAULT_LIMIT, "its header is over the limit of 1 MiB");
+  if (version < 1 || version > 3)
+    return fail(error, FAULT_UNSUPPORTED, "it is in a newer version of .npy than can be read");
+  if (!stream_le(stream, version == 1 ? 2 : 4, &size, error) || !stream_has(stream, size, error))
+    return false;
+  if (size > LARGEST_HEADER)
+    return fail(error, FAULT_LIMIT, "its header is over the limit of 1 MiB");
   return stream_append(stream, size, text, error);
 }
 
@@ -118,7 +143,9 @@ bool npy_add_tensor(Checkpoint *checkpoint, Text name, Extent *extent, Error *er
   Buffer text = {0};
   Header header;
   stream_init(&stream, extent, 0, extent->size);
-  bool ok = read_header(&stream, &text, error) && parse_header(buffer_text(&text), &header, error) && add_array(checkpoint, name, &header, &stream, error);
+  bool ok = read_header(&stream, &text, error) &&
+            parse_header(buffer_text(&text), &header, error) &&
+            add_array(checkpoint, name, &header, &stream, error);
   if (!ok && error->fault == FAULT_MALFORMED) extent_explain(extent, error);
   extent_release(extent);
   buffer_free(&text);
@@ -130,7 +157,8 @@ void npy_add_header(Buffer *out, const char *code, Shape shape) {
   buffer_add(out, NPY_MAGIC "\1\0\0\0", MAGIC_BYTES + 4);
   size_t dict = out->size;
   buffer_printf(out, "{'descr': '%s', 'fortran_order': False, 'shape': (", code);
-  for (int axis = 0; axis < shape.rank; axis++) buffer_printf(out, axis ? ", %" PRId64 : "%" PRId64, shape.dims[axis]);
+  for (int axis = 0; axis < shape.rank; axis++)
+    buffer_printf(out, axis ? ", %" PRId64 : "%" PRId64, shape.dims[axis]);
   buffer_printf(out, "%s), }", shape.rank == 1 ? "," : "");
   while (!out->failed && (out->size + 1 - start) % HEADER_ALIGNMENT) buffer_add_byte(out, ' ');
   buffer_add_byte(out, '\n');

@@ -14,12 +14,14 @@ static bool is_npz(const ZipArchive *archive, const File *file) {
 static bool open_npz(Checkpoint *checkpoint, File *file, Error *error) {
   ZipArchive archive;
   if (!zip_list(&archive, file, &checkpoint->arena, error)) return false;
-  if (!is_npz(&archive, file)) return decline(error, "it is a zip archive; unpack it, and name what is inside");
+  if (!is_npz(&archive, file))
+    return decline(error, "it is a zip archive; unpack it, and name what is inside");
   for (size_t i = 0; i < archive.members.count; i++) {
     Text name = archive.members.items[i].name;
     if (!text_drop(&name, ".npy")) continue;
     Extent *extent = zip_member_extent(&archive.members.items[i], error);
-    if ((!extent || !npy_add_tensor(checkpoint, name, extent, error)) && (error->blamed || !checkpoint_defer(checkpoint, name, true, error)))
+    if ((!extent || !npy_add_tensor(checkpoint, name, extent, error)) &&
+        (error->blamed || !checkpoint_defer(checkpoint, name, true, error)))
       return false;
   }
   return true;
@@ -34,7 +36,9 @@ static bool open_numpy(Checkpoint *checkpoint, File *file, Error *error) {
 }
 
 static Match probe(const Probe *probe) {
-  return text_starts(probe->head, NPY_MAGIC) ? MATCH_CERTAIN : zip_has_magic(probe->head) ? MATCH_POSSIBLE : MATCH_NO;
+  return text_starts(probe->head, NPY_MAGIC) ? MATCH_CERTAIN
+         : zip_has_magic(probe->head)        ? MATCH_POSSIBLE
+                                             : MATCH_NO;
 }
 
 const Format numpy_format = {

@@ -18,8 +18,11 @@ static const char *name_problem(Text name) {
   if (!is_utf8(name) || name.size > LONGEST_NAME) return "is too long, or is not UTF-8";
   bool has_drive = name.size > 1 && name.data[1] == ':' && is_letter(*name.data);
   for (size_t i = 0; i < name.size; i++)
-    if ((uint8_t)name.data[i] < ' ' || name.data[i] == '\\') return "has a control character or a backslash";
-  return name.size && (has_drive || !path_stays_inside(name)) ? "would be a path that leads out of the zip" : NULL;
+    if ((uint8_t)name.data[i] < ' ' || name.data[i] == '\\')
+      return "has a control character or a backslash";
+  return name.size && (has_drive || !path_stays_inside(name))
+             ? "would be a path that leads out of the zip"
+             : NULL;
 }
 
 static bool produce(void *context, uint64_t offset, Text *bytes, Error *error) {
@@ -36,14 +39,18 @@ static bool produce(void *context, uint64_t offset, Text *bytes, Error *error) {
          (first + count < tensor->elements || tensor_verify(tensor, VERIFY_READ, error));
 }
 
-static bool plan_member(const WriteItem *item, Arena *arena, Buffer *chunk, NewZipMember *planned, Error *error) {
+static bool plan_member(const WriteItem *item, Arena *arena, Buffer *chunk, NewZipMember *planned,
+                        Error *error) {
   Member *member = NEW(arena, Member, 1, error);
   chunk->size = 0;
   npy_add_header(chunk, item->tensor->dtype->npy, item->tensor->shape);
-  if (!member || !buffer_ok(chunk, error) || !arena_text(arena, buffer_text(chunk), &member->header, error)) return false;
+  if (!member || !buffer_ok(chunk, error) ||
+      !arena_text(arena, buffer_text(chunk), &member->header, error))
+    return false;
   member->tensor = item->tensor;
   member->chunk = chunk;
-  *planned = (NewZipMember){path_with(arena, item->name, ".npy", error), chunk->size + item->tensor->bytes, produce, member};
+  *planned = (NewZipMember){path_with(arena, item->name, ".npy", error),
+                            chunk->size + item->tensor->bytes, produce, member};
   return planned->name;
 }
 
@@ -51,7 +58,8 @@ static bool write_npz(const WriteJob *job, Error *error) {
   NewZipMember *members = NEW(job->arena, NewZipMember, job->n_items, error);
   Buffer chunk = {0};
   bool ok = members;
-  for (size_t i = 0; ok && i < job->n_items; i++) ok = plan_member(&job->items[i], job->arena, &chunk, &members[i], error);
+  for (size_t i = 0; ok && i < job->n_items; i++)
+    ok = plan_member(&job->items[i], job->arena, &chunk, &members[i], error);
   Output *output = ok ? publication_create(job->publication, job->path, error) : NULL;
   ok = output && zip_write(output, members, job->n_items, job->arena, error);
   buffer_free(&chunk);

@@ -5,7 +5,8 @@
 #include "onnx.pb-c.h"
 
 // For a LeftInFile list: the fields that hold values.
-#define ONNX_TENSOR_VALUES {&onnx__tensor_proto__descriptor, (FIELD(12) - FIELD(4)) & ~FIELD(8)}
+#define ONNX_TENSOR_VALUES \
+  { &onnx__tensor_proto__descriptor, (FIELD(12) - FIELD(4)) & ~FIELD(8) }
 
 typedef struct {
   Checkpoint *checkpoint;
@@ -17,4 +18,5 @@ typedef struct {
 bool onnx_add_tensor(OnnxFile *onnx, Text name, const Onnx__TensorProto *proto, Error *error);
 bool onnx_add_sparse(OnnxFile *onnx, Text name, const Onnx__SparseTensorProto *proto, Error *error);
 // Adds the value that an attribute of a Constant node gives, if it gives one.
-bool onnx_add_constant(OnnxFile *onnx, Text name, const Onnx__AttributeProto *attribute, Error *error);
+bool onnx_add_constant(OnnxFile *onnx, Text name, const Onnx__AttributeProto *attribute,
+                       Error *error);

@@ -26,7 +26,8 @@ bool torch_storage(const Pickled *id, TorchStorage *storage);
 
 // Whether the value stands for a tensor. If so, `extras` holds its Python attributes, or is NULL.
 bool torch_is_tensor(const Pickled *value, Pickled **extras);
-bool torch_add_tensor(TorchFile *torch, Text name, const Pickled *value, bool is_optimizer_state, Error *error);
+bool torch_add_tensor(TorchFile *torch, Text name, const Pickled *value, bool is_optimizer_state,
+                      Error *error);
 
 // Adds every tensor that can be reached from `root`, with `prefix` before its name.
 bool torch_add_tensors(TorchFile *torch, Pickled *root, Text prefix, Error *error);

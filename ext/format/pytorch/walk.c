@@ -15,15 +15,19 @@ static bool visit(Walk *walk, Pickled *value);
 
 static bool visit_under(Walk *walk, const Pickled *key, size_t position, Pickled *value) {
   size_t size = walk->name.size;
+  PickleKind kind = key ? key->kind : PICKLE_LIST;
   bool was_in_optimizer = walk->in_optimizer;
   if (value->kind < PICKLE_LIST) return visit(walk, value);
-  if (pickled_is(key, PICKLE_STRING)) {
+  if (kind == PICKLE_STRING) {
     buffer_add_text(&walk->name, text_head(key->text, min_u64(key->text.size, MAX_NAME_BYTES + 1)));
-    walk->in_optimizer |= pickled_has_items(value) && !torch_is_tensor(value, &(Pickled *){NULL}) && names_an_optimizer(key->text);
-  } else if (pickled_is(key, PICKLE_BOOL) || pickled_is(key, PICKLE_NONE)) {
-    buffer_add_text(&walk->name, text_of(key->kind == PICKLE_NONE ? "None" : key->integer ? "True" : "False"));
+    walk->in_optimizer |= pickled_has_items(value) && !torch_is_tensor(value, &(Pickled *){NULL}) &&
+                          names_an_optimizer(key->text);
+  } else if (kind == PICKLE_BOOL || kind == PICKLE_NONE) {
+    buffer_add_text(&walk->name, text_of(kind == PICKLE_NONE ? "None"
+                                         : key->integer      ? "True"
+                                                             : "False"));
   } else {
-    buffer_add_decimal(&walk->name, pickled_is(key, PICKLE_INT) ? key->integer : (int64_t)position);
+    buffer_add_decimal(&walk->name, kind == PICKLE_INT ? key->integer : (int64_t)position);
   }
   buffer_add_byte(&walk->name, '.');
   bool ok = visit(walk, value);
@@ -36,9 +40,12 @@ static bool visit_pairs(Walk *walk, const Pickled *dict, bool are_attributes) {
   static const char *const unnamed[] = {"_modules", "_parameters", "_buffers", NULL};
   for (size_t i = 0; i < dict->items.count; i += 2) {
     Pickled *key = dict->items.items[i], *value = dict->items.items[i + 1];
-    bool is_unnamed = are_attributes && key->kind == PICKLE_STRING && text_is_any(key->text, unnamed);
+    bool is_unnamed =
+        are_attributes && key->kind == PICKLE_STRING && text_is_any(key->text, unnamed);
     // A whole pickled optimizer keys its state by the parameters themselves.
-    if (!(is_unnamed ? visit(walk, value) : visit_under(walk, key, i / 2, value)) || !visit_under(walk, NULL, i / 2, key)) return false;
+    if (!(is_unnamed ? visit(walk, value) : visit_under(walk, key, i / 2, value)) ||
+        !visit_under(walk, NULL, i / 2, key))
+      return false;
   }
   return true;
 }
@@ -47,7 +54,9 @@ static bool visit_pairs(Walk *walk, const Pickled *dict, bool are_attributes) {
 static bool visit_listed_pairs(Walk *walk, const Pickled *list) {
   for (size_t i = 0; pickled_item(list, i); i++) {
     const Pickled *pair = pickled_item(list, i);
-    if (!(pickled_item(pair, 1) ? visit_under(walk, pair->items.items[0], i, pair->items.items[1]) : visit(walk, list->items.items[i]))) return false;
+    if (!(pickled_item(pair, 1) ? visit_under(walk, pair->items.items[0], i, pair->items.items[1])
+                                : visit(walk, list->items.items[i])))
+      return false;
   }
   return true;
 }
@@ -55,27 +64,36 @@ static bool visit_listed_pairs(Walk *walk, const Pickled *list) {
 static bool visit_object(Walk *walk, const Pickled *object) {
   Text maker = pickled_maker(object);
   Pickled *first = (Pickled *)pickled_item(object->arguments, 0), *state = object->state;
-  bool ok = text_is(maker, "collections.OrderedDict") && pickled_is(first, PICKLE_LIST) ? visit_listed_pairs(walk, first)
-            : first && text_starts(maker, "torch.jit._pickle.")                         ? visit(walk, first)
-                                                                                        : visit(walk, object->arguments);
+  bool ok = text_is(maker, "collections.OrderedDict") && pickled_is(first, PICKLE_LIST)
+                ? visit_listed_pairs(walk, first)
+            : first && text_starts(maker, "torch.jit._pickle.") ? visit(walk, first)
+                                                                : visit(walk, object->arguments);
   if (!ok || !visit_pairs(walk, object, false)) return false;
-  return !state || (state->kind == PICKLE_DICT ? visit_pairs(walk, state, true) : visit(walk, state));
+  return !state ||
+         (state->kind == PICKLE_DICT ? visit_pairs(walk, state, true) : visit(walk, state));
 }
 
-static bool is_optimizer_dict(const Pickled *value) { return pickled_get(value, "param_groups") && pickled_get(value, "state"); }
+static bool is_optimizer_dict(const Pickled *value) {
+  return pickled_get(value, "param_groups") && pickled_get(value, "state");
+}
 
 static bool visit_inside(Walk *walk, Pickled *value) {
   Pickled *extras;
   if (torch_is_tensor(value, &extras)) {
     if (value->is_listed && ++walk->n_repeats > MAX_PICKLE_REPEATS)
-      return fail(walk->error, FAULT_LIMIT, "its pickle shares tensors under more names than the limit of %d", MAX_PICKLE_REPEATS);
+      return fail(walk->error, FAULT_LIMIT,
+                  "its pickle shares tensors under more names than the limit of %d",
+                  MAX_PICKLE_REPEATS);
     value->is_listed = true;
     Text name = buffer_text(&walk->name);
     text_drop(&name, ".");
-    return buffer_ok(&walk->name, walk->error) && torch_add_tensor(walk->torch, name, value, walk->in_optimizer, walk->error) && (!extras || visit(walk, extras));
+    return buffer_ok(&walk->name, walk->error) &&
+           torch_add_tensor(walk->torch, name, value, walk->in_optimizer, walk->error) &&
+           (!extras || visit(walk, extras));
   }
   if (value->kind == PICKLE_PERSISTENT) return true;
-  walk->in_optimizer |= is_optimizer_dict(value) || (value->kind == PICKLE_OBJECT && is_optimizer_dict(value->state));
+  walk->in_optimizer |=
+      is_optimizer_dict(value) || (value->kind == PICKLE_OBJECT && is_optimizer_dict(value->state));
   if (value->kind == PICKLE_OBJECT) return visit_object(walk, value);
   if (value->kind == PICKLE_DICT) return visit_pairs(walk, value, false);
   for (size_t i = 0; i < value->items.count; i++)
@@ -85,9 +103,13 @@ static bool visit_inside(Walk *walk, Pickled *value) {
 
 // What holds no tensor is walked once, however often it is shared.
 static bool visit(Walk *walk, Pickled *value) {
-  if (++walk->n_visits > MAX_PICKLE_VISITS) return fail(walk->error, FAULT_LIMIT, "its pickle unfolds to more values than the limit of %d", MAX_PICKLE_VISITS);
+  if (++walk->n_visits > MAX_PICKLE_VISITS)
+    return fail(walk->error, FAULT_LIMIT, "its pickle unfolds to more values than the limit of %d",
+                MAX_PICKLE_VISITS);
   if (value->kind < PICKLE_LIST || value->is_open || value->is_barren) return true;
-  if (walk->depth == MAX_PICKLE_NESTING) return fail(walk->error, FAULT_LIMIT, "its pickle is nested deeper than the limit of %d", MAX_PICKLE_NESTING);
+  if (walk->depth == MAX_PICKLE_NESTING)
+    return fail(walk->error, FAULT_LIMIT, "its pickle is nested deeper than the limit of %d",
+                MAX_PICKLE_NESTING);
   const Checkpoint *checkpoint = walk->torch->checkpoint;
   size_t before = checkpoint->tensors.count;
   bool was_in_optimizer = walk->in_optimizer;

@@ -8,11 +8,28 @@ static const struct {
   const char *code;
   DtypeId dtype;
 } types[] = {
-    {"F32", FLOAT32}, {"BF16", BFLOAT16}, {"F16", FLOAT16}, {"F64", FLOAT64}, {"I64", INT64}, {"I32", INT32},
-    {"I16", INT16}, {"I8", INT8}, {"U64", UINT64}, {"U32", UINT32}, {"U16", UINT16}, {"U8", UINT8}, {"BOOL", BOOL},
-    {"C64", COMPLEX64}, {"F8_E5M2", FLOAT8_E5M2}, {"F8_E4M3", FLOAT8_E4M3FN}, {"F8_E8M0", FLOAT8_E8M0FNU},
-    {"F8_E4M3FNUZ", FLOAT8_E4M3FNUZ}, {"F8_E5M2FNUZ", FLOAT8_E5M2FNUZ}, {"F4", FLOAT4_E2M1FN},
-    {"F6_E2M3", FLOAT6_E2M3FN}, {"F6_E3M2", FLOAT6_E3M2FN},
+    {"F32", FLOAT32},
+    {"BF16", BFLOAT16},
+    {"F16", FLOAT16},
+    {"F64", FLOAT64},
+    {"I64", INT64},
+    {"I32", INT32},
+    {"I16", INT16},
+    {"I8", INT8},
+    {"U64", UINT64},
+    {"U32", UINT32},
+    {"U16", UINT16},
+    {"U8", UINT8},
+    {"BOOL", BOOL},
+    {"C64", COMPLEX64},
+    {"F8_E5M2", FLOAT8_E5M2},
+    {"F8_E4M3", FLOAT8_E4M3FN},
+    {"F8_E8M0", FLOAT8_E8M0FNU},
+    {"F8_E4M3FNUZ", FLOAT8_E4M3FNUZ},
+    {"F8_E5M2FNUZ", FLOAT8_E5M2FNUZ},
+    {"F4", FLOAT4_E2M1FN},
+    {"F6_E2M3", FLOAT6_E2M3FN},
+    {"F6_E3M2", FLOAT6_E3M2FN},
 };
 
 const char *safetensors_code(const Dtype *dtype) {
@@ -58,23 +75,32 @@ static bool add_tensor(Header *header, Text name, const json_t *entry, Error *er
   if (!read_numbers(json_object_get(entry, "shape"), "shape", &dims, error) ||
       !read_numbers(json_object_get(entry, "data_offsets"), "data_offsets", &range, error))
     return false;
-  if (range.count != 2 || range.items[1] < range.items[0]) return malformed(error, "its data_offsets are not a start and an end");
+  if (range.count != 2 || range.items[1] < range.items[0])
+    return malformed(error, "its data_offsets are not a start and an end");
   const Dtype *dtype = dtype_of(&header->checkpoint->arena, json_text(code), error);
-  Tensor *tensor = dtype ? checkpoint_add_tensor(header->checkpoint, name, dtype, numbers_shape(&dims), error) : NULL;
+  Tensor *tensor =
+      dtype ? checkpoint_add_tensor(header->checkpoint, name, dtype, numbers_shape(&dims), error)
+            : NULL;
   uint64_t size = (uint64_t)(range.items[1] - range.items[0]);
-  Piece *piece = tensor ? tensor_add_range(tensor, header->file, header->data_start + (uint64_t)range.items[0], size, error) : NULL;
+  Piece *piece = tensor
+                     ? tensor_add_range(tensor, header->file,
+                                        header->data_start + (uint64_t)range.items[0], size, error)
+                     : NULL;
   if (!piece) return false;
   piece->is_packed = dtype == DTYPE(FLOAT4_E2M1FN);
   if (!tensor_has_values(tensor)) tensor->bytes = size;
-  return name_index_add(&header->names, &header->scratch, tensor->name, 0, error) && APPEND(&header->scratch, header->tensors, tensor, error);
+  return name_index_add(&header->names, &header->scratch, tensor->name, 0, error) &&
+         APPEND(&header->scratch, header->tensors, tensor, error);
 }
 
 static bool keep_metadata(Checkpoint *checkpoint, json_t *value, Error *error) {
-  if (!json_is_object(value)) return json_is_null(value) || malformed(error, "it is not a JSON object");
+  if (!json_is_object(value))
+    return json_is_null(value) || malformed(error, "it is not a JSON object");
   MetadataTexts *texts = checkpoint->state;
   Buffer json = {0};
   Text kept;
-  bool ok = json_write(&json, json_incref(value), error) && arena_text(&checkpoint->arena, buffer_text(&json), &kept, error) &&
+  bool ok = json_write(&json, json_incref(value), error) &&
+            arena_text(&checkpoint->arena, buffer_text(&json), &kept, error) &&
             APPEND(&checkpoint->arena, *texts, kept, error);
   buffer_free(&json);
   return ok;
@@ -83,21 +109,24 @@ static bool keep_metadata(Checkpoint *checkpoint, json_t *value, Error *error) {
 static bool read_member(void *context, Text key, json_t *value, Error *error) {
   Header *header = context;
   bool ok = text_is(key, SAFETENSORS_METADATA_KEY) ? keep_metadata(header->checkpoint, value, error)
-            : name_index_find(&header->names, key) ? malformed(error, "it is declared more than once")
-                                                   : add_tensor(header, key, value, error);
+            : name_index_find(&header->names, key)
+                ? malformed(error, "it is declared more than once")
+                : add_tensor(header, key, value, error);
   if (!ok) error_blame(error, header->checkpoint->name, key);
   return ok;
 }
 
 static int compare_places(const void *first, const void *second) {
-  const Extent *a = (*(Tensor *const *)first)->pieces->extent, *b = (*(Tensor *const *)second)->pieces->extent;
+  const Extent *a = (*(Tensor *const *)first)->pieces->extent,
+               *b = (*(Tensor *const *)second)->pieces->extent;
   if (a->offset != b->offset) return a->offset < b->offset ? -1 : 1;
   return (a->size > b->size) - (a->size < b->size);
 }
 
 static bool note_unused(Header *header, uint64_t start, uint64_t end, Error *error) {
   if (start >= end) return true;
-  error_set(error, FAULT_TRAILING_BYTES, "%s: the %" PRIu64 " bytes from offset %" PRIu64 " belong to no tensor",
+  error_set(error, FAULT_TRAILING_BYTES,
+            "%s: the %" PRIu64 " bytes from offset %" PRIu64 " belong to no tensor",
             file_label(header->file), end - start, start);
   return checkpoint_defer(header->checkpoint, (Text){0}, false, error);
 }
@@ -108,7 +137,8 @@ static bool note_overlap(Tensor *tensor, const Tensor *other, Error *error) {
 }
 
 static bool check_layout(Header *header, Error *error) {
-  if (header->tensors.count) qsort(header->tensors.items, header->tensors.count, sizeof(Tensor *), compare_places);
+  if (header->tensors.count)
+    qsort(header->tensors.items, header->tensors.count, sizeof(Tensor *), compare_places);
   uint64_t end = header->data_start;
   Tensor *furthest = NULL;
   bool has_gap = false;
@@ -116,8 +146,12 @@ static bool check_layout(Header *header, Error *error) {
     Tensor *tensor = header->tensors.items[i];
     const Extent *extent = tensor->pieces->extent;
     if (extent->size == 0) continue;
-    if (furthest && extent->offset < end && (!note_overlap(tensor, furthest, error) || !note_overlap(furthest, tensor, error))) return false;
-    if (!has_gap && (has_gap = extent->offset > end) && !note_unused(header, end, extent->offset, error)) return false;
+    if (furthest && extent->offset < end &&
+        (!note_overlap(tensor, furthest, error) || !note_overlap(furthest, tensor, error)))
+      return false;
+    if (!has_gap && (has_gap = extent->offset > end) &&
+        !note_unused(header, end, extent->offset, error))
+      return false;
     if (extent->offset + extent->size <= end) continue;
     end = extent->offset + extent->size;
     furthest = tensor;
@@ -126,14 +160,20 @@ static bool check_layout(Header *header, Error *error) {
 }
 
 static bool open_safetensors(Checkpoint *checkpoint, File *file, Error *error) {
-  if (!checkpoint->state && !(checkpoint->state = NEW(&checkpoint->arena, MetadataTexts, 1, error))) return false;
+  if (!checkpoint->state && !(checkpoint->state = NEW(&checkpoint->arena, MetadataTexts, 1, error)))
+    return false;
   uint64_t size;
-  if (!file_read(file, 0, sizeof size, &size, error) || !file_holds(file, SAFETENSORS_LENGTH_BYTES, size, error)) return false;
-  if (size > MAX_HEADER_BYTES) return fail(error, FAULT_LIMIT, "its header is over the limit of 256 MiB");
-  Header header = {.checkpoint = checkpoint, .file = file, .data_start = SAFETENSORS_LENGTH_BYTES + size};
+  if (!file_read(file, 0, sizeof size, &size, error) ||
+      !file_holds(file, SAFETENSORS_LENGTH_BYTES, size, error))
+    return false;
+  if (size > MAX_HEADER_BYTES)
+    return fail(error, FAULT_LIMIT, "its header is over the limit of 256 MiB");
+  Header header = {
+      .checkpoint = checkpoint, .file = file, .data_start = SAFETENSORS_LENGTH_BYTES + size};
   char *json = allocate(size, error);
   bool ok = json && file_read(file, SAFETENSORS_LENGTH_BYTES, size, json, error) &&
-            json_each_member((Text){json, size}, read_member, &header, error) && check_layout(&header, error);
+            json_each_member((Text){json, size}, read_member, &header, error) &&
+            check_layout(&header, error);
   free(json);
   arena_free(&header.scratch);
   return ok;

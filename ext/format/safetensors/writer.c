@@ -9,11 +9,14 @@ enum { LARGEST_HEADER = 100000000 }; // that the safetensors library opens
 static bool is_packed(const Tensor *tensor) { return tensor->dtype == DTYPE(FLOAT4_E2M1FN); }
 
 static bool holds(const Tensor *tensor) {
-  return tensor_has_values(tensor) && safetensors_code(tensor->dtype) && !(is_packed(tensor) && tensor->elements % 2);
+  return tensor_has_values(tensor) && safetensors_code(tensor->dtype) &&
+         !(is_packed(tensor) && tensor->elements % 2);
 }
 
 static const char *name_problem(Text name) {
-  return !is_utf8(name) ? "is not UTF-8" : text_is(name, SAFETENSORS_METADATA_KEY) ? "is reserved" : NULL;
+  return !is_utf8(name)                            ? "is not UTF-8"
+         : text_is(name, SAFETENSORS_METADATA_KEY) ? "is reserved"
+                                                   : NULL;
 }
 
 // A key on which the sources disagree is set to null, to be dropped.
@@ -34,7 +37,8 @@ static json_t *carried_metadata(const WriteJob *job, Error *error) {
   json_t *merged = json_object(), *value;
   bool ok = merged || fail_memory(error);
   for (size_t i = 0; ok && i < job->n_sources; i++)
-    if (job->sources[i]->format == &safetensors_format) ok = merge_metadata(merged, job->sources[i], error);
+    if (job->sources[i]->format == &safetensors_format)
+      ok = merge_metadata(merged, job->sources[i], error);
   const char *key;
   void *next;
   json_object_foreach_safe(merged, next, key, value) {
@@ -48,7 +52,9 @@ static bool add_metadata(const WriteJob *job, Buffer *header, Error *error) {
   const char *key;
   json_t *value;
   json_object_foreach(job->metadata, key, value) {
-    if (!json_is_string(value)) return misuse(error, "safetensors metadata holds only text, which '%s' is not", shown(text_of(key)).text);
+    if (!json_is_string(value))
+      return misuse(error, "safetensors metadata holds only text, which '%s' is not",
+                    shown(text_of(key)).text);
   }
   json_t *metadata = job->metadata ? json_incref(job->metadata) : carried_metadata(job, error);
   if (json_object_size(metadata) == 0) {
@@ -72,20 +78,23 @@ static bool make_header(const WriteJob *job, Buffer *header, Error *error) {
     if (!json_write(header, json_of_text(item->name), error)) return false;
     buffer_printf(header, ":{\"dtype\":\"%s\",\"shape\":", safetensors_code(tensor->dtype));
     shape_write(header, tensor->shape);
-    buffer_printf(header, ",\"data_offsets\":[%" PRIu64 ",%" PRIu64 "]}%c", offset, end, item + 1 < job->items + job->n_items ? ',' : '}');
+    buffer_printf(header, ",\"data_offsets\":[%" PRIu64 ",%" PRIu64 "]}%c", offset, end,
+                  item + 1 < job->items + job->n_items ? ',' : '}');
     offset = end;
   }
   while (!header->failed && header->size % 8) buffer_add_byte(header, ' ');
   if (!buffer_ok(header, error)) return false;
   uint64_t size = header->size - SAFETENSORS_LENGTH_BYTES;
   memcpy(header->data, &size, sizeof size);
-  return size <= LARGEST_HEADER || fail(error, FAULT_LIMIT, "its header would pass safetensors' limit of 100 MB");
+  return size <= LARGEST_HEADER ||
+         fail(error, FAULT_LIMIT, "its header would pass safetensors' limit of 100 MB");
 }
 
 static bool write_packed(void *output, const void *elements, size_t count, Error *error) {
   const uint8_t *nibbles = elements;
   for (size_t i = 0; i < count; i += 2)
-    if (!output_write(output, &(uint8_t){(uint8_t)(nibbles[i] | nibbles[i + 1] << 4)}, 1, error)) return false;
+    if (!output_write(output, &(uint8_t){(uint8_t)(nibbles[i] | nibbles[i + 1] << 4)}, 1, error))
+      return false;
   return true;
 }
 
@@ -101,11 +110,15 @@ static int compare_items(const void *first, const void *second) {
 static bool write_safetensors(const WriteJob *job, Error *error) {
   qsort(job->items, job->n_items, sizeof *job->items, compare_items);
   Buffer header = {0};
-  Output *output = make_header(job, &header, error) ? publication_create(job->publication, job->path, error) : NULL;
+  Output *output = make_header(job, &header, error)
+                       ? publication_create(job->publication, job->path, error)
+                       : NULL;
   bool ok = output && output_write_buffer(output, &header, error);
   buffer_free(&header);
   for (size_t i = 0; ok && i < job->n_items; i++)
-    ok = tensor_stream(job->items[i].tensor, is_packed(job->items[i].tensor) ? write_packed : output_write, output, error);
+    ok =
+        tensor_stream(job->items[i].tensor,
+                      is_packed(job->items[i].tensor) ? write_packed : output_write, output, error);
   return ok;
 }
 

@@ -4,8 +4,10 @@
 #include "format/tensorflow/saver.h"
 #include "model/variable.h"
 
-const LeftInFile left_for_variables[] = {
-    TENSOR_PROTO_VALUES, {&tf__graph_def__descriptor, FIELD(2)}, {&tf__meta_graph_def__descriptor, FIELD(5) | FIELD(7)}, {0}};
+const LeftInFile left_for_variables[] = {TENSOR_PROTO_VALUES,
+                                         {&tf__graph_def__descriptor, FIELD(2)},
+                                         {&tf__meta_graph_def__descriptor, FIELD(5) | FIELD(7)},
+                                         {0}};
 
 typedef LIST(const Tf__VariableDef *) Collection;
 
@@ -16,7 +18,8 @@ typedef struct {
   SaverGraph graph;
 } Reader;
 
-static const Tf__BytesList *find_collection(const Tf__MetaGraphDef *meta, const char *key, bool *is_names) {
+static const Tf__BytesList *find_collection(const Tf__MetaGraphDef *meta, const char *key,
+                                            bool *is_names) {
   for (size_t i = meta->n_collection_def; i--;) {
     const Tf__CollectionDef *collection = meta->collection_def[i]->value;
     if (!collection || !text_is(bytes_text(meta->collection_def[i]->key), key)) continue;
@@ -29,17 +32,21 @@ static const Tf__BytesList *find_collection(const Tf__MetaGraphDef *meta, const 
 
 bool meta_graph_declares_variables(const Tf__MetaGraphDef *meta) {
   bool is_names;
-  return find_collection(meta, "variables", &is_names) || find_collection(meta, "trainable_variables", &is_names);
+  return find_collection(meta, "variables", &is_names) ||
+         find_collection(meta, "trainable_variables", &is_names);
 }
 
 // The earliest files list names, and later ones VariableDefs.
-static bool read_collection(Arena *scratch, const Tf__MetaGraphDef *meta, const char *key, Collection *out, Error *error) {
+static bool read_collection(Arena *scratch, const Tf__MetaGraphDef *meta, const char *key,
+                            Collection *out, Error *error) {
   bool is_names;
   const Tf__BytesList *list = find_collection(meta, key, &is_names);
   for (size_t i = 0; list && i < list->n_value; i++) {
-    Tf__VariableDef *item = message_unpack(is_names ? TEXT("") : bytes_text(list->value[i]), &tf__variable_def__descriptor, scratch, error);
+    Tf__VariableDef *item = message_unpack(is_names ? TEXT("") : bytes_text(list->value[i]),
+                                           &tf__variable_def__descriptor, scratch, error);
     if (!item || !APPEND(scratch, *out, item, error)) return false;
-    item->variable_name = text_bytes(node_of_input(bytes_text(is_names ? list->value[i] : item->variable_name)));
+    item->variable_name =
+        text_bytes(node_of_input(bytes_text(is_names ? list->value[i] : item->variable_name)));
     if (!is_names) continue;
     item->synchronization = (int)NOT_RECORDED;
     item->aggregation = (int)NOT_RECORDED;
@@ -50,19 +57,25 @@ static bool read_collection(Arena *scratch, const Tf__MetaGraphDef *meta, const 
 static Tensor *find_saved(const Reader *reader, const Tf__VariableDef *definition) {
   Text name = bytes_text(definition->variable_name), key = saver_key(&reader->graph, name);
   if (!key.data) {
-    key = definition->save_slice_info_def ? bytes_text(definition->save_slice_info_def->full_name) : name;
+    key = definition->save_slice_info_def ? bytes_text(definition->save_slice_info_def->full_name)
+                                          : name;
     if (saver_uses_key(&reader->graph, key)) return NULL; // for another variable
   }
   return checkpoint_find(reader->checkpoint, key);
 }
 
-static bool describe(Variable *variable, const Tf__NodeDef *node, const Tf__SaveSliceInfoDef *part, Error *error) {
+static bool describe(Variable *variable, const Tf__NodeDef *node, const Tf__SaveSliceInfoDef *part,
+                     Error *error) {
   Arena *arena = &variable->owner->arena;
-  const Tf__AttrValue *dtype = node ? node_attribute(node, "dtype") : NULL, *shape = node ? node_attribute(node, "shape") : NULL;
+  const Tf__AttrValue *dtype = node ? node_attribute(node, "dtype") : NULL,
+                      *shape = node ? node_attribute(node, "shape") : NULL;
   if (dtype && !(variable->dtype = tf_dtype(arena, dtype->type, error))) return false;
-  if (node && node->device.len && !arena_text(arena, bytes_text(node->device), &variable->device, error)) return false;
+  if (node && node->device.len &&
+      !arena_text(arena, bytes_text(node->device), &variable->device, error))
+    return false;
   if (part)
-    return rank_allowed(part->n_var_shape, error) && variable_set_shape(variable, (Shape){(int)part->n_var_shape, part->var_shape}, error);
+    return rank_allowed(part->n_var_shape, error) &&
+           variable_set_shape(variable, (Shape){(int)part->n_var_shape, part->var_shape}, error);
   Numbers dims;
   if (!shape) return true;
   if (!tf_shape(shape->shape, &dims, error)) return false;
@@ -74,14 +87,16 @@ static bool describe(Variable *variable, const Tf__NodeDef *node, const Tf__Save
 static bool add_variable(Reader *reader, const Tf__VariableDef *definition, Error *error) {
   Text name = bytes_text(definition->variable_name);
   if (name_index_find(&reader->listed, name)) return true;
-  Variable *variable = checkpoint_add_variable(reader->checkpoint, find_saved(reader, definition), error);
+  Variable *variable =
+      checkpoint_add_variable(reader->checkpoint, find_saved(reader, definition), error);
   if (!variable || !arena_text(&reader->checkpoint->arena, name, &variable->name, error) ||
       !name_index_add(&reader->listed, reader->scratch, name, 0, error))
     return false;
   variable->trainable = name_index_find(&reader->trainable, name) != NULL;
   variable->synchronization = definition->synchronization;
   variable->aggregation = definition->aggregation;
-  return describe(variable, saver_node(&reader->graph, name), definition->save_slice_info_def, error);
+  return describe(variable, saver_node(&reader->graph, name), definition->save_slice_info_def,
+                  error);
 }
 
 static bool add_graph(Reader *reader, const Tf__MetaGraphDef *meta, Extent *extent, Error *error) {
@@ -93,7 +108,9 @@ static bool add_graph(Reader *reader, const Tf__MetaGraphDef *meta, Extent *exte
     return false;
   reader->trainable = (NameIndex){0};
   for (size_t i = first_trainable; i < all.count; i++)
-    if (!name_index_add(&reader->trainable, reader->scratch, bytes_text(all.items[i]->variable_name), i, error)) return false;
+    if (!name_index_add(&reader->trainable, reader->scratch,
+                        bytes_text(all.items[i]->variable_name), i, error))
+      return false;
   for (size_t i = 0; i < all.count; i++)
     if (!add_variable(reader, all.items[i], error)) return false;
   // A graph with variable nodes but no collections has had its record stripped.
@@ -101,7 +118,8 @@ static bool add_graph(Reader *reader, const Tf__MetaGraphDef *meta, Extent *exte
   return true;
 }
 
-bool meta_graphs_add_variables(Checkpoint *checkpoint, Tf__MetaGraphDef **metas, size_t count, Extent *extent, Error *error) {
+bool meta_graphs_add_variables(Checkpoint *checkpoint, Tf__MetaGraphDef **metas, size_t count,
+                               Extent *extent, Error *error) {
   Arena scratch = message_arena();
   Reader reader = {.checkpoint = checkpoint, .scratch = &scratch};
   bool ok = true;
@@ -112,9 +130,11 @@ bool meta_graphs_add_variables(Checkpoint *checkpoint, Tf__MetaGraphDef **metas,
 
 bool meta_graph_add_variables(Checkpoint *checkpoint, Extent *extent, Error *error) {
   Arena scratch = message_arena();
-  Tf__MetaGraphDef *meta = message_load(extent, &tf__meta_graph_def__descriptor, left_for_variables, &scratch, error);
+  Tf__MetaGraphDef *meta =
+      message_load(extent, &tf__meta_graph_def__descriptor, left_for_variables, &scratch, error);
   bool ok = meta && (meta->graph_def || malformed(error, "it holds no graph")) &&
-            meta_graphs_add_variables(checkpoint, &meta, 1, extent, error) && file_unchanged(extent->file, error);
+            meta_graphs_add_variables(checkpoint, &meta, 1, extent, error) &&
+            file_unchanged(extent->file, error);
   arena_free(&scratch);
   return ok;
 }
@@ -125,5 +145,6 @@ bool meta_file_add_variables(Checkpoint *checkpoint, Text prefix, Error *error) 
   File *file = path ? checkpoint_add_file(checkpoint, path, error) : NULL;
   if (!file) return false;
   Extent *extent = protobuf_extent(checkpoint, file, &tf__meta_graph_def__descriptor, error);
-  return (extent && meta_graph_add_variables(checkpoint, extent, error)) || fail_within(error, "%s", path);
+  return (extent && meta_graph_add_variables(checkpoint, extent, error)) ||
+         fail_within(error, "%s", path);
 }

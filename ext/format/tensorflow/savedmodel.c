@@ -15,11 +15,18 @@ typedef struct {
   Bundle bundle;
 } Model;
 
-static const Tf__SavedModel *load(Checkpoint *checkpoint, const LeftInFile *left, Arena *scratch, Error *error) {
+static const Tf__SavedModel *load(Checkpoint *checkpoint, const LeftInFile *left, Arena *scratch,
+                                  Error *error) {
   Model *model = checkpoint->state;
-  if (!model->extent) model->extent = protobuf_extent(checkpoint, model->file, &tf__saved_model__descriptor, error);
-  const Tf__SavedModel *saved = model->extent ? message_load(model->extent, &tf__saved_model__descriptor, left, scratch, error) : NULL;
-  if (saved && (saved->n_meta_graphs || malformed(error, "it holds no meta graph")) && file_unchanged(model->file, error)) return saved;
+  if (!model->extent)
+    model->extent = protobuf_extent(checkpoint, model->file, &tf__saved_model__descriptor, error);
+  const Tf__SavedModel *saved =
+      model->extent
+          ? message_load(model->extent, &tf__saved_model__descriptor, left, scratch, error)
+          : NULL;
+  if (saved && (saved->n_meta_graphs || malformed(error, "it holds no meta graph")) &&
+      file_unchanged(model->file, error))
+    return saved;
   return error_wrap(error, "%s", file_label(model->file)), NULL;
 }
 
@@ -38,8 +45,10 @@ static bool add_constants(Checkpoint *checkpoint, Error *error) {
   const Model *model = checkpoint->state;
   Arena scratch = message_arena();
   const Tf__SavedModel *saved = load(checkpoint, left, &scratch, error);
-  bool ok = saved && (!declares_variables(saved) ||
-                      fail(error, FAULT_MISSING_SHARD, "it declares variables, but variables/variables.index is missing beside it")) &&
+  bool ok = saved &&
+            (!declares_variables(saved) ||
+             fail(error, FAULT_MISSING_SHARD,
+                  "it declares variables, but variables/variables.index is missing beside it")) &&
             graph_add_constants(checkpoint, saved->meta_graphs[0]->graph_def, model->extent, error);
   arena_free(&scratch);
   return ok;
@@ -48,12 +57,15 @@ static bool add_constants(Checkpoint *checkpoint, Error *error) {
 // For a BLOB, or a file under another name: field 1 is a number, and field 2 holds a graph.
 static bool check_is_model(Checkpoint *checkpoint, Model *model, Error *error) {
   WireSurvey top, meta, graph;
-  Extent *extent = model->extent = protobuf_extent(checkpoint, model->file, &tf__saved_model__descriptor, error);
+  Extent *extent = model->extent =
+      protobuf_extent(checkpoint, model->file, &tf__saved_model__descriptor, error);
   if (!extent) return false;
-  if (!wire_survey(extent, 0, extent->size, &top, error) || !wire_survey_within(extent, &top, 2, &meta, error) ||
+  if (!wire_survey(extent, 0, extent->size, &top, error) ||
+      !wire_survey_within(extent, &top, 2, &meta, error) ||
       !wire_survey_within(extent, &meta, 2, &graph, error))
     return decline_if_unparsed(error);
-  return (survey_within_fields(&top, FIELD(1), FIELD(2)) && graph.payloads & FIELD(1)) || decline(error, "it is not a SavedModel");
+  return (survey_within_fields(&top, FIELD(1), FIELD(2)) && graph.payloads & FIELD(1)) ||
+         decline(error, "it is not a SavedModel");
 }
 
 static bool open_model(Checkpoint *checkpoint, File *file, Error *error) {
@@ -63,7 +75,8 @@ static bool open_model(Checkpoint *checkpoint, File *file, Error *error) {
   Text path = text_of(file->path);
   if (!file->path || !text_is_any(path_base(path), model_names))
     return check_is_model(checkpoint, model, error) && add_constants(checkpoint, error);
-  const char *index_path = path_join(&checkpoint->arena, path_folder(path), TEXT("variables/variables.index"), error);
+  const char *index_path =
+      path_join(&checkpoint->arena, path_folder(path), TEXT("variables/variables.index"), error);
   if (!index_path) return false;
   if (path_kind(index_path) == PATH_ABSENT) return add_constants(checkpoint, error);
   File *index = checkpoint_add_file(checkpoint, index_path, error);
@@ -78,7 +91,8 @@ static bool read_variables(Checkpoint *checkpoint, Arena *scratch, Error *error)
   const Tf__SavedObjectGraph *objects = saved->meta_graphs[0]->object_graph_def;
   if (objects && objects->n_nodes) return trackable_add_variables(checkpoint, objects, error);
   return (saved = load(checkpoint, left_for_variables, scratch, error)) &&
-         meta_graphs_add_variables(checkpoint, saved->meta_graphs, saved->n_meta_graphs, model->extent, error);
+         meta_graphs_add_variables(checkpoint, saved->meta_graphs, saved->n_meta_graphs,
+                                   model->extent, error);
 }
 
 static bool add_variables(Checkpoint *checkpoint, Error *error) {
@@ -89,7 +103,8 @@ static bool add_variables(Checkpoint *checkpoint, Error *error) {
   return ok;
 }
 
-static bool put_tensors(json_t *signature, const char *key, Tf__TensorInfoEntry **entries, size_t count, Arena *arena, Error *error) {
+static bool put_tensors(json_t *signature, const char *key, Tf__TensorInfoEntry **entries,
+                        size_t count, Arena *arena, Error *error) {
   json_t *tensors = json_child(signature, key, json_object(), error);
   for (size_t i = 0; tensors && i < count; i++) {
     const Tf__TensorInfo *info = entries[i]->value;
@@ -97,16 +112,20 @@ static bool put_tensors(json_t *signature, const char *key, Tf__TensorInfoEntry 
     const Dtype *dtype = tf_dtype(arena, info->dtype, error);
     json_t *object = dtype ? json_object() : NULL;
     if (!json_put_at(tensors, bytes_text(entries[i]->key), object, error) || !dtype ||
-        !json_put(object, "name", json_of_text(bytes_text(info->name)), error) || !json_put(object, "dtype", json_string(dtype->name), error) ||
+        !json_put(object, "name", json_of_text(bytes_text(info->name)), error) ||
+        !json_put(object, "dtype", json_string(dtype->name), error) ||
         !json_put(object, "shape", tf_shape_json(info->tensor_shape, error), error))
       return false;
   }
   return tensors;
 }
 
-static bool put_meta_graph(json_t *object, const Tf__MetaGraphDef *meta, Arena *arena, Error *error) {
+static bool put_meta_graph(json_t *object, const Tf__MetaGraphDef *meta, Arena *arena,
+                           Error *error) {
   const Tf__MetaInfoDef *info = meta->meta_info_def;
-  if (info && info->tensorflow_version.len && !json_put(object, "tensorflow_version", json_of_text(bytes_text(info->tensorflow_version)), error))
+  if (info && info->tensorflow_version.len &&
+      !json_put(object, "tensorflow_version", json_of_text(bytes_text(info->tensorflow_version)),
+                error))
     return false;
   json_t *tags = json_child(object, "tags", json_array(), error);
   for (size_t i = 0; tags && info && i < info->n_tags; i++)
@@ -119,7 +138,8 @@ static bool put_meta_graph(json_t *object, const Tf__MetaGraphDef *meta, Arena *
     if (!json_put_at(signatures, bytes_text(meta->signature_def[i]->key), signature, error) ||
         !json_put(signature, "method", json_of_text(bytes_text(definition->method_name)), error) ||
         !put_tensors(signature, "inputs", definition->inputs, definition->n_inputs, arena, error) ||
-        !put_tensors(signature, "outputs", definition->outputs, definition->n_outputs, arena, error))
+        !put_tensors(signature, "outputs", definition->outputs, definition->n_outputs, arena,
+                     error))
       return false;
   }
   return signatures;
@@ -131,28 +151,36 @@ static bool add_metadata(Checkpoint *checkpoint, json_t *object, Error *error) {
   Arena scratch = message_arena();
   const Tf__SavedModel *saved = load(checkpoint, left, &scratch, error);
   bool ok = saved && put_meta_graph(object, saved->meta_graphs[0], &scratch, error);
-  json_t *others = ok && saved->n_meta_graphs > 1 ? json_child(object, "other_meta_graphs", json_array(), error) : NULL;
+  json_t *others = ok && saved->n_meta_graphs > 1
+                       ? json_child(object, "other_meta_graphs", json_array(), error)
+                       : NULL;
   for (size_t i = 1; ok && i < saved->n_meta_graphs; i++) {
     json_t *other = json_object();
-    ok = json_push(others, other, error) && put_meta_graph(other, saved->meta_graphs[i], &scratch, error);
+    ok = json_push(others, other, error) &&
+         put_meta_graph(other, saved->meta_graphs[i], &scratch, error);
   }
   arena_free(&scratch);
   return ok;
 }
 
 static Match probe(const Probe *probe) {
-  bool is_possible = strchr("\x08\x12", probe->head.data[0]) || prototext_starts(probe->head, &tf__saved_model__descriptor);
+  bool is_possible = strchr("\x08\x12", probe->head.data[0]) ||
+                     prototext_starts(probe->head, &tf__saved_model__descriptor);
   return is_possible ? MATCH_POSSIBLE : MATCH_NO;
 }
 
 // The folder whose SavedModel `path` would be a part of.
 static Text model_folder(Text path) {
-  static const char *const companions[] = {"fingerprint.pb", "keras_metadata.pb", "tfhub_module.pb", "variables", NULL};
+  static const char *const companions[] = {"fingerprint.pb", "keras_metadata.pb", "tfhub_module.pb",
+                                           "variables", NULL};
   Text prefix = path;
   bundle_drop_suffix(&prefix);
-  if (text_is(path_base(prefix), "variables") && text_is(path_base(path_folder(prefix)), "variables") && path_kind_of(path, "") != PATH_FOLDER)
+  if (text_is(path_base(prefix), "variables") &&
+      text_is(path_base(path_folder(prefix)), "variables") && path_kind_of(path, "") != PATH_FOLDER)
     return path_folder(path_folder(prefix));
-  return text_is_any(path_base(path), model_names) || text_is_any(path_base(path), companions) ? path_folder(path) : path;
+  return text_is_any(path_base(path), model_names) || text_is_any(path_base(path), companions)
+             ? path_folder(path)
+             : path;
 }
 
 static bool claim_folder(Finder *finder, Text folder, Location *location, Error *error) {
@@ -169,7 +197,9 @@ static bool claim_folder(Finder *finder, Text folder, Location *location, Error 
 
 static bool claim(Finder *finder, Text path, Location *location, Error *error) {
   Text folder = model_folder(path);
-  return claim_folder(finder, path, location, error) && (location->name || folder.size == path.size || claim_folder(finder, folder, location, error));
+  return claim_folder(finder, path, location, error) &&
+         (location->name || folder.size == path.size ||
+          claim_folder(finder, folder, location, error));
 }
 
 const Format savedmodel_format = {

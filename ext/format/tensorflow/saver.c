@@ -24,7 +24,9 @@ Text saver_key(const SaverGraph *graph, Text variable) {
   return entry ? graph->keys[entry->value] : (Text){0};
 }
 
-bool saver_uses_key(const SaverGraph *graph, Text key) { return name_index_find(&graph->used_keys, key); }
+bool saver_uses_key(const SaverGraph *graph, Text key) {
+  return name_index_find(&graph->used_keys, key);
+}
 
 static bool is_variable(const Tf__NodeDef *node) {
   static const char *const operations[] = {"Variable", "VariableV2", "VarHandleOp", NULL};
@@ -32,7 +34,8 @@ static bool is_variable(const Tf__NodeDef *node) {
 }
 
 // A saved value comes from its variable through a few reads and identities.
-static bool note_key(SaverGraph *graph, ProtobufCBinaryData input, Text key, Arena *arena, Error *error) {
+static bool note_key(SaverGraph *graph, ProtobufCBinaryData input, Text key, Arena *arena,
+                     Error *error) {
   for (int step = 0; step < MOST_STEPS_TO_VARIABLE; step++) {
     const NameEntry *entry = find_node(graph, input);
     const Tf__NodeDef *node = entry ? graph->nodes[entry->value] : NULL;
@@ -46,24 +49,29 @@ static bool note_key(SaverGraph *graph, ProtobufCBinaryData input, Text key, Are
   return true;
 }
 
-static bool note_keys(SaverGraph *graph, const Tf__NodeDef *save, Tensor *keys, Arena *arena, Error *error) {
+static bool note_keys(SaverGraph *graph, const Tf__NodeDef *save, Tensor *keys, Arena *arena,
+                      Error *error) {
   size_t first_value = text_is(bytes_text(save->op), "Save") ? 2 : 3;
   if (keys->dtype != DTYPE(STRING) || first_value + keys->elements > save->n_input) return true;
   StringRef *strings = NEW(arena, StringRef, keys->elements, error);
-  if (!strings || !tensor_prepare(keys, error) || !tensor_read(keys, 0, keys->elements, strings, error)) return false;
+  if (!strings || !tensor_prepare(keys, error) ||
+      !tensor_read(keys, 0, keys->elements, strings, error))
+    return false;
   Stream stream;
   stream_init(&stream, keys->pieces->extent, 0, keys->pieces->extent->size);
   for (size_t i = 0; i < keys->elements; i++) {
     Text key;
     stream.at = strings[i].offset;
-    if (!stream_text(&stream, strings[i].size, arena, &key, error) || !note_key(graph, save->input[first_value + i], key, arena, error))
+    if (!stream_text(&stream, strings[i].size, arena, &key, error) ||
+        !note_key(graph, save->input[first_value + i], key, arena, error))
       return false;
   }
   return true;
 }
 
 // Input 1 of a save node is a constant that holds the keys.
-static bool read_save(SaverGraph *graph, const Tf__NodeDef *save, Extent *extent, Arena *arena, Error *error) {
+static bool read_save(SaverGraph *graph, const Tf__NodeDef *save, Extent *extent, Arena *arena,
+                      Error *error) {
   const NameEntry *entry = save->n_input > 1 ? find_node(graph, save->input[1]) : NULL;
   const Tf__AttrValue *value = entry ? node_attribute(graph->nodes[entry->value], "value") : NULL;
   if (!value || !value->tensor) return true;
@@ -75,7 +83,8 @@ static bool read_save(SaverGraph *graph, const Tf__NodeDef *save, Extent *extent
 }
 
 // A graph may have several savers. The one that wrote the file leads up to `save_tensor_name`.
-static bool find_saves(SaverGraph *graph, ProtobufCBinaryData last, size_t n_nodes, Extent *extent, Arena *arena, Error *error) {
+static bool find_saves(SaverGraph *graph, ProtobufCBinaryData last, size_t n_nodes, Extent *extent,
+                       Arena *arena, Error *error) {
   static const char *const operations[] = {"Save", "SaveSlices", "SaveV2", NULL};
   bool *seen = NEW(arena, bool, n_nodes, error);
   LIST(ProtobufCBinaryData) pending = {0};
@@ -95,15 +104,20 @@ static bool find_saves(SaverGraph *graph, ProtobufCBinaryData last, size_t n_nod
   return true;
 }
 
-bool saver_graph_read(SaverGraph *graph, const Tf__MetaGraphDef *meta, Extent *extent, Arena *arena, Error *error) {
+bool saver_graph_read(SaverGraph *graph, const Tf__MetaGraphDef *meta, Extent *extent, Arena *arena,
+                      Error *error) {
   *graph = (SaverGraph){0};
   if (!meta->graph_def) return true;
   size_t n_nodes = meta->graph_def->n_node;
   graph->nodes = meta->graph_def->node;
-  if (!(graph->keys = NEW(arena, Text, n_nodes, error)) || !name_index_reserve(&graph->by_name, arena, n_nodes, error)) return false;
+  if (!(graph->keys = NEW(arena, Text, n_nodes, error)) ||
+      !name_index_reserve(&graph->by_name, arena, n_nodes, error))
+    return false;
   for (size_t i = 0; i < n_nodes; i++) {
     graph->has_variable_nodes |= is_variable(graph->nodes[i]);
-    if (!name_index_add(&graph->by_name, arena, bytes_text(graph->nodes[i]->name), i, error)) return false;
+    if (!name_index_add(&graph->by_name, arena, bytes_text(graph->nodes[i]->name), i, error))
+      return false;
   }
-  return !meta->saver_def || find_saves(graph, meta->saver_def->save_tensor_name, n_nodes, extent, arena, error);
+  return !meta->saver_def ||
+         find_saves(graph, meta->saver_def->save_tensor_name, n_nodes, extent, arena, error);
 }

@@ -13,7 +13,8 @@ typedef struct {
 } SaverGraph;
 
 // `meta` was read from `extent`, and must outlive the result, as must the arena.
-bool saver_graph_read(SaverGraph *graph, const Tf__MetaGraphDef *meta, Extent *extent, Arena *arena, Error *error);
+bool saver_graph_read(SaverGraph *graph, const Tf__MetaGraphDef *meta, Extent *extent, Arena *arena,
+                      Error *error);
 const Tf__NodeDef *saver_node(const SaverGraph *graph, Text name);
 // `data` is NULL if the saver is not known to save that variable.
 Text saver_key(const SaverGraph *graph, Text variable);

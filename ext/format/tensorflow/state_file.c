@@ -6,11 +6,14 @@
 static bool read_latest(File *file, Arena *arena, Text *latest, Error *error) {
   Probe probe;
   // Whoever opens the file as a checkpoint will say what is wrong with it.
-  if (!probe_file(&probe, file, error)) return !error_is_fatal(error) && error->fault != FAULT_UNREADABLE;
+  if (!probe_file(&probe, file, error))
+    return !error_is_fatal(error) && error->fault != FAULT_UNREADABLE;
   if (!prototext_starts(probe.head, &tf__checkpoint_state__descriptor)) return true;
   Buffer binary = {0};
-  const Tf__CheckpointState *state = prototext_to_binary(file, &tf__checkpoint_state__descriptor, &binary, error)
-          ? message_unpack(buffer_text(&binary), &tf__checkpoint_state__descriptor, arena, error) : NULL;
+  const Tf__CheckpointState *state =
+      prototext_to_binary(file, &tf__checkpoint_state__descriptor, &binary, error)
+          ? message_unpack(buffer_text(&binary), &tf__checkpoint_state__descriptor, arena, error)
+          : NULL;
   buffer_free(&binary);
   if (!state) return fail_within(error, "%s", file->path);
   *latest = bytes_text(state->model_checkpoint_path);

@@ -31,9 +31,11 @@ static bool locate_values(Tensor *tensor, Piece *piece, Error *error) {
   return true;
 }
 
-Tensor *tensorproto_add(Checkpoint *checkpoint, Text name, const Tf__TensorProto *proto, Extent *extent, Error *error) {
+Tensor *tensorproto_add(Checkpoint *checkpoint, Text name, const Tf__TensorProto *proto,
+                        Extent *extent, Error *error) {
   Tensor *tensor = tf_add_tensor(checkpoint, name, proto->dtype, proto->tensor_shape, error);
-  Piece *piece = tensor ? tensor_add_message(tensor, extent, proto->span, proto->n_span, error) : NULL;
+  Piece *piece =
+      tensor ? tensor_add_message(tensor, extent, proto->span, proto->n_span, error) : NULL;
   if (!piece) return NULL;
   if (tensor_has_values(tensor))
     piece->locate = locate_values;
@@ -54,27 +56,33 @@ bool tensorproto_add_head(Buffer *out, const Tensor *tensor, uint64_t size, Erro
 }
 
 static Match probe(const Probe *probe) {
-  bool is_possible = strchr("\x08\x0a\x12", probe->head.data[0]) || prototext_starts(probe->head, &tf__tensor_proto__descriptor);
+  bool is_possible = strchr("\x08\x0a\x12", probe->head.data[0]) ||
+                     prototext_starts(probe->head, &tf__tensor_proto__descriptor);
   return is_possible ? MATCH_POSSIBLE : MATCH_NO;
 }
 
 // That protobuf-c would take it proves little, so every field must be one that TensorFlow has.
 static bool check_is_tensor(Extent *extent, const WireSurvey *tensor, Error *error) {
   WireSurvey shape, dim;
-  if (!wire_survey_within(extent, tensor, 2, &shape, error) || !wire_survey_within(extent, &shape, 2, &dim, error))
+  if (!wire_survey_within(extent, tensor, 2, &shape, error) ||
+      !wire_survey_within(extent, &shape, 2, &dim, error))
     return decline_if_unparsed(error);
   uint64_t fields = tensor->varints | tensor->payloads | tensor->others;
-  return (tensor->varints & FIELD(1) && !(tensor->varints & FIELD(2)) && !(fields & ~(FIELD(19) - FIELD(1))) &&
-          survey_within_fields(&shape, FIELD(3), FIELD(2)) && survey_within_fields(&dim, FIELD(1), FIELD(2))) ||
+  return (tensor->varints & FIELD(1) && !(tensor->varints & FIELD(2)) &&
+          !(fields & ~(FIELD(19) - FIELD(1))) && survey_within_fields(&shape, FIELD(3), FIELD(2)) &&
+          survey_within_fields(&dim, FIELD(1), FIELD(2))) ||
          decline(error, "it is not a TensorProto");
 }
 
 static bool add_only_tensor(Checkpoint *checkpoint, Extent *extent, bool is_named, Error *error) {
   static const LeftInFile left[] = {TENSOR_PROTO_VALUES, {0}};
   Arena scratch = message_arena();
-  const void *message = message_load(extent, is_named ? &tf__named_tensor_proto__descriptor : &tf__tensor_proto__descriptor, left, &scratch, error);
+  const void *message = message_load(
+      extent, is_named ? &tf__named_tensor_proto__descriptor : &tf__tensor_proto__descriptor, left,
+      &scratch, error);
   const Tf__NamedTensorProto *named = message;
-  bool ok = message && tensorproto_add(checkpoint, is_named ? bytes_text(named->name) : TEXT(""), is_named ? named->tensor : message, extent, error);
+  bool ok = message && tensorproto_add(checkpoint, is_named ? bytes_text(named->name) : TEXT(""),
+                                       is_named ? named->tensor : message, extent, error);
   arena_free(&scratch);
   return ok;
 }
@@ -85,10 +93,13 @@ static bool open_tensorproto(Checkpoint *checkpoint, File *file, Error *error) {
   WireSurvey top, inner;
   bool is_whole = wire_survey(extent, 0, extent->size, &top, error);
   // One that is cut short after a sound dtype and shape is reported as such.
-  if (!is_whole && (error->fault != FAULT_TRUNCATED || !top.first[2].end)) return decline_if_unparsed(error);
+  if (!is_whole && (error->fault != FAULT_TRUNCATED || !top.first[2].end))
+    return decline_if_unparsed(error);
   bool is_named = survey_within_fields(&top, 0, FIELD(1) | FIELD(2));
-  if (is_named && !wire_survey_within(extent, &top, 2, &inner, error)) return decline_if_unparsed(error);
-  return check_is_tensor(extent, is_named ? &inner : &top, error) && add_only_tensor(checkpoint, extent, is_named, error);
+  if (is_named && !wire_survey_within(extent, &top, 2, &inner, error))
+    return decline_if_unparsed(error);
+  return check_is_tensor(extent, is_named ? &inner : &top, error) &&
+         add_only_tensor(checkpoint, extent, is_named, error);
 }
 
 const Format tensorproto_format = {

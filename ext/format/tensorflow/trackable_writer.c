@@ -17,11 +17,15 @@ typedef struct {
   Error *error;
 } Rewrite;
 
-static bool same_node(const ObjectGraph *graph_a, const ObjectNode *a, const ObjectGraph *graph_b, const ObjectNode *b) {
-  bool same = a->n_children == b->n_children && a->n_attributes == b->n_attributes && a->n_slots == b->n_slots;
+static bool same_node(const ObjectGraph *graph_a, const ObjectNode *a, const ObjectGraph *graph_b,
+                      const ObjectNode *b) {
+  bool same = a->n_children == b->n_children && a->n_attributes == b->n_attributes &&
+              a->n_slots == b->n_slots;
   for (size_t i = 0; same && i < a->n_children; i++)
-    same = text_equal(a->children[i].name, b->children[i].name) && object_id(graph_a, a->children[i].node) == object_id(graph_b, b->children[i].node);
-  for (size_t i = 0; same && i < a->n_attributes; i++) same = text_equal(a->attributes[i].key, b->attributes[i].key);
+    same = text_equal(a->children[i].name, b->children[i].name) &&
+           object_id(graph_a, a->children[i].node) == object_id(graph_b, b->children[i].node);
+  for (size_t i = 0; same && i < a->n_attributes; i++)
+    same = text_equal(a->attributes[i].key, b->attributes[i].key);
   return same;
 }
 
@@ -36,16 +40,21 @@ static bool adopt_graph(Rewrite *rewrite, Checkpoint *source) {
   const ObjectGraph *a = rewrite->graph, *b = source->graph;
   if (!b || a == b) return true;
   bool same = a->n_nodes == b->n_nodes;
-  for (size_t i = 0; same && i < a->n_nodes; i++) same = same_node(a, &a->nodes[i], b, &b->nodes[i]);
-  return same || misuse(rewrite->error, "the object graphs of %s and %s disagree, so that their keys may not mean the same variables",
+  for (size_t i = 0; same && i < a->n_nodes; i++)
+    same = same_node(a, &a->nodes[i], b, &b->nodes[i]);
+  return same || misuse(rewrite->error,
+                        "the object graphs of %s and %s disagree, so that their keys may not mean "
+                        "the same variables",
                         rewrite->source->name, source->name);
 }
 
 // If a value is written twice, the copy that keeps its key is the variable's.
 static Text new_name(const Rewrite *rewrite, Text key) {
   Text name = {0};
-  for (const NameEntry *entry = name_index_find(&rewrite->new_names, key); entry; entry = name_index_next(&rewrite->new_names, entry))
-    if (!name.data || text_equal(rewrite->job->items[entry->value].name, key)) name = rewrite->job->items[entry->value].name;
+  for (const NameEntry *entry = name_index_find(&rewrite->new_names, key); entry;
+       entry = name_index_next(&rewrite->new_names, entry))
+    if (!name.data || text_equal(rewrite->job->items[entry->value].name, key))
+      name = rewrite->job->items[entry->value].name;
   return name;
 }
 
@@ -63,8 +72,11 @@ static bool find_new_key(Rewrite *rewrite, Text key, Text *new_key) {
 }
 
 static bool keep_attributes(Rewrite *rewrite, const ObjectNode *node, Tf__TrackableObject *object) {
-  if (!(object->attributes = message_list(rewrite->arena, &tf__serialized_tensor__descriptor, node->n_attributes, rewrite->error))) return false;
-  for (const ObjectAttribute *old = node->attributes; old < node->attributes + node->n_attributes; old++) {
+  if (!(object->attributes = message_list(rewrite->arena, &tf__serialized_tensor__descriptor,
+                                          node->n_attributes, rewrite->error)))
+    return false;
+  for (const ObjectAttribute *old = node->attributes; old < node->attributes + node->n_attributes;
+       old++) {
     Text key;
     if (!find_new_key(rewrite, old->key, &key)) return false;
     if (!key.data) continue;
@@ -74,7 +86,9 @@ static bool keep_attributes(Rewrite *rewrite, const ObjectNode *node, Tf__Tracka
     attribute->checkpoint_key = text_bytes(key);
   }
   if (!node->saver.size) return true;
-  if (!(object->registered_saver = message_new(rewrite->arena, &tf__registered_saver__descriptor, rewrite->error))) return false;
+  if (!(object->registered_saver =
+            message_new(rewrite->arena, &tf__registered_saver__descriptor, rewrite->error)))
+    return false;
   object->registered_saver->name = text_bytes(node->saver);
   object->registered_saver->object_name = text_bytes(node->saver_object);
   return true;
@@ -84,13 +98,15 @@ typedef LIST(const ObjectNode *) Nodes;
 
 // Keeps all that leads to the nodes on the stack. An optimizer leads to the model's weights, but
 // that is no reason to keep it, unless they can be reached in no other way.
-static bool keep_ancestors(Rewrite *rewrite, Nodes *parents, Nodes *stack, bool through_optimizers) {
+static bool keep_ancestors(Rewrite *rewrite, Nodes *parents, Nodes *stack,
+                           bool through_optimizers) {
   while (stack->count) {
     const Nodes *above = &parents[object_id(rewrite->graph, stack->items[--stack->count])];
     for (size_t i = 0; i < above->count; i++) {
       const ObjectNode *parent = above->items[i];
       bool *is_kept = &rewrite->is_kept[object_id(rewrite->graph, parent)];
-      if (*is_kept || (!through_optimizers && (parent->is_optimizer || parent->needs_optimizer))) continue;
+      if (*is_kept || (!through_optimizers && (parent->is_optimizer || parent->needs_optimizer)))
+        continue;
       *is_kept = true;
       if (!APPEND(rewrite->arena, *stack, parent, rewrite->error)) return false;
     }
@@ -105,8 +121,10 @@ static bool choose_nodes(Rewrite *rewrite) {
   bool needs_optimizers = false;
   for (const ObjectNode *node = graph->nodes; node < graph->nodes + graph->n_nodes; node++) {
     for (size_t i = 0; i < node->n_children + node->n_slots; i++) {
-      const ObjectNode *below = i < node->n_children ? node->children[i].node : node->slots[i - node->n_children].variable;
-      if (!APPEND(rewrite->arena, parents[object_id(graph, below)], node, rewrite->error)) return false;
+      const ObjectNode *below = i < node->n_children ? node->children[i].node
+                                                     : node->slots[i - node->n_children].variable;
+      if (!APPEND(rewrite->arena, parents[object_id(graph, below)], node, rewrite->error))
+        return false;
     }
     Tf__TrackableObject *object = rewrite->objects[object_id(graph, node)];
     if (!keep_attributes(rewrite, node, object)) return false;
@@ -119,12 +137,18 @@ static bool choose_nodes(Rewrite *rewrite) {
 }
 
 // -1 for a node that is dropped.
-static int32_t new_id(const Rewrite *rewrite, const ObjectNode *node) { return rewrite->new_ids[object_id(rewrite->graph, node)]; }
+static int32_t new_id(const Rewrite *rewrite, const ObjectNode *node) {
+  return rewrite->new_ids[object_id(rewrite->graph, node)];
+}
 
 static bool link_object(Rewrite *rewrite, const ObjectNode *node, Tf__TrackableObject *object) {
-  if (!(object->children = message_list(rewrite->arena, &tf__object_reference__descriptor, node->n_children, rewrite->error)) ||
-      !(object->slot_variables = message_list(rewrite->arena, &tf__slot_variable_reference__descriptor, node->n_slots, rewrite->error)) ||
-      !(object->has_checkpoint_values = message_new(rewrite->arena, &tf__bool_value__descriptor, rewrite->error)))
+  if (!(object->children = message_list(rewrite->arena, &tf__object_reference__descriptor,
+                                        node->n_children, rewrite->error)) ||
+      !(object->slot_variables =
+            message_list(rewrite->arena, &tf__slot_variable_reference__descriptor, node->n_slots,
+                         rewrite->error)) ||
+      !(object->has_checkpoint_values =
+            message_new(rewrite->arena, &tf__bool_value__descriptor, rewrite->error)))
     return false;
   object->has_checkpoint_values->value = true;
   for (const ObjectEdge *edge = node->children; edge < node->children + node->n_children; edge++) {
@@ -146,12 +170,15 @@ static bool link_object(Rewrite *rewrite, const ObjectNode *node, Tf__TrackableO
 static bool write_graph(Rewrite *rewrite, Buffer *out) {
   size_t count = rewrite->graph->n_nodes;
   Tf__TrackableObjectGraph message = TF__TRACKABLE_OBJECT_GRAPH__INIT;
-  if (!(rewrite->objects = message.nodes = message_list(rewrite->arena, &tf__trackable_object__descriptor, count, rewrite->error)) ||
-      !(rewrite->is_kept = NEW(rewrite->arena, bool, count, rewrite->error)) || !(rewrite->new_ids = NEW(rewrite->arena, int32_t, count, rewrite->error)) ||
+  if (!(rewrite->objects = message.nodes = message_list(
+            rewrite->arena, &tf__trackable_object__descriptor, count, rewrite->error)) ||
+      !(rewrite->is_kept = NEW(rewrite->arena, bool, count, rewrite->error)) ||
+      !(rewrite->new_ids = NEW(rewrite->arena, int32_t, count, rewrite->error)) ||
       !choose_nodes(rewrite))
     return false;
   int32_t next = 0;
-  for (size_t i = 0; i < count; i++) rewrite->new_ids[i] = i == 0 || rewrite->is_kept[i] ? next++ : -1;
+  for (size_t i = 0; i < count; i++)
+    rewrite->new_ids[i] = i == 0 || rewrite->is_kept[i] ? next++ : -1;
   for (size_t i = 0; i < count; i++) {
     if (rewrite->new_ids[i] < 0) continue;
     if (!link_object(rewrite, &rewrite->graph->nodes[i], rewrite->objects[i])) return false;
@@ -166,10 +193,13 @@ bool trackable_rewrite(const WriteJob *job, Buffer *out, Error *error) {
   for (size_t i = 0; i < job->n_sources; i++)
     if (!adopt_graph(&rewrite, job->sources[i])) return false;
   for (size_t i = 0; i < job->n_items; i++) {
-    // What has no variable of its own, such as a concatenation, takes the place of the key that it is given.
+    // What has no variable of its own, such as a concatenation, takes the place of the key that it
+    // is given.
     const Tensor *origin = tensor_origin(job->items[i].tensor);
     bool is_tracked = origin && origin->owner->graph;
-    if (!name_index_add(&rewrite.new_names, job->arena, is_tracked ? origin->name : job->items[i].name, i, error)) return false;
+    if (!name_index_add(&rewrite.new_names, job->arena,
+                        is_tracked ? origin->name : job->items[i].name, i, error))
+      return false;
   }
   return !rewrite.graph || rewrite.graph->n_nodes == 0 || write_graph(&rewrite, out);
 }

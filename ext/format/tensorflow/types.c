@@ -3,21 +3,36 @@
 enum { REFERENCE_OFFSET = 100 };
 
 static const TfType types[] = {
-    {1, DTYPE(FLOAT32), 5, true},        {2, DTYPE(FLOAT64), 6, true},
-    {3, DTYPE(INT32), 7, true},          {4, DTYPE(UINT8), 7, true},
-    {5, DTYPE(INT16), 7, true},          {6, DTYPE(INT8), 7, true},
-    {7, DTYPE(STRING), 8, true},         {8, DTYPE(COMPLEX64), 9, true},
-    {9, DTYPE(INT64), 10, true},         {10, DTYPE(BOOL), 11, true},
-    {11, DTYPE(QINT8), 7, true},         {12, DTYPE(QUINT8), 7, true},
-    {13, DTYPE(QINT32), 7, true},        {14, DTYPE(BFLOAT16), 13, false},
-    {15, DTYPE(QINT16), 7, false},       {16, DTYPE(QUINT16), 7, false},
-    {17, DTYPE(UINT16), 7, true},        {18, DTYPE(COMPLEX128), 12, true},
-    {19, DTYPE(FLOAT16), 13, true},      {20, DTYPE(RESOURCE), 14, false},
-    {21, DTYPE(VARIANT), 15, false},     {22, DTYPE(UINT32), 16, false},
-    {23, DTYPE(UINT64), 17, false},      {24, DTYPE(FLOAT8_E5M2), 18, false},
-    {25, DTYPE(FLOAT8_E4M3FN), 18, false}, {26, DTYPE(FLOAT8_E4M3FNUZ), 18, false},
-    {27, DTYPE(FLOAT8_E4M3B11FNUZ), 18, false}, {28, DTYPE(FLOAT8_E5M2FNUZ), 18, false},
-    {29, DTYPE(INT4), 7, false},         {30, DTYPE(UINT4), 7, false},
+    {DTYPE(FLOAT32), 1, 5, true},
+    {DTYPE(FLOAT64), 2, 6, true},
+    {DTYPE(INT32), 3, 7, true},
+    {DTYPE(UINT8), 4, 7, true},
+    {DTYPE(INT16), 5, 7, true},
+    {DTYPE(INT8), 6, 7, true},
+    {DTYPE(STRING), 7, 8, true},
+    {DTYPE(COMPLEX64), 8, 9, true},
+    {DTYPE(INT64), 9, 10, true},
+    {DTYPE(BOOL), 10, 11, true},
+    {DTYPE(QINT8), 11, 7, true},
+    {DTYPE(QUINT8), 12, 7, true},
+    {DTYPE(QINT32), 13, 7, true},
+    {DTYPE(BFLOAT16), 14, 13, false},
+    {DTYPE(QINT16), 15, 7, false},
+    {DTYPE(QUINT16), 16, 7, false},
+    {DTYPE(UINT16), 17, 7, true},
+    {DTYPE(COMPLEX128), 18, 12, true},
+    {DTYPE(FLOAT16), 19, 13, true},
+    {DTYPE(RESOURCE), 20, 14, false},
+    {DTYPE(VARIANT), 21, 15, false},
+    {DTYPE(UINT32), 22, 16, false},
+    {DTYPE(UINT64), 23, 17, false},
+    {DTYPE(FLOAT8_E5M2), 24, 18, false},
+    {DTYPE(FLOAT8_E4M3FN), 25, 18, false},
+    {DTYPE(FLOAT8_E4M3FNUZ), 26, 18, false},
+    {DTYPE(FLOAT8_E4M3B11FNUZ), 27, 18, false},
+    {DTYPE(FLOAT8_E5M2FNUZ), 28, 18, false},
+    {DTYPE(INT4), 29, 7, false},
+    {DTYPE(UINT4), 30, 7, false},
 };
 
 const TfType *tf_type_of(const Dtype *dtype) {
@@ -27,7 +42,8 @@ const TfType *tf_type_of(const Dtype *dtype) {
 }
 
 WireType tf_wire_type(const TfType *type) {
-  return field_wire_type(protobuf_c_message_descriptor_get_field(&tf__tensor_proto__descriptor, type->field));
+  return field_wire_type(
+      protobuf_c_message_descriptor_get_field(&tf__tensor_proto__descriptor, type->field));
 }
 
 const Dtype *tf_dtype(Arena *arena, int number, Error *error) {
@@ -44,10 +60,12 @@ bool tf_shape(const Tf__TensorShapeProto *proto, Numbers *dims, Error *error) {
   return true;
 }
 
-Tensor *tf_add_tensor(Checkpoint *checkpoint, Text name, int dtype, const Tf__TensorShapeProto *shape, Error *error) {
+Tensor *tf_add_tensor(Checkpoint *checkpoint, Text name, int dtype,
+                      const Tf__TensorShapeProto *shape, Error *error) {
   Numbers dims;
   const Dtype *type = tf_dtype(&checkpoint->arena, dtype, error);
-  if (!type || !tf_shape(shape, &dims, error)) return error_blame(error, checkpoint->name, name), NULL;
+  if (!type || !tf_shape(shape, &dims, error))
+    return error_blame(error, checkpoint->name, name), NULL;
   if (dims.count < 0) dims.count = 0; // as TensorFlow reads it
   return checkpoint_add_tensor(checkpoint, name, type, numbers_shape(&dims), error);
 }
@@ -74,7 +92,8 @@ bool tf_place_piece(Tensor *tensor, Piece *piece, const Tf__TensorSliceProto *sl
     start[i] = extent->start;
     dims[i] = extent->has_length_case && !is_whole_axis(extent) ? extent->length : shape.dims[i];
     if (!range_fits((uint64_t)start[i], (uint64_t)dims[i], (uint64_t)shape.dims[i]))
-      return fail(error, FAULT_COVERAGE, "a slice of %" PRId64 " from %" PRId64 " on axis %zu lies outside its shape %s",
+      return fail(error, FAULT_COVERAGE,
+                  "a slice of %" PRId64 " from %" PRId64 " on axis %zu lies outside its shape %s",
                   dims[i], start[i], i, shape_shown(shape).text);
   }
   piece->start = start;
@@ -112,15 +131,18 @@ void tf_slice_key(Buffer *key, Text name, int rank, const Piece *piece) {
 
 Tf__TensorShapeProto *tf_shape_message(Arena *arena, Shape shape, Error *error) {
   Tf__TensorShapeProto *message = message_new(arena, &tf__tensor_shape_proto__descriptor, error);
-  if (!message || !(message->dim = message_list(arena, &tf__tensor_shape_proto__dim__descriptor, (size_t)shape.rank, error)))
+  if (!message || !(message->dim = message_list(arena, &tf__tensor_shape_proto__dim__descriptor,
+                                                (size_t)shape.rank, error)))
     return NULL;
-  for (int axis = 0; axis < shape.rank; axis++) message->dim[message->n_dim++]->size = shape.dims[axis];
+  for (int axis = 0; axis < shape.rank; axis++)
+    message->dim[message->n_dim++]->size = shape.dims[axis];
   return message;
 }
 
 Tf__TensorSliceProto *tf_slice_message(Arena *arena, int rank, const Piece *piece, Error *error) {
   Tf__TensorSliceProto *message = message_new(arena, &tf__tensor_slice_proto__descriptor, error);
-  if (!message || !(message->extent = message_list(arena, &tf__tensor_slice_proto__extent__descriptor, (size_t)rank, error)))
+  if (!message || !(message->extent = message_list(
+                        arena, &tf__tensor_slice_proto__extent__descriptor, (size_t)rank, error)))
     return NULL;
   for (int axis = 0; axis < rank; axis++) {
     Tf__TensorSliceProto__Extent *extent = message->extent[message->n_extent++];

@@ -6,8 +6,8 @@
 #include "tensor.pb-c.h"
 
 typedef struct {
-  int number; // in DataType
   const Dtype *dtype;
+  int number;    // in DataType
   uint8_t field; // of TensorProto, for its typed values
   bool in_v1;
 } TfType;
@@ -20,7 +20,8 @@ const Dtype *tf_dtype(Arena *arena, int number, Error *error);
 
 // An absent shape is a scalar's; with `unknown_rank`, the count is -1.
 bool tf_shape(const Tf__TensorShapeProto *proto, Numbers *dims, Error *error);
-Tensor *tf_add_tensor(Checkpoint *checkpoint, Text name, int dtype, const Tf__TensorShapeProto *shape, Error *error);
+Tensor *tf_add_tensor(Checkpoint *checkpoint, Text name, int dtype,
+                      const Tf__TensorShapeProto *shape, Error *error);
 // Sets the piece's place within its tensor.
 bool tf_place_piece(Tensor *tensor, Piece *piece, const Tf__TensorSliceProto *slice, Error *error);
 // The key under which a table holds that piece.

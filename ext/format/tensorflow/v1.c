@@ -19,21 +19,25 @@ typedef struct {
 
 static bool note_entry(void *context, Text key, Stream *value, Error *error) {
   BlockIndex *index = context;
-  return arena_text(index->arena, key, &key, error) && name_index_add(&index->keys, index->arena, key, index->bounds.count, error) &&
-         APPEND(index->arena, index->bounds, value->at, error) && APPEND(index->arena, index->bounds, value->end, error);
+  return arena_text(index->arena, key, &key, error) &&
+         name_index_add(&index->keys, index->arena, key, index->bounds.count, error) &&
+         APPEND(index->arena, index->bounds, value->at, error) &&
+         APPEND(index->arena, index->bounds, value->end, error);
 }
 
 static bool find_record(SortedTable *table, Text key, bool verify, Stream *record, Error *error) {
   TableBlock *block = table_find(table, key);
   if (block && !block->memo) {
     BlockIndex index = {.arena = table->arena};
-    if (!table_scan(table, block, verify, note_entry, &index, error) || !(block->memo = arena_copy(table->arena, &index, sizeof index, error)))
+    if (!table_scan(table, block, verify, note_entry, &index, error) ||
+        !(block->memo = arena_copy(table->arena, &index, sizeof index, error)))
       return false;
   }
   const BlockIndex *index = block ? block->memo : NULL;
   const NameEntry *entry = index ? name_index_find(&index->keys, key) : NULL;
   if (entry) {
-    stream_init(record, block->extent, index->bounds.items[entry->value], index->bounds.items[entry->value + 1]);
+    stream_init(record, block->extent, index->bounds.items[entry->value],
+                index->bounds.items[entry->value + 1]);
     return true;
   }
   if (key.size)
@@ -47,11 +51,13 @@ static bool locate_slice(Tensor *tensor, Piece *piece, Error *error) {
   Buffer key = {0};
   Stream record;
   tf_slice_key(&key, tensor->name, tensor->shape.rank, piece);
-  bool found = buffer_ok(&key, error) && find_record(piece->locator, buffer_text(&key), false, &record, error);
+  bool found = buffer_ok(&key, error) &&
+               find_record(piece->locator, buffer_text(&key), false, &record, error);
   buffer_free(&key);
   if (!found) return false;
   // SavedTensorSlices.data, then SavedSlice.data.
-  if (!wire_enter(&record, 2, error) || !wire_enter(&record, 3, error)) return extent_explain(record.extent, error);
+  if (!wire_enter(&record, 2, error) || !wire_enter(&record, 3, error))
+    return extent_explain(record.extent, error);
   piece->extent = record.extent;
   piece->offset = record.at;
   piece->size = stream_left(&record);
@@ -79,18 +85,23 @@ static bool read_shard(void *context, File *file, Error *error) {
   Probe probe;
   Stream record;
   uint64_t tag;
-  if (!table || !probe_file(&probe, file, error) || !table_open(table, file, &checkpoint->arena, error) ||
+  if (!table || !probe_file(&probe, file, error) ||
+      !table_open(table, file, &checkpoint->arena, error) ||
       !find_record(table, TEXT(""), true, &record, error) || !stream_le(&record, 1, &tag, error))
     return false;
-  if (tag == 0x08) return malformed(error, "it is the index of a V2 checkpoint, which must be named PREFIX.index, beside its data files");
+  if (tag == 0x08)
+    return malformed(error, "it is the index of a V2 checkpoint, which must be named PREFIX.index, "
+                            "beside its data files");
   record.at--;
-  const Tf__SavedTensorSlices *saved = message_read(&record, &tf__saved_tensor_slices__descriptor, left, &contents->arena, error);
+  const Tf__SavedTensorSlices *saved =
+      message_read(&record, &tf__saved_tensor_slices__descriptor, left, &contents->arena, error);
   if (!saved) return false;
   if (!saved->meta) return malformed(error, "it has no table of contents");
   if (saved->meta->versions) ((Saved *)checkpoint->state)->versions = *saved->meta->versions;
   for (size_t i = 0; i < saved->meta->n_tensor; i++) {
     Mention mention = {saved->meta->tensor[i], table};
-    if (!name_index_add(&contents->names, &contents->arena, bytes_text(mention.meta->name), contents->mentions.count, error) ||
+    if (!name_index_add(&contents->names, &contents->arena, bytes_text(mention.meta->name),
+                        contents->mentions.count, error) ||
         !APPEND(&contents->arena, contents->mentions, mention, error))
       return false;
   }
@@ -118,9 +129,11 @@ static bool add_tensor(Contents *contents, const NameEntry *first, Error *error)
   size_t n_pieces = 0;
   for (const NameEntry *entry = first; entry; entry = name_index_next(&contents->names, entry))
     n_pieces += mentions[entry->value].meta->n_slice;
-  if (!tensor || !(tensor->pieces = NEW(&contents->checkpoint->arena, Piece, n_pieces, error))) return false;
+  if (!tensor || !(tensor->pieces = NEW(&contents->checkpoint->arena, Piece, n_pieces, error)))
+    return false;
   for (const NameEntry *entry = first; entry; entry = name_index_next(&contents->names, entry))
-    if (!add_slices(tensor, &mentions[entry->value], meta->type, error)) return tensor_lose_pieces(tensor, error);
+    if (!add_slices(tensor, &mentions[entry->value], meta->type, error))
+      return tensor_lose_pieces(tensor, error);
   return true;
 }
 
@@ -128,19 +141,24 @@ static bool open_slices(Checkpoint *checkpoint, File *file, Error *error) {
   Saved *saved = checkpoint->state = NEW(&checkpoint->arena, Saved, 1, error);
   if (!saved) return false;
   Contents contents = {.checkpoint = checkpoint, .arena = {.limit = MAX_LISTING_BYTES / 2}};
-  bool ok = checkpoint_each_shard(checkpoint, file, &saved->prefix, 0, "", read_shard, &contents, error);
+  bool ok =
+      checkpoint_each_shard(checkpoint, file, &saved->prefix, 0, "", read_shard, &contents, error);
   for (size_t i = 0; ok && i < contents.mentions.count; i++) {
-    const NameEntry *first = name_index_find(&contents.names, bytes_text(contents.mentions.items[i].meta->name));
+    const NameEntry *first =
+        name_index_find(&contents.names, bytes_text(contents.mentions.items[i].meta->name));
     if (first->value == i) ok = add_tensor(&contents, first, error);
   }
   arena_free(&contents.arena);
   return ok;
 }
 
-static Match probe(const Probe *probe) { return text_is(probe->tail, TABLE_MAGIC) ? MATCH_CERTAIN : MATCH_NO; }
+static Match probe(const Probe *probe) {
+  return text_is(probe->tail, TABLE_MAGIC) ? MATCH_CERTAIN : MATCH_NO;
+}
 
 // TFRecord files are sharded under the same kind of name.
-static bool check_is_v1(Finder *finder, Text prefix, const Strings *shards, bool *is_v1, Error *error) {
+static bool check_is_v1(Finder *finder, Text prefix, const Strings *shards, bool *is_v1,
+                        Error *error) {
   *is_v1 = text_contains(path_base(prefix), "ckpt") || path_kind_of(prefix, ".meta") == PATH_FILE;
   for (size_t i = 0; !*is_v1 && i < min_u64(shards->count, 3); i++) {
     File file;
@@ -148,7 +166,8 @@ static bool check_is_v1(Finder *finder, Text prefix, const Strings *shards, bool
     file_init(&file, finder->host, shards->items[i]);
     bool ok = probe_file(&ends, &file, error);
     file_close(&file);
-    if (!ok && (error_is_fatal(error) || (error->fault == FAULT_UNREADABLE && file.is_regular))) return false;
+    if (!ok && (error_is_fatal(error) || (error->fault == FAULT_UNREADABLE && file.is_regular)))
+      return false;
     *is_v1 = ok && probe(&ends);
   }
   return true;
@@ -171,14 +190,22 @@ static bool claim(Finder *finder, Text path, Location *location, Error *error) {
 
   Strings shards = {0};
   bool is_v1, is_one_set = true;
-  if (!list_shards(&finder->folder, finder->arena, prefix, &shards, error) || !check_is_v1(finder, prefix, &shards, &is_v1, error)) return false;
+  if (!list_shards(&finder->folder, finder->arena, prefix, &shards, error) ||
+      !check_is_v1(finder, prefix, &shards, &is_v1, error))
+    return false;
   if (shards.count == 0 || !is_v1) return true;
-  for (size_t i = 0; i < shards.count; i++) is_one_set &= shard_count(shards.items[i]) == (count ? count : shard_count(shards.items[0]));
-  if (!count && !is_one_set) return misuse(error, "%s: it is the prefix of several sets of shards; name one shard", shown(path).text);
+  for (size_t i = 0; i < shards.count; i++)
+    is_one_set &= shard_count(shards.items[i]) == (count ? count : shard_count(shards.items[0]));
+  if (!count && !is_one_set)
+    return misuse(error, "%s: it is the prefix of several sets of shards; name one shard",
+                  shown(path).text);
   location->format = &tf_v1_format;
-  location->path = arena_printf(finder->arena, error, "%.*s-00000-of-%05" PRIu64, (int)prefix.size, prefix.data, count ? count : shard_count(shards.items[0]));
-  bool is_plain = is_one_set && path_kind_of(prefix, "") == PATH_ABSENT && path_kind_of(prefix, ".index") == PATH_ABSENT;
-  return location->path && (location->name = is_plain ? path_with(finder->arena, prefix, "", error) : location->path);
+  location->path = arena_printf(finder->arena, error, "%.*s-00000-of-%05" PRIu64, (int)prefix.size,
+                                prefix.data, count ? count : shard_count(shards.items[0]));
+  bool is_plain = is_one_set && path_kind_of(prefix, "") == PATH_ABSENT &&
+                  path_kind_of(prefix, ".index") == PATH_ABSENT;
+  return location->path &&
+         (location->name = is_plain ? path_with(finder->arena, prefix, "", error) : location->path);
 }
 
 static bool add_variables(Checkpoint *checkpoint, Error *error) {

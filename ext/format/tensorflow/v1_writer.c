@@ -24,18 +24,25 @@ typedef struct {
   Buffer scratch;
 } SliceWriter;
 
-static bool holds(const Tensor *tensor) { return tensor_has_values(tensor) && tf_type_of(tensor->dtype) && tf_type_of(tensor->dtype)->in_v1; }
+static bool holds(const Tensor *tensor) {
+  return tensor_has_values(tensor) && tf_type_of(tensor->dtype) && tf_type_of(tensor->dtype)->in_v1;
+}
 
-static const char *name_problem(Text name) { return name.size == 0 ? "is empty" : !is_utf8(name) ? "is not UTF-8" : NULL; }
+static const char *name_problem(Text name) {
+  return name.size == 0 ? "is empty" : !is_utf8(name) ? "is not UTF-8" : NULL;
+}
 
-static bool add_slice(SliceWriter *writer, const WriteItem *item, uint64_t first, const Box *box, Error *error) {
+static bool add_slice(SliceWriter *writer, const WriteItem *item, uint64_t first, const Box *box,
+                      Error *error) {
   const Tensor *tensor = item->tensor;
   Piece piece = {.dims = tensor->shape.dims, .whole_axes = UINT64_MAX};
   if (box) piece = (Piece){.start = box->start, .dims = box->size};
-  Slice slice = {item, first, box ? box_elements(box) : tensor->elements, .place = tf_slice_message(writer->arena, tensor->shape.rank, &piece, error)};
+  Slice slice = {item, first, box ? box_elements(box) : tensor->elements,
+                 .place = tf_slice_message(writer->arena, tensor->shape.rank, &piece, error)};
   writer->scratch.size = 0;
   tf_slice_key(&writer->scratch, item->name, tensor->shape.rank, &piece);
-  return slice.place && buffer_ok(&writer->scratch, error) && arena_text(writer->arena, buffer_text(&writer->scratch), &slice.key, error) &&
+  return slice.place && buffer_ok(&writer->scratch, error) &&
+         arena_text(writer->arena, buffer_text(&writer->scratch), &slice.key, error) &&
          APPEND(writer->arena, writer->slices, slice, error);
 }
 
@@ -48,27 +55,41 @@ static bool note_longest(void *longest, uint64_t length, Error *error) {
 static bool cut_slices(SliceWriter *writer, const WriteItem *item, Error *error) {
   Tensor *tensor = item->tensor;
   const Dtype *dtype = tensor->dtype;
-  uint64_t size, each = dtype->kind == KIND_SIGNED ? MAX_VARINT_BYTES : dtype->size + (dtype->size <= 2 && dtype->kind != KIND_BOOL);
+  uint64_t size, each = dtype->kind == KIND_SIGNED
+                            ? MAX_VARINT_BYTES
+                            : dtype->size + (dtype->size <= 2 && dtype->kind != KIND_BOOL);
   if (!tensor_size(tensor, &size, error)) return false;
-  if ((dtype->kind == KIND_STRING ? size + tensor->elements * MAX_VARINT_BYTES : tensor->elements * each) <= LARGEST_SLICE_BYTES) return add_slice(writer, item, 0, NULL, error);
-  if (dtype->kind == KIND_STRING && !tensor_each_string(tensor, 0, tensor->elements, (StringVisitor){.length = note_longest, .context = &each}, error)) return false;
-  if (each > LARGEST_SLICE_BYTES) return fail(error, FAULT_LIMIT, "a string of '%s' is over V1's limit of 2 GiB", shown(item->name).text);
+  if ((dtype->kind == KIND_STRING ? size + tensor->elements * MAX_VARINT_BYTES
+                                  : tensor->elements * each) <= LARGEST_SLICE_BYTES)
+    return add_slice(writer, item, 0, NULL, error);
+  if (dtype->kind == KIND_STRING &&
+      !tensor_each_string(tensor, 0, tensor->elements,
+                          (StringVisitor){.length = note_longest, .context = &each}, error))
+    return false;
+  if (each > LARGEST_SLICE_BYTES)
+    return fail(error, FAULT_LIMIT, "a string of '%s' is over V1's limit of 2 GiB",
+                shown(item->name).text);
   Box box;
   for (uint64_t first = 0; first < tensor->elements; first += box_elements(&box)) {
-    box_of_range(tensor->shape, first, min_u64(tensor->elements - first, LARGEST_SLICE_BYTES / each), &box);
+    box_of_range(tensor->shape, first,
+                 min_u64(tensor->elements - first, LARGEST_SLICE_BYTES / each), &box);
     if (!add_slice(writer, item, first, &box, error)) return false;
   }
   return true;
 }
 
-static bool describe(SliceWriter *writer, const WriteItem *item, Tf__SavedSliceMeta *meta, Error *error) {
+static bool describe(SliceWriter *writer, const WriteItem *item, Tf__SavedSliceMeta *meta,
+                     Error *error) {
   size_t first = writer->slices.count;
   meta->name = text_bytes(item->name);
   meta->type = tf_type_of(item->tensor->dtype)->number;
-  if (!(meta->shape = tf_shape_message(writer->arena, item->tensor->shape, error)) || !cut_slices(writer, item, error) ||
-      !(meta->slice = NEW(writer->arena, Tf__TensorSliceProto *, writer->slices.count - first, error)))
+  if (!(meta->shape = tf_shape_message(writer->arena, item->tensor->shape, error)) ||
+      !cut_slices(writer, item, error) ||
+      !(meta->slice =
+            NEW(writer->arena, Tf__TensorSliceProto *, writer->slices.count - first, error)))
     return false;
-  for (; first < writer->slices.count; first++) meta->slice[meta->n_slice++] = writer->slices.items[first].place;
+  for (; first < writer->slices.count; first++)
+    meta->slice[meta->n_slice++] = writer->slices.items[first].place;
   return true;
 }
 
@@ -80,12 +101,16 @@ static bool write_contents(SliceWriter *writer, const WriteJob *job, Error *erro
   version.producer = 1;
   meta.versions = &version;
   record.meta = &meta;
-  if (!(meta.tensor = message_list(writer->arena, &tf__saved_slice_meta__descriptor, job->n_items, error))) return false;
+  if (!(meta.tensor =
+            message_list(writer->arena, &tf__saved_slice_meta__descriptor, job->n_items, error)))
+    return false;
   for (; meta.n_tensor < job->n_items; meta.n_tensor++)
-    if (!describe(writer, &job->items[meta.n_tensor], meta.tensor[meta.n_tensor], error)) return false;
+    if (!describe(writer, &job->items[meta.n_tensor], meta.tensor[meta.n_tensor], error))
+      return false;
   writer->scratch.size = 0;
   message_pack(&writer->scratch, &record);
-  return table_add_entry(&writer->table, TEXT(""), &writer->scratch, error) && table_end_block(&writer->table, error);
+  return table_add_entry(&writer->table, TEXT(""), &writer->scratch, error) &&
+         table_end_block(&writer->table, error);
 }
 
 // The values are encoded twice: first with no table, to learn the size that must precede them.
@@ -106,7 +131,9 @@ static bool emit_varints(void *context, const void *elements, size_t size, Error
   uint8_t encoded[4096];
   for (size_t at = 0, used = 0; at < size;) {
     uint64_t value = load_le((const char *)elements + at, dtype->size);
-    used += varint_encode(dtype->kind == KIND_SIGNED ? (uint64_t)sign_extend(value, dtype->bits) : value, encoded + used);
+    used += varint_encode(dtype->kind == KIND_SIGNED ? (uint64_t)sign_extend(value, dtype->bits)
+                                                     : value,
+                          encoded + used);
     at += dtype->size;
     if (at < size && used + MAX_VARINT_BYTES <= sizeof encoded) continue;
     if (!emit(context, encoded, used, error)) return false;
@@ -116,16 +143,21 @@ static bool emit_varints(void *context, const void *elements, size_t size, Error
 }
 
 static bool emit_string_head(void *context, uint64_t length, Error *error) {
-  uint8_t head[1 + MAX_VARINT_BYTES] = {(uint8_t)(((const Encoder *)context)->type->field << 3 | WIRE_BYTES)};
+  uint8_t head[1 + MAX_VARINT_BYTES] = {
+      (uint8_t)(((const Encoder *)context)->type->field << 3 | WIRE_BYTES)};
   return emit(context, head, 1 + varint_encode(length, head + 1), error);
 }
 
 static bool encode(Encoder *encoder, const Slice *slice, Error *error) {
   Tensor *tensor = slice->item->tensor;
   WireType wire = tf_wire_type(encoder->type);
-  if (wire == WIRE_BYTES) return tensor_each_string(tensor, slice->first, slice->count, (StringVisitor){emit_string_head, emit, encoder}, error);
-  if (wire != WIRE_VARINT && !encoder->table) return emit(encoder, NULL, dtype_bytes(tensor->dtype, slice->count), error);
-  return tensor_stream_elements(tensor, slice->first, slice->count, wire == WIRE_VARINT ? emit_varints : emit, encoder, error);
+  if (wire == WIRE_BYTES)
+    return tensor_each_string(tensor, slice->first, slice->count,
+                              (StringVisitor){emit_string_head, emit, encoder}, error);
+  if (wire != WIRE_VARINT && !encoder->table)
+    return emit(encoder, NULL, dtype_bytes(tensor->dtype, slice->count), error);
+  return tensor_stream_elements(tensor, slice->first, slice->count,
+                                wire == WIRE_VARINT ? emit_varints : emit, encoder, error);
 }
 
 static bool write_slice(SliceWriter *writer, const Slice *slice, Error *error) {
@@ -141,23 +173,34 @@ static bool write_slice(SliceWriter *writer, const Slice *slice, Error *error) {
   // SavedTensorSlices.data, then SavedSlice.data, then the typed field.
   Buffer *head = &writer->scratch;
   head->size = 0;
-  wire_add(head, (WireField){2, WIRE_BYTES, protobuf_c_message_get_packed_size(&saved.base) + 1 + varint_size(tensor_size) + tensor_size});
+  wire_add(head, (WireField){2, WIRE_BYTES,
+                             protobuf_c_message_get_packed_size(&saved.base) + 1 +
+                                 varint_size(tensor_size) + tensor_size});
   message_pack(head, &saved);
   wire_add(head, (WireField){3, WIRE_BYTES, tensor_size});
   if (is_packed) wire_add(head, (WireField){encoder.type->field, WIRE_BYTES, size});
   encoder = (Encoder){.type = encoder.type, .table = &writer->table};
-  return buffer_ok(head, error) && table_start_entry(&writer->table, slice->key, head->size + size, error) &&
-         table_write(&writer->table, head->data, head->size, error) && encode(&encoder, slice, error) &&
-         (encoder.size == size || fail(error, FAULT_CHANGED, "the source of '%s' changed while it was being read", shown(slice->item->name).text));
+  return buffer_ok(head, error) &&
+         table_start_entry(&writer->table, slice->key, head->size + size, error) &&
+         table_write(&writer->table, head->data, head->size, error) &&
+         encode(&encoder, slice, error) &&
+         (encoder.size == size ||
+          fail(error, FAULT_CHANGED, "the source of '%s' changed while it was being read",
+               shown(slice->item->name).text));
 }
 
-static int compare_keys(const void *a, const void *b) { return text_compare(((const Slice *)a)->key, ((const Slice *)b)->key); }
+static int compare_keys(const void *a, const void *b) {
+  return text_compare(((const Slice *)a)->key, ((const Slice *)b)->key);
+}
 
 static bool write_slices(const WriteJob *job, Error *error) {
   SliceWriter writer = {.arena = job->arena};
-  bool ok = (writer.table.output = publication_create(job->publication, job->path, error)) && write_contents(&writer, job, error);
-  if (ok && writer.slices.count) qsort(writer.slices.items, writer.slices.count, sizeof(Slice), compare_keys);
-  for (size_t i = 0; ok && i < writer.slices.count; i++) ok = write_slice(&writer, &writer.slices.items[i], error);
+  bool ok = (writer.table.output = publication_create(job->publication, job->path, error)) &&
+            write_contents(&writer, job, error);
+  if (ok && writer.slices.count)
+    qsort(writer.slices.items, writer.slices.count, sizeof(Slice), compare_keys);
+  for (size_t i = 0; ok && i < writer.slices.count; i++)
+    ok = write_slice(&writer, &writer.slices.items[i], error);
   ok = ok && table_finish(&writer.table, error);
   table_writer_free(&writer.table);
   buffer_free(&writer.scratch);

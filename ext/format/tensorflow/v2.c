@@ -21,18 +21,24 @@ typedef struct {
 
 static File *shard_file(Reader *reader, int32_t id, Error *error) {
   int32_t count = reader->bundle->header.num_shards;
-  if (id < 0 || id >= count) return malformed(error, "it is said to be in shard %d of %d", id, count), NULL;
+  if (id < 0 || id >= count)
+    return malformed(error, "it is said to be in shard %d of %d", id, count), NULL;
   if (!reader->shards[id]) {
-    const char *path = arena_printf(&reader->scratch, error, "%s.data-%05d-of-%05d", reader->bundle->prefix.data, id, count);
+    const char *path = arena_printf(&reader->scratch, error, "%s.data-%05d-of-%05d",
+                                    reader->bundle->prefix.data, id, count);
     if (path) reader->shards[id] = checkpoint_add_file(reader->checkpoint, path, error);
   }
   return reader->shards[id];
 }
 
-static bool fill_piece(Reader *reader, Tensor *tensor, Piece *piece, const Tf__BundleEntryProto *entry, Error *error) {
-  Extent extent = {.file = shard_file(reader, entry->shard_id, error), .offset = (uint64_t)entry->offset, .size = (uint64_t)entry->size};
+static bool fill_piece(Reader *reader, Tensor *tensor, Piece *piece,
+                       const Tf__BundleEntryProto *entry, Error *error) {
+  Extent extent = {.file = shard_file(reader, entry->shard_id, error),
+                   .offset = (uint64_t)entry->offset,
+                   .size = (uint64_t)entry->size};
   if (!extent.file) return false;
-  if (entry->offset < 0 || entry->size < 0) return malformed(error, "its offset or size is negative");
+  if (entry->offset < 0 || entry->size < 0)
+    return malformed(error, "its offset or size is negative");
   piece->size = extent.size;
   piece->crc = entry->crc32c;
   piece->has_crc = true;
@@ -48,11 +54,14 @@ static bool fill_piece(Reader *reader, Tensor *tensor, Piece *piece, const Tf__B
     extent.expected = crc_unmask(entry->crc32c);
   }
   if (!dtype_is_number(tensor->dtype))
-    tensor->bytes = min_u64(add_capped(tensor->bytes, extent.size - min_u64(extent.size, piece->string_gap)), INT64_MAX);
+    tensor->bytes =
+        min_u64(add_capped(tensor->bytes, extent.size - min_u64(extent.size, piece->string_gap)),
+                INT64_MAX);
   return (piece->extent = checkpoint_add_extent(reader->checkpoint, extent, error));
 }
 
-static bool fill_slice(Reader *reader, Tensor *tensor, Piece *piece, const Tf__BundleEntryProto *whole, Error *error) {
+static bool fill_slice(Reader *reader, Tensor *tensor, Piece *piece,
+                       const Tf__BundleEntryProto *whole, Error *error) {
   reader->key.size = 0;
   tf_slice_key(&reader->key, tensor->name, tensor->shape.rank, piece);
   if (!buffer_ok(&reader->key, error)) return false;
@@ -61,34 +70,44 @@ static bool fill_slice(Reader *reader, Tensor *tensor, Piece *piece, const Tf__B
   const Tf__BundleEntryProto *entry = reader->slices.items[found->value];
   Numbers dims;
   if (!tf_shape(entry->shape, &dims, error)) return false;
-  if (entry->dtype != whole->dtype || !shape_equal(numbers_shape(&dims), piece_shape(tensor, piece)))
+  if (entry->dtype != whole->dtype ||
+      !shape_equal(numbers_shape(&dims), piece_shape(tensor, piece)))
     return malformed(error, "a slice's entry has another dtype or shape than the slice");
   return fill_piece(reader, tensor, piece, entry, error);
 }
 
-static bool add_pieces(Reader *reader, Tensor *tensor, const Tf__BundleEntryProto *entry, Error *error) {
+static bool add_pieces(Reader *reader, Tensor *tensor, const Tf__BundleEntryProto *entry,
+                       Error *error) {
   if (!dtype_is_number(tensor->dtype)) tensor->bytes = 0;
-  if (entry->n_slices == 0) return tensor_add_piece(tensor, NULL, error) && fill_piece(reader, tensor, tensor->pieces, entry, error);
-  if (!(tensor->pieces = NEW(&reader->checkpoint->arena, Piece, entry->n_slices, error))) return false;
+  if (entry->n_slices == 0)
+    return tensor_add_piece(tensor, NULL, error) &&
+           fill_piece(reader, tensor, tensor->pieces, entry, error);
+  if (!(tensor->pieces = NEW(&reader->checkpoint->arena, Piece, entry->n_slices, error)))
+    return false;
   for (; tensor->n_pieces < entry->n_slices; tensor->n_pieces++) {
     Piece *piece = &tensor->pieces[tensor->n_pieces];
-    if (!tf_place_piece(tensor, piece, entry->slices[tensor->n_pieces], error) || !fill_slice(reader, tensor, piece, entry, error))
+    if (!tf_place_piece(tensor, piece, entry->slices[tensor->n_pieces], error) ||
+        !fill_slice(reader, tensor, piece, entry, error))
       return false;
   }
   return true;
 }
 
 static bool read_header(Reader *reader, Text bytes, Error *error) {
-  if (!text_starts(bytes, "\x08")) return malformed(error, "it is not the index of a V2 checkpoint");
-  const Tf__BundleHeaderProto *header = message_unpack(bytes, &tf__bundle_header_proto__descriptor, &reader->scratch, error);
+  if (!text_starts(bytes, "\x08"))
+    return malformed(error, "it is not the index of a V2 checkpoint");
+  const Tf__BundleHeaderProto *header =
+      message_unpack(bytes, &tf__bundle_header_proto__descriptor, &reader->scratch, error);
   if (!header) return false;
   Bundle *bundle = reader->bundle;
   bundle->header = *header;
   if (header->version) bundle->versions = *header->version;
   if (bundle->versions.min_consumer > 1 || (header->endianness & ~1))
-    return fail(error, FAULT_UNSUPPORTED, "it is in a newer version of the V2 format than can be read");
+    return fail(error, FAULT_UNSUPPORTED,
+                "it is in a newer version of the V2 format than can be read");
   if (header->num_shards < 0 || header->num_shards > MAX_SHARDS)
-    return fail(error, FAULT_LIMIT, "it claims %d shards; the limit is %d", header->num_shards, MAX_SHARDS);
+    return fail(error, FAULT_LIMIT, "it claims %d shards; the limit is %d", header->num_shards,
+                MAX_SHARDS);
   reader->checkpoint->n_shards = (uint64_t)header->num_shards;
   return (reader->shards = NEW(&reader->slice_arena, File *, (size_t)header->num_shards, error));
 }
@@ -96,17 +115,21 @@ static bool read_header(Reader *reader, Text bytes, Error *error) {
 static bool read_entry(void *context, Text key, Stream *value, Error *error) {
   Reader *reader = context;
   reader->bytes.size = 0;
-  if (stream_left(value) > LARGEST_ENTRY_BYTES) return fail(error, FAULT_LIMIT, "an index entry is over the limit of 32 MiB");
+  if (stream_left(value) > LARGEST_ENTRY_BYTES)
+    return fail(error, FAULT_LIMIT, "an index entry is over the limit of 32 MiB");
   if (!stream_append(value, stream_left(value), &reader->bytes, error)) return false;
   if (!reader->shards)
-    return key.size == 0 ? read_header(reader, buffer_text(&reader->bytes), error) : malformed(error, "its index has no header");
+    return key.size == 0 ? read_header(reader, buffer_text(&reader->bytes), error)
+                         : malformed(error, "its index has no header");
 
   bool is_slice = key.size == 0 || key.data[0] == '\0';
   Arena *arena = is_slice ? &reader->slice_arena : &reader->scratch;
-  const Tf__BundleEntryProto *entry = message_unpack(buffer_text(&reader->bytes), &tf__bundle_entry_proto__descriptor, arena, error);
+  const Tf__BundleEntryProto *entry = message_unpack(
+      buffer_text(&reader->bytes), &tf__bundle_entry_proto__descriptor, arena, error);
   if (!entry) return false;
   if (is_slice)
-    return arena_text(arena, key, &key, error) && name_index_add(&reader->slice_keys, arena, key, reader->slices.count, error) &&
+    return arena_text(arena, key, &key, error) &&
+           name_index_add(&reader->slice_keys, arena, key, reader->slices.count, error) &&
            APPEND(arena, reader->slices, entry, error);
   Tensor *tensor = tf_add_tensor(reader->checkpoint, key, entry->dtype, entry->shape, error);
   return tensor && (add_pieces(reader, tensor, entry, error) || tensor_lose_pieces(tensor, error));
@@ -115,10 +138,14 @@ static bool read_entry(void *context, Text key, Stream *value, Error *error) {
 bool bundle_open(Checkpoint *checkpoint, File *index, Bundle *bundle, Error *error) {
   Text prefix = text_of(index->path);
   text_drop(&prefix, ".index");
-  Reader reader = {.checkpoint = checkpoint, .bundle = bundle, .scratch = message_arena(), .slice_arena = message_arena()};
+  Reader reader = {.checkpoint = checkpoint,
+                   .bundle = bundle,
+                   .scratch = message_arena(),
+                   .slice_arena = message_arena()};
   Probe probe;
   SortedTable table;
-  bool ok = arena_text(&checkpoint->arena, prefix, &bundle->prefix, error) && probe_file(&probe, index, error) &&
+  bool ok = arena_text(&checkpoint->arena, prefix, &bundle->prefix, error) &&
+            probe_file(&probe, index, error) &&
             table_open(&table, index, &checkpoint->arena, error);
   for (size_t i = 0; ok && i < table.blocks.count; i++) {
     ok = table_scan(&table, &table.blocks.items[i], true, read_entry, &reader, error);
@@ -135,7 +162,8 @@ bool bundle_open(Checkpoint *checkpoint, File *index, Bundle *bundle, Error *err
 bool bundle_drop_suffix(Text *path) {
   Text stem = *path;
   uint64_t count;
-  if (!path_drop_shard(&stem, &count) || !text_drop(&stem, ".data")) return text_drop(path, ".index") || text_drop(path, ".meta");
+  if (!path_drop_shard(&stem, &count) || !text_drop(&stem, ".data"))
+    return text_drop(path, ".index") || text_drop(path, ".meta");
   *path = stem;
   return true;
 }
@@ -148,9 +176,11 @@ static bool bundle_list_shards(Finder *finder, Text prefix, Strings *paths, Erro
 bool bundle_list_namesakes(Finder *finder, const char *prefix, Strings *paths, Error *error) {
   // An index hides a V1 file, which must not come to light while the two are being replaced.
   const char *index = path_with(finder->arena, text_of(prefix), ".index", error);
-  return index && (path_kind(prefix) == PATH_ABSENT || APPEND(finder->arena, *paths, prefix, error)) &&
+  return index &&
+         (path_kind(prefix) == PATH_ABSENT || APPEND(finder->arena, *paths, prefix, error)) &&
          list_shards(&finder->folder, finder->arena, text_of(prefix), paths, error) &&
-         (path_kind(index) == PATH_ABSENT || APPEND(finder->arena, *paths, index, error)) && bundle_list_shards(finder, text_of(prefix), paths, error);
+         (path_kind(index) == PATH_ABSENT || APPEND(finder->arena, *paths, index, error)) &&
+         bundle_list_shards(finder, text_of(prefix), paths, error);
 }
 
 static bool claim(Finder *finder, Text path, Location *location, Error *error) {
@@ -160,7 +190,8 @@ static bool claim(Finder *finder, Text path, Location *location, Error *error) {
     // With no index, data shards show that one is missing, unless a V1 checkpoint is meant.
     Strings shards = {0};
     bool has_index = prefix.size < path.size && path_kind_of(prefix, ".index") != PATH_ABSENT;
-    if (!has_index && text_ends(path, ".meta") && path_kind_of(prefix, "") == PATH_FILE) return true;
+    if (!has_index && text_ends(path, ".meta") && path_kind_of(prefix, "") == PATH_FILE)
+      return true;
     if (!has_index && !bundle_list_shards(finder, prefix, &shards, error)) return false;
     if (!has_index && shards.count == 0) return true;
   }
@@ -168,22 +199,26 @@ static bool claim(Finder *finder, Text path, Location *location, Error *error) {
   if (!(location->path = path_with(finder->arena, prefix, ".index", error))) return false;
   // As a source, the prefix would mean a folder of that name.
   bool is_hidden = path_kind_of(prefix, "") == PATH_FOLDER || path_base(prefix).size == 0;
-  return (location->name = is_hidden ? location->path : path_with(finder->arena, prefix, "", error));
+  return (location->name =
+              is_hidden ? location->path : path_with(finder->arena, prefix, "", error));
 }
 
 static bool open_bundle(Checkpoint *checkpoint, File *index, Error *error) {
-  return (checkpoint->state = NEW(&checkpoint->arena, Bundle, 1, error)) && bundle_open(checkpoint, index, checkpoint->state, error);
+  return (checkpoint->state = NEW(&checkpoint->arena, Bundle, 1, error)) &&
+         bundle_open(checkpoint, index, checkpoint->state, error);
 }
 
 static bool add_variables(Checkpoint *checkpoint, Error *error) {
   const Bundle *bundle = checkpoint->state;
-  return trackable_add_variables(checkpoint, NULL, error) && (checkpoint->graph || meta_file_add_variables(checkpoint, bundle->prefix, error));
+  return trackable_add_variables(checkpoint, NULL, error) &&
+         (checkpoint->graph || meta_file_add_variables(checkpoint, bundle->prefix, error));
 }
 
 static bool add_metadata(Checkpoint *checkpoint, json_t *object, Error *error) {
   const Bundle *bundle = checkpoint->state;
   return tf_put_versions(object, &bundle->versions, error) &&
-         json_put(object, "byte_order", json_string(bundle->header.endianness ? "big" : "little"), error);
+         json_put(object, "byte_order", json_string(bundle->header.endianness ? "big" : "little"),
+                  error);
 }
 
 const Format tf_v2_format = {

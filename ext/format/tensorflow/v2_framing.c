@@ -12,13 +12,15 @@ uint32_t bundle_sum_length(uint32_t sum, uint64_t length, bool is_big_endian) {
 }
 
 static bool bad_sum(const Piece *piece, const char *what, Error *error) {
-  error_set(error, FAULT_CHECKSUM, "checksum mismatch in %s at offset %" PRIu64, what, piece->extent->offset);
+  error_set(error, FAULT_CHECKSUM, "checksum mismatch in %s at offset %" PRIu64, what,
+            piece->extent->offset);
   return fail_within(error, "%s", file_label(piece->extent->file));
 }
 
 // Damaged lengths lead outside the tensor before any checksum can be reached.
 static bool bad_lengths(const Piece *piece, const char *what, Error *error) {
-  return (error->fault == FAULT_TRUNCATED || error->fault == FAULT_MALFORMED) && bad_sum(piece, what, error);
+  return (error->fault == FAULT_TRUNCATED || error->fault == FAULT_MALFORMED) &&
+         bad_sum(piece, what, error);
 }
 
 // Works out what the CRC of the bytes as stored must be, so that they can be read like any others.
@@ -33,13 +35,16 @@ bool bundle_locate_strings(Tensor *tensor, Piece *piece, Error *error) {
     uint8_t varint[MAX_VARINT_BYTES];
     if (!stream_varint(&stream, &length, error)) return bad_lengths(piece, what, error);
     as_fixed = bundle_sum_length(as_fixed, length, piece->is_big_endian);
-    as_varints = checksum_extend(CHECKSUM_CRC32C, as_varints, varint, varint_encode(length, varint));
+    as_varints =
+        checksum_extend(CHECKSUM_CRC32C, as_varints, varint, varint_encode(length, varint));
   }
   uint64_t rest = stream_left(&stream);
   if (!stream_le(&stream, 4, &stored, error)) return bad_lengths(piece, what, error);
-  if (!checksums_agree(crc_mask(as_fixed), piece->is_big_endian ? load_be(&stored, 4) : stored)) return bad_sum(piece, what, error);
+  if (!checksums_agree(crc_mask(as_fixed), piece->is_big_endian ? load_be(&stored, 4) : stored))
+    return bad_sum(piece, what, error);
   piece->extent->checksum = CHECKSUM_CRC32C;
-  piece->extent->expected = checksum_join(CHECKSUM_CRC32C, as_fixed ^ as_varints, crc_unmask(piece->crc), rest);
+  piece->extent->expected =
+      checksum_join(CHECKSUM_CRC32C, as_fixed ^ as_varints, crc_unmask(piece->crc), rest);
   return true;
 }
 
@@ -54,12 +59,15 @@ bool bundle_locate_variants(Tensor *tensor, Piece *piece, Error *error) {
   Stream stream;
   stream_init(&stream, piece->extent, 0, piece->size);
   uint32_t sum = 0;
-  for (uint64_t count = shape_elements(piece_shape(tensor, piece)), length, stored; count; count--) {
+  for (uint64_t count = shape_elements(piece_shape(tensor, piece)), length, stored; count;
+       count--) {
     if (!stream_varint(&stream, &length, error)) return bad_lengths(piece, what, error);
     sum_sink(&sum, &length, sizeof length, error);
-    if (!stream_pour(&stream, length, sum_sink, &sum, error) || !stream_le(&stream, 4, &stored, error))
+    if (!stream_pour(&stream, length, sum_sink, &sum, error) ||
+        !stream_le(&stream, 4, &stored, error))
       return bad_lengths(piece, what, error);
     sum_sink(&sum, &stored, 4, error);
   }
-  return (checksums_agree(crc_mask(sum), piece->crc) && !stream_left(&stream)) || bad_sum(piece, what, error);
+  return (checksums_agree(crc_mask(sum), piece->crc) && !stream_left(&stream)) ||
+         bad_sum(piece, what, error);
 }
