@@ -145,6 +145,19 @@ def test_slots_travel_with_their_variables(db):
     assert db.one("SELECT count(*) FROM variables('out') WHERE tensor NOT LIKE 'new/%'") == 0
 
 
+def test_a_renamed_variable_gets_an_alias_that_keras_3_can_restore(db):
+    source = fixture("keras3/tuned")
+    for target in ("once", "twice"):
+        db.one("SELECT tensor_write(?, json_group_object(?1 || variable, ref)) FROM tensors(?)"
+               " WHERE role = 'model'", target, source)
+        assert b"fc1/bias/.ATTRIBUTES/VARIABLE_VALUE" in Path(f"{target}.index").read_bytes()
+        assert db.rows("SELECT count(*), sum(name = ?1 || variable) FROM tensors(?1)", target) == [(11, 10)]
+        source = target
+    ref = db.ref("once", "oncefc1/bias")
+    db.refuses("alias", "SELECT tensor_write('out', json_object('a', ?, 'a/.ATTRIBUTES/VARIABLE_VALUE', ?))",
+               ref, db.ref_of([1]))
+
+
 def test_graphs_that_disagree(db):
     db.refuses("graphs of .*ckpt-5 and .*tuned/ckpt disagree",
                "SELECT tensor_write('out', json_group_object(file || name, ref)) FROM tensors"

@@ -110,9 +110,9 @@ static bool add_block(void *context, Text key, Stream *value, Error *error) {
   TableBlock block = {0};
   if (!read_handle(value, &block, error)) return false;
   // Blocks that overlapped would let a small file cost any amount of work.
-  const TableBlock *last =
-      table->blocks.items ? &table->blocks.items[table->blocks.count - 1] : NULL;
-  if (last && block.offset <= add_capped(last->offset, last->size))
+  const TableBlock *earlier = table->blocks.items;
+  size_t count = table->blocks.count;
+  if (count && block.offset <= add_capped(earlier[count - 1].offset, earlier[count - 1].size))
     return malformed(error, "the table's blocks overlap");
   return arena_text(table->arena, key, &block.separator, error) &&
          APPEND(table->arena, table->blocks, block, error);

@@ -52,7 +52,7 @@ typedef struct {
 // Follow it with exactly `value_size` bytes through table_write.
 bool table_start_entry(TableWriter *writer, Text key, uint64_t value_size, Error *error);
 bool table_write(void *writer, const void *bytes, size_t size, Error *error);
-bool table_add_entry(TableWriter *writer, Text key, const Buffer *value, Error *error);
+bool table_add_entry(TableWriter *writer, Text key, Text value, Error *error);
 // Closes the current block, if it has entries.
 bool table_end_block(TableWriter *writer, Error *error);
 bool table_finish(TableWriter *writer, Error *error);

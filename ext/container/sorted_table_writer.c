@@ -63,8 +63,9 @@ bool table_start_entry(TableWriter *writer, Text key, uint64_t value_size, Error
   return ok;
 }
 
-bool table_add_entry(TableWriter *writer, Text key, const Buffer *value, Error *error) {
-  return table_start_entry(writer, key, value->size, error) && write_buffer(writer, value, error);
+bool table_add_entry(TableWriter *writer, Text key, Text value, Error *error) {
+  return table_start_entry(writer, key, value.size, error) &&
+         table_write(writer, value.data, value.size, error);
 }
 
 bool table_finish(TableWriter *writer, Error *error) {

@@ -63,9 +63,9 @@ static void read_graph(Checkpoint *checkpoint, Arena *arena) {
                   .sources = &checkpoint,
                   .n_sources = 1,
                   .arena = arena};
-  Buffer graph = {0};
+  NewGraph graph = {0};
   trackable_rewrite(&job, &graph, &error);
-  buffer_free(&graph);
+  buffer_free(&graph.message);
 }
 
 static void read_all(Checkpoint *checkpoint) {

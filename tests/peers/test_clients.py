@@ -44,12 +44,13 @@ def test_dask_on_two_workers(run_in, package):
 
         with distributed.Client(n_workers=2, threads_per_worker=1, host="127.0.0.1",
                                 dashboard_address=None) as client:
-            with distributed.get_task_stream() as tasks:
-                exec({example("python", "dask")!r})
-            assert len({{task["worker"] for task in tasks.data}}) == 2
+            exec({example("python", "dask")!r})
+            assert len(client.nthreads()) == 2
+            assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) == 11
             with closing(sqlite_tensors.connect()) as db:
-                wanted = db.execute("SELECT variable, l2 FROM tensor_stats('run/*') WHERE role = 'model'")
-                assert list(zip(frame.variable, frame.l2)) == wanted.fetchall()
+                wanted = db.execute("SELECT variable, coalesce(l2, -1) FROM tensor_stats('run/*')"
+                                    " WHERE role = 'model'")
+                assert list(zip(frame.variable, frame.l2.fillna(-1))) == wanted.fetchall()
             assert frame.file.iloc[-1].endswith("/run/ckpt-11") and len(frame) == 110
             open("run/ckpt-3.index", "w").close()
             try:

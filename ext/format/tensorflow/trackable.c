@@ -54,6 +54,10 @@ static bool copy_trackable(Builder *builder, ObjectNode *node, const Tf__Trackab
     if (!keep(builder, from->name, &to->name) || !keep(builder, from->full_name, &to->full_name) ||
         !keep(builder, from->checkpoint_key, &to->key))
       return false;
+    Text original = to->key;
+    if (!checkpoint_find(builder->checkpoint, to->key) && text_drop(&original, VALUE_KEY_ENDING) &&
+        checkpoint_find(builder->checkpoint, original))
+      to->key = original;
   }
   const Tf__RegisteredSaver *saver = object->registered_saver;
   return (!saver || (keep(builder, saver->name, &node->saver) &&

@@ -10,6 +10,15 @@
 bool trackable_add_variables(Checkpoint *checkpoint, const Tf__SavedObjectGraph *saved,
                              Error *error);
 
-// Serializes the graph that the items take along, pruned and with their new keys. `out` stays
-// empty if none of them comes from an object-based checkpoint.
-bool trackable_rewrite(const WriteJob *job, Buffer *out, Error *error);
+// TensorFlow can restore a Keras 3 or a distributed variable only from a key that ends so. A value
+// that is written under another name gets an alias: a second index entry, for the same bytes, with
+// this added to its name. The graph names the alias, and we list only the original.
+#define VALUE_KEY_ENDING "/.ATTRIBUTES/VARIABLE_VALUE"
+
+typedef struct {
+  Buffer message; // empty if no item comes from an object-based checkpoint
+  Text *aliases;  // for each item; `data` is NULL if it needs none
+} NewGraph;
+
+// The graph that the items take along, pruned and with their new keys.
+bool trackable_rewrite(const WriteJob *job, NewGraph *out, Error *error);

@@ -11,6 +11,7 @@ typedef struct {
   const ObjectGraph *graph;
   NameIndex new_names; // from a source's key to the items that hold its value
   const WriteJob *job;
+  NewGraph *out;
   Tf__TrackableObject **objects; // by old id
   bool *is_kept;
   int32_t *new_ids;
@@ -49,24 +50,37 @@ static bool adopt_graph(Rewrite *rewrite, Checkpoint *source) {
 }
 
 // If a value is written twice, the copy that keeps its key is the variable's.
-static Text new_name(const Rewrite *rewrite, Text key) {
-  Text name = {0};
+static const WriteItem *find_item(const Rewrite *rewrite, Text key) {
+  const WriteItem *items = rewrite->job->items, *found = NULL;
   for (const NameEntry *entry = name_index_find(&rewrite->new_names, key); entry;
        entry = name_index_next(&rewrite->new_names, entry))
-    if (!name.data || text_equal(rewrite->job->items[entry->value].name, key))
-      name = rewrite->job->items[entry->value].name;
-  return name;
+    if (!found || text_equal(items[entry->value].name, key)) found = &items[entry->value];
+  return found;
 }
 
-// The key of a table or an iterator is only the start of its tensors' keys.
-static bool find_new_key(Rewrite *rewrite, Text key, Text *new_key) {
+static bool make_alias(Rewrite *rewrite, const WriteItem *item, Text *alias) {
+  size_t size = item->name.size + strlen(VALUE_KEY_ENDING);
+  char *key = NEW(rewrite->arena, char, size + 1, rewrite->error);
+  if (!key) return false;
+  memcpy(key, item->name.data, item->name.size);
+  memcpy(key + item->name.size, VALUE_KEY_ENDING, sizeof VALUE_KEY_ENDING);
+  *alias = rewrite->out->aliases[item - rewrite->job->items] = (Text){key, size};
+  return true;
+}
+
+// The key of a table or an iterator may be only the start of its tensors' keys.
+static bool find_new_key(Rewrite *rewrite, const ObjectAttribute *old, Text *new_key) {
   static const char *const endings[] = {"-keys", "_STATE"};
-  *new_key = new_name(rewrite, key);
+  const WriteItem *item = find_item(rewrite, old->key);
+  *new_key = item ? item->name : (Text){0};
+  if (item)
+    return !text_is(old->name, "VARIABLE_VALUE") || text_ends(item->name, VALUE_KEY_ENDING) ||
+           make_alias(rewrite, item, new_key);
   for (size_t i = 0; !new_key->data && i < COUNT(endings); i++) {
-    const char *longer = path_with(rewrite->arena, key, endings[i], rewrite->error);
+    const char *longer = path_with(rewrite->arena, old->key, endings[i], rewrite->error);
     if (!longer) return false;
-    Text name = new_name(rewrite, text_of(longer));
-    if (name.data && text_drop(&name, endings[i])) *new_key = name;
+    Text name = (item = find_item(rewrite, text_of(longer))) ? item->name : TEXT("");
+    if (text_drop(&name, endings[i])) *new_key = name;
   }
   return true;
 }
@@ -78,7 +92,7 @@ static bool keep_attributes(Rewrite *rewrite, const ObjectNode *node, Tf__Tracka
   for (const ObjectAttribute *old = node->attributes; old < node->attributes + node->n_attributes;
        old++) {
     Text key;
-    if (!find_new_key(rewrite, old->key, &key)) return false;
+    if (!find_new_key(rewrite, old, &key)) return false;
     if (!key.data) continue;
     Tf__SerializedTensor *attribute = object->attributes[object->n_attributes++];
     attribute->name = text_bytes(old->name);
@@ -188,8 +202,9 @@ static bool write_graph(Rewrite *rewrite, Buffer *out) {
   return buffer_ok(out, rewrite->error);
 }
 
-bool trackable_rewrite(const WriteJob *job, Buffer *out, Error *error) {
-  Rewrite rewrite = {.arena = job->arena, .job = job, .error = error};
+bool trackable_rewrite(const WriteJob *job, NewGraph *out, Error *error) {
+  Rewrite rewrite = {.arena = job->arena, .job = job, .out = out, .error = error};
+  if (!(out->aliases = NEW(job->arena, Text, job->n_items, error))) return false;
   for (size_t i = 0; i < job->n_sources; i++)
     if (!adopt_graph(&rewrite, job->sources[i])) return false;
   for (size_t i = 0; i < job->n_items; i++) {
@@ -201,5 +216,5 @@ bool trackable_rewrite(const WriteJob *job, Buffer *out, Error *error) {
                         is_tracked ? origin->name : job->items[i].name, i, error))
       return false;
   }
-  return !rewrite.graph || rewrite.graph->n_nodes == 0 || write_graph(&rewrite, out);
+  return !rewrite.graph || rewrite.graph->n_nodes == 0 || write_graph(&rewrite, &out->message);
 }

@@ -109,7 +109,8 @@ static bool write_contents(SliceWriter *writer, const WriteJob *job, Error *erro
       return false;
   writer->scratch.size = 0;
   message_pack(&writer->scratch, &record);
-  return table_add_entry(&writer->table, TEXT(""), &writer->scratch, error) &&
+  return buffer_ok(&writer->scratch, error) &&
+         table_add_entry(&writer->table, TEXT(""), buffer_text(&writer->scratch), error) &&
          table_end_block(&writer->table, error);
 }
 

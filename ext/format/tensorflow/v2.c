@@ -1,5 +1,7 @@
 #include "format/tensorflow/v2.h"
 
+#include <stdlib.h>
+
 #include "container/sorted_table.h"
 #include "format/formats.h"
 #include "format/tensorflow/meta_graph.h"
@@ -112,6 +114,23 @@ static bool read_header(Reader *reader, Text bytes, Error *error) {
   return (reader->shards = NEW(&reader->slice_arena, File *, (size_t)header->num_shards, error));
 }
 
+static int compare_with_name(const void *name, const void *tensor) {
+  return text_compare(*(const Text *)name, (*(Tensor *const *)tensor)->name);
+}
+
+// TensorFlow itself never gives two entries the same bytes. The original's key sorts first.
+static bool is_alias(const Reader *reader, Text key, const Tf__BundleEntryProto *entry) {
+  const Checkpoint *checkpoint = reader->checkpoint;
+  if (!checkpoint->tensors.count || checkpoint->n_shards != 1 || entry->n_slices ||
+      !text_drop(&key, VALUE_KEY_ENDING))
+    return false;
+  Tensor *const *found = bsearch(&key, checkpoint->tensors.items, checkpoint->tensors.count,
+                                 sizeof(Tensor *), compare_with_name);
+  const Piece *piece = found && (*found)->n_pieces == 1 ? (*found)->pieces : NULL;
+  return piece && piece->extent->offset == (uint64_t)entry->offset &&
+         piece->size == (uint64_t)entry->size && piece->crc == entry->crc32c;
+}
+
 static bool read_entry(void *context, Text key, Stream *value, Error *error) {
   Reader *reader = context;
   reader->bytes.size = 0;
@@ -131,6 +150,7 @@ static bool read_entry(void *context, Text key, Stream *value, Error *error) {
     return arena_text(arena, key, &key, error) &&
            name_index_add(&reader->slice_keys, arena, key, reader->slices.count, error) &&
            APPEND(arena, reader->slices, entry, error);
+  if (is_alias(reader, key, entry)) return true;
   Tensor *tensor = tf_add_tensor(reader->checkpoint, key, entry->dtype, entry->shape, error);
   return tensor && (add_pieces(reader, tensor, entry, error) || tensor_lose_pieces(tensor, error));
 }

@@ -9,10 +9,15 @@
 #include "read/content.h"
 
 typedef struct {
+  Text key, value;
+} Record;
+
+typedef struct {
+  Arena *arena;
   Output *data;
-  TableWriter index;
-  uint32_t sum; // of the current tensor
-  Buffer entry;
+  uint32_t sum;         // of the current tensor
+  LIST(Record) records; // for the index
+  Buffer scratch;
 } BundleWriter;
 
 // A variant can't be decoded, but one that is framed for a bundle can be copied.
@@ -57,10 +62,13 @@ static bool write_values(BundleWriter *writer, Tensor *tensor, Error *error) {
                             (StringVisitor){.bytes = write_summed, .context = writer}, error);
 }
 
-static bool add_to_index(BundleWriter *writer, Text key, const void *message, Error *error) {
-  writer->entry.size = 0;
-  message_pack(&writer->entry, message);
-  return table_add_entry(&writer->index, key, &writer->entry, error);
+static bool add_record(BundleWriter *writer, Text key, const void *message, Error *error) {
+  Record record = {.key = key};
+  writer->scratch.size = 0;
+  message_pack(&writer->scratch, message);
+  return buffer_ok(&writer->scratch, error) &&
+         arena_text(writer->arena, buffer_text(&writer->scratch), &record.value, error) &&
+         APPEND(writer->arena, writer->records, record, error);
 }
 
 // Describes what has been written since `start`.
@@ -72,44 +80,51 @@ static bool add_entry(BundleWriter *writer, Text name, const Dtype *dtype, Shape
   entry.offset = (int64_t)start;
   entry.size = (int64_t)(writer->data->position - start);
   entry.crc32c = crc_mask(writer->sum);
-  writer->sum = 0;
   bool ok = (entry.shape = tf_shape_message(&arena, shape, error)) &&
-            add_to_index(writer, name, &entry, error);
+            add_record(writer, name, &entry, error);
   arena_free(&arena);
   return ok;
 }
 
-static bool write_items(BundleWriter *writer, const WriteItem *item, const WriteItem *end,
-                        Error *error) {
-  for (; item < end; item++) {
-    uint64_t start = writer->data->position;
-    if (!write_values(writer, item->tensor, error) ||
-        !add_entry(writer, item->name, item->tensor->dtype, item->tensor->shape, start, error))
-      return false;
-  }
-  return true;
+static bool write_item(BundleWriter *writer, const WriteItem *item, Text alias, Error *error) {
+  Tensor *tensor = item->tensor;
+  uint64_t start = writer->data->position;
+  writer->sum = 0;
+  return write_values(writer, tensor, error) &&
+         add_entry(writer, item->name, tensor->dtype, tensor->shape, start, error) &&
+         (!alias.data || add_entry(writer, alias, tensor->dtype, tensor->shape, start, error));
 }
 
 static bool write_graph(BundleWriter *writer, const Buffer *graph, Error *error) {
   uint64_t start = writer->data->position;
+  writer->sum = 0;
   return write_length(writer, graph->size, error) && end_lengths(writer, error) &&
          write_summed(writer, graph->data, graph->size, error) &&
          add_entry(writer, TEXT(OBJECT_GRAPH_KEY), DTYPE(STRING), (Shape){0}, start, error);
 }
 
-static bool write_contents(BundleWriter *writer, const WriteJob *job, const Buffer *graph,
-                           Error *error) {
+static int compare_keys(const void *a, const void *b) {
+  return text_compare(((const Record *)a)->key, ((const Record *)b)->key);
+}
+
+static bool write_index(BundleWriter *writer, Output *output, Error *error) {
   Tf__VersionDef version = TF__VERSION_DEF__INIT;
   Tf__BundleHeaderProto header = TF__BUNDLE_HEADER_PROTO__INIT;
   version.producer = header.num_shards = 1;
   header.version = &version;
-  const WriteItem *end = job->items + job->n_items, *after_graph = job->items;
-  while (after_graph < end && text_compare(after_graph->name, TEXT(OBJECT_GRAPH_KEY)) < 0)
-    after_graph++;
-  return add_to_index(writer, TEXT(""), &header, error) &&
-         write_items(writer, job->items, after_graph, error) &&
-         (!graph->size || write_graph(writer, graph, error)) &&
-         write_items(writer, after_graph, end, error) && table_finish(&writer->index, error);
+  if (!output || !add_record(writer, TEXT(""), &header, error)) return false;
+  Record *records = writer->records.items;
+  qsort(records, writer->records.count, sizeof *records, compare_keys);
+  TableWriter table = {.output = output};
+  bool ok = true;
+  for (size_t i = 0; ok && i < writer->records.count; i++)
+    ok = i && text_equal(records[i - 1].key, records[i].key)
+             ? misuse(error, "the name '%s' is needed as another's alias",
+                      shown(records[i].key).text)
+             : table_add_entry(&table, records[i].key, records[i].value, error);
+  ok = ok && table_finish(&table, error);
+  table_writer_free(&table);
+  return ok;
 }
 
 static Output *create(const WriteJob *job, const char *suffix, Error *error) {
@@ -118,15 +133,16 @@ static Output *create(const WriteJob *job, const char *suffix, Error *error) {
 }
 
 static bool write_bundle(const WriteJob *job, Error *error) {
-  BundleWriter writer = {0};
-  Buffer graph = {0};
+  BundleWriter writer = {.arena = job->arena};
+  NewGraph graph = {0};
   bool ok = trackable_rewrite(job, &graph, error) &&
-            (writer.data = create(job, ".data-00000-of-00001", error)) &&
-            (writer.index.output = create(job, ".index", error)) &&
-            write_contents(&writer, job, &graph, error);
-  table_writer_free(&writer.index);
-  buffer_free(&writer.entry);
-  buffer_free(&graph);
+            (writer.data = create(job, ".data-00000-of-00001", error));
+  for (size_t i = 0; ok && i < job->n_items; i++)
+    ok = write_item(&writer, &job->items[i], graph.aliases[i], error);
+  ok = ok && (!graph.message.size || write_graph(&writer, &graph.message, error)) &&
+       write_index(&writer, create(job, ".index", error), error);
+  buffer_free(&writer.scratch);
+  buffer_free(&graph.message);
   return ok;
 }
 
