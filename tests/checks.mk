@@ -30,9 +30,10 @@ test-asan: $(EXTENSION)
 	LD_PRELOAD="$(call runtime,asan) $(call runtime,stdc++)" ASAN_OPTIONS=detect_leaks=0 \
 	  OTHER_BUILD=$(abspath $(BUILD)) $(subst BUILD=$(BUILD),BUILD=$(BUILD)/asan,$(PYTEST)) -s $(TESTS)
 
+# TSan can't see the lock under which libc looks up an unset time zone, as libzip makes it do.
 test-tsan:
 	$(MAKE) BUILD=$(BUILD)/tsan CFLAGS="$(SANITIZED) -fsanitize=thread"
-	setarch -R env LD_PRELOAD=$(call runtime,tsan) TSAN_OPTIONS=halt_on_error=1 OPENBLAS_NUM_THREADS=1 \
+	setarch -R env TZ=UTC LD_PRELOAD=$(call runtime,tsan) TSAN_OPTIONS=halt_on_error=1 OPENBLAS_NUM_THREADS=1 \
 	  $(subst BUILD=$(BUILD),BUILD=$(BUILD)/tsan,$(PYTEST)) -s \
 	  -k 'threads or interrupt or chains or larger_than or either_order or flipped_bit_is_never'
 

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import math
+import shutil
 import struct
 import zipfile
 from pathlib import Path
@@ -221,3 +222,37 @@ def test_listing_reads_only_the_header(db):
     before = bytes_read()
     assert db.one("SELECT sum(bytes) FROM tensors('huge.safetensors')") == 100 * 10**9
     assert bytes_read() - before < 20000
+
+
+def test_a_compressed_member_read_out_of_order(db):
+    array = np.random.default_rng(0).integers(0, 9, (600, 500))
+    np.savez_compressed("a", w=array)
+    rows = db.rows("SELECT v.value FROM json_each(?) j CROSS JOIN tensor_values('a.npz', 'w') v"
+                   " ON v.position = j.value", json.dumps(list(range(299_999, 0, -20_000))))
+    assert [value for [value] in rows] == array.ravel()[::-20_000].tolist()
+
+
+def test_a_saved_model_with_no_bundle(db, copy):
+    graph = (FIXTURES / "graphdef/graph.pb").read_bytes()
+    Path("saved_model.pb").write_bytes(builders.field(1, 1) + builders.field(2, builders.field(2, graph)))
+    assert db.hashes(".") == db.hashes(graph)
+    shutil.rmtree(copy("savedmodel/tf1-binary", "model") / "variables")
+    db.refuses("model: .*variables.index.*missing", "SELECT * FROM tensors('model')")
+
+
+def test_onnx_functions_and_names_that_are_not_utf_8(db):
+    field = builders.field
+    node = field(2, "c") + field(4, "Constant") + field(5, field(1, "value_strings") + field(9, "x") * 2)
+    model = field(1, 8) + field(2, b"\xff") + field(7, b"") + field(8, b"")
+    model += field(25, field(1, "f") + field(7, node))
+    assert db.rows("SELECT name, shape, data FROM tensors(?)", model) == [("f/c", "[2]", b"\1\1xx")]
+    assert db.one("SELECT metadata ->> 'producer_name' FROM checkpoints(?)", model) == r"\xff"
+
+
+def test_onnx_in_a_cache_of_links(db):
+    for folder in ("blobs", "snapshot"):
+        Path(folder).mkdir()
+    for number, name in enumerate(("external.onnx", "external.weights")):
+        shutil.copy(fixture(f"onnx/{name}"), f"blobs/{number}")
+        Path("snapshot", name).symlink_to(f"../blobs/{number}")
+    assert db.hashes("snapshot") == db.hashes(fixture("onnx/external.onnx"))
