@@ -118,6 +118,7 @@ case("opcode", "opcode", torch(b"\xff"))
 case("protocol 0", "protocol 0", torch(b"Vtext\n"))
 case("byte order", "byte order", torch(b"N", byteorder="middle"))
 case("central directory", "cut zip", (FIXTURES / "pytorch/views.pt").read_bytes()[:-100])
+case("several zips", "joined zips", (FIXTURES / "pytorch/alone.pt").read_bytes() * 2)
 case("impossible size", "deflate", zip_bomb)
 case("truncated", "npy shape", npy("{'descr':'<f4','fortran_order':False,'shape':(1099511627776,)}"))
 case("shape", "npy code", npy("{'descr':'<f4','fortran_order':False,'shape':(exit(),)}"))
@@ -135,6 +136,11 @@ case("outside the model's folder", "climbing data", b.onnx_external("a/../../sec
 case("outside the model's folder", "absolute data", b.onnx_external(EXTENSION + ".so"))
 case("outside the model's folder", "linked data", lambda: (
     Path("bad").write_bytes(b.onnx_external("link")), os.symlink(EXTENSION + ".so", "link")))
+case("rank", "refused model", field(1, 8) + field(7, field(5, field(1, bytes(65)))) + field(8, b""))
+case("limit", "long shared names",
+     torch(b"}" + b.pickled_string("k" * 60_000) + pickled_tensor([4], [1]) + b"2\x86" * 17 + b"s"))
+case("more than once", "metadata twice", b.safetensors_bytes(b'{"__metadata__":{},"__metadata__":{}}'))
+case("more tensors", "tensor count", b.safetensors_bytes(b"{" + b'"data_offsets"' * 2_000_001))
 case("not a number", "data offset", b.onnx_external("bad", offset="-1"))
 
 

@@ -38,10 +38,11 @@ bool wire_enter(Stream *stream, uint32_t number, Error *error) {
 }
 
 bool wire_survey(Extent *extent, uint64_t start, uint64_t end, WireSurvey *survey, Error *error) {
+  enum { MOST_SURVEYED = 1000000 }; // enough to tell a format by
   *survey = (WireSurvey){0};
   Stream stream;
   stream_init(&stream, extent, start, end);
-  while (stream_left(&stream)) {
+  for (int seen = 0; seen < MOST_SURVEYED && stream_left(&stream); seen++) {
     WireField field = {0};
     bool ok = wire_next(&stream, &field, error);
     uint64_t *mask = field.type == WIRE_VARINT  ? &survey->varints

@@ -113,8 +113,24 @@ static bool add_member(ZipArchive *archive, zip_t *zip, Input *input, uint64_t i
          APPEND(arena, archive->members, member, error);
 }
 
+// Of archives that are joined end to end, libzip would read one and ignore the rest. The record at
+// the end gives the directory's size and offset, and zip64 puts two more records before it.
+static bool check_is_one_archive(File *file, Error *error) {
+  enum { END_BYTES = 22, SIZE_AT = 12, OFFSET_AT = 16, ZIP64_END_BYTES = 76 };
+  char end[END_BYTES];
+  if (file->size < sizeof end) return true;
+  if (!file_read(file, file->size - sizeof end, sizeof end, end, error)) return false;
+  uint64_t size = load_le(end + SIZE_AT, 4), offset = load_le(end + OFFSET_AT, 4);
+  if (memcmp(end, "PK\5\6", 4) != 0 || size == UINT32_MAX || offset == UINT32_MAX) return true;
+  return offset + size + sizeof end + ZIP64_END_BYTES >= file->size ||
+         fail(error, FAULT_UNSUPPORTED,
+              "it is several zips joined together, as a PyTorch distributed checkpoint is, or is "
+              "damaged at its end");
+}
+
 bool zip_list(ZipArchive *archive, File *file, Arena *arena, Error *error) {
   *archive = (ZipArchive){0};
+  if (!check_is_one_archive(file, error)) return false;
   Input input = {.whole = whole_file(file), .error = error};
   stream_init(&input.stream, &input.whole, 0, file->size);
   zip_error_t status;

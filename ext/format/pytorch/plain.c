@@ -116,6 +116,7 @@ static bool convert(Plain *plain, Pickled *value, int depth, json_t **json) {
   case PICKLE_STRING:
   case PICKLE_GLOBAL: *json = json_of_text(value->text); break;
   case PICKLE_OBJECT:
+    if (text_is(pickled_maker(value), "_codecs.encode")) return true; // bytes, in protocol 2
     if (!read_numpy_scalar(value, &number)) return convert_container(plain, value, depth, json);
     *json = json_of_double(number);
     break;

@@ -80,7 +80,8 @@ static bool is_optimizer_dict(const Pickled *value) {
 static bool visit_inside(Walk *walk, Pickled *value) {
   Pickled *extras;
   if (torch_is_tensor(value, &extras)) {
-    if (value->is_listed && ++walk->n_repeats > MAX_PICKLE_REPEATS)
+    // A long name costs as much memory as several tensors.
+    if (value->is_listed && (walk->n_repeats += 1 + walk->name.size / 256) > MAX_PICKLE_REPEATS)
       return fail(walk->error, FAULT_LIMIT,
                   "its pickle shares tensors under more names than the limit of %d",
                   MAX_PICKLE_REPEATS);

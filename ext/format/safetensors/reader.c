@@ -93,7 +93,10 @@ static bool add_tensor(Header *header, Text name, const json_t *entry, Error *er
          APPEND(&header->scratch, header->tensors, tensor, error);
 }
 
-static bool keep_metadata(Checkpoint *checkpoint, json_t *value, Error *error) {
+static bool keep_metadata(Header *header, json_t *value, Error *error) {
+  Checkpoint *checkpoint = header->checkpoint;
+  if (!name_index_add(&header->names, &header->scratch, TEXT(SAFETENSORS_METADATA_KEY), 0, error))
+    return false;
   if (!json_is_object(value))
     return json_is_null(value) || malformed(error, "it is not a JSON object");
   MetadataTexts *texts = checkpoint->state;
@@ -108,10 +111,9 @@ static bool keep_metadata(Checkpoint *checkpoint, json_t *value, Error *error) {
 
 static bool read_member(void *context, Text key, json_t *value, Error *error) {
   Header *header = context;
-  bool ok = text_is(key, SAFETENSORS_METADATA_KEY) ? keep_metadata(header->checkpoint, value, error)
-            : name_index_find(&header->names, key)
-                ? malformed(error, "it is declared more than once")
-                : add_tensor(header, key, value, error);
+  bool ok = name_index_find(&header->names, key) ? malformed(error, "it is declared more than once")
+            : text_is(key, SAFETENSORS_METADATA_KEY) ? keep_metadata(header, value, error)
+                                                     : add_tensor(header, key, value, error);
   if (!ok) error_blame(error, header->checkpoint->name, key);
   return ok;
 }
@@ -159,6 +161,15 @@ static bool check_layout(Header *header, Error *error) {
   return note_unused(header, end, header->file->size, error);
 }
 
+// Far quicker than parsing as far as the limit.
+static uint64_t count_entries(Text json) {
+  static const char key[] = "\"data_offsets\"";
+  uint64_t count = 0;
+  for (const char *at; (at = memmem(json.data, json.size, key, sizeof key - 1)); count++)
+    json = text_from(json, (size_t)(at - json.data) + sizeof key - 1);
+  return count;
+}
+
 static bool open_safetensors(Checkpoint *checkpoint, File *file, Error *error) {
   if (!checkpoint->state && !(checkpoint->state = NEW(&checkpoint->arena, MetadataTexts, 1, error)))
     return false;
@@ -172,6 +183,7 @@ static bool open_safetensors(Checkpoint *checkpoint, File *file, Error *error) {
       .checkpoint = checkpoint, .file = file, .data_start = SAFETENSORS_LENGTH_BYTES + size};
   char *json = allocate(size, error);
   bool ok = json && file_read(file, SAFETENSORS_LENGTH_BYTES, size, json, error) &&
+            tensor_count_allowed(count_entries((Text){json, size}), error) &&
             json_each_member((Text){json, size}, read_member, &header, error) &&
             check_layout(&header, error);
   free(json);

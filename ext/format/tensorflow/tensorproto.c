@@ -68,7 +68,9 @@ static bool check_is_tensor(Extent *extent, const WireSurvey *tensor, Error *err
       !wire_survey_within(extent, &shape, 2, &dim, error))
     return decline_if_unparsed(error);
   uint64_t fields = tensor->varints | tensor->payloads | tensor->others;
-  return (tensor->varints & FIELD(1) && !(tensor->varints & FIELD(2)) &&
+  // An ONNX model that was refused has a varint 1 too, and what look like two kinds of values.
+  return (__builtin_popcountll(fields & ~(FIELD(CONTENT_FIELD + 1) - 1)) <= 1 &&
+          tensor->varints & FIELD(1) && !(tensor->varints & FIELD(2)) &&
           !(fields & ~(FIELD(19) - FIELD(1))) && survey_within_fields(&shape, FIELD(3), FIELD(2)) &&
           survey_within_fields(&dim, FIELD(1), FIELD(2))) ||
          decline(error, "it is not a TensorProto");
