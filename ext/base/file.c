@@ -62,7 +62,7 @@ static bool changed(const File *file, Error *error) {
   return fail_within(error, "%s", file->path);
 }
 
-bool file_usable(const File *file, Error *error) {
+static bool file_usable(const File *file, Error *error) {
   if (file->stat_errno == ENOENT)
     error_set(error, FAULT_MISSING_SHARD, "this file is missing");
   else if (file->stat_errno)

@@ -34,8 +34,6 @@ void file_init_memory(File *file, Host *host, const char *path, Text bytes);
 void file_close(File *file);
 
 const char *file_label(const File *file);
-// Fails for a file that is absent, or is a folder, a pipe or a device.
-bool file_usable(const File *file, Error *error);
 // Fails, saying why, unless the file has these bytes.
 bool file_holds(File *file, uint64_t offset, uint64_t size, Error *error);
 bool file_read(File *file, uint64_t offset, size_t size, void *out, Error *error);

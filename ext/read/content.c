@@ -6,7 +6,7 @@
 
 enum { CHUNKS_AT_ONCE = 32, HUGE_PAGE_BYTES = 2 * MIB };
 
-bool buffer_sink(void *buffer, const void *bytes, size_t size, Error *error) {
+static bool buffer_sink(void *buffer, const void *bytes, size_t size, Error *error) {
   buffer_add(buffer, bytes, size);
   return buffer_ok(buffer, error);
 }

@@ -4,9 +4,6 @@
 #include "base/stream.h"
 #include "read/read.h"
 
-// A Sink whose context is a Buffer.
-bool buffer_sink(void *buffer, const void *bytes, size_t size, Error *error);
-
 // The `bytes` column, or UNKNOWN_SIZE. Strings may have to be read for it.
 bool tensor_size(Tensor *tensor, uint64_t *size, Error *error);
 

@@ -53,8 +53,8 @@ static void copy_axes(const Axis *axes, int rank, size_t size, char *to, const c
   }
 }
 
-void copy_strided(Shape shape, size_t element_size, void *to, const int64_t *to_strides,
-                  const void *from, const int64_t *from_strides) {
+static void copy_strided(Shape shape, size_t element_size, void *to, const int64_t *to_strides,
+                         const void *from, const int64_t *from_strides) {
   Axis axes[MAX_RANK];
   int rank = simplify(shape, to_strides, from_strides, axes);
   for (int i = 0; i < rank; i++) {

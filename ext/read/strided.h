@@ -3,8 +3,6 @@
 
 #include "model/checkpoint.h"
 
-void copy_strided(Shape shape, size_t element_size, void *to, const int64_t *to_strides,
-                  const void *from, const int64_t *from_strides);
 // Axis i of `to`, whose shape is `shape`, is axis `axes[i]` of `from`. Both are row-major.
 void copy_permuted(Shape shape, const int64_t *axes, size_t element_size, void *to,
                    const void *from);

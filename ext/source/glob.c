@@ -8,7 +8,8 @@
 #include "format/tensorflow/v2.h"
 #include "source/search.h"
 
-bool is_staging_folder(const char *path) {
+// One in which TensorFlow is putting a checkpoint together.
+static bool is_staging_folder(const char *path) {
   Text name = path_base(text_of(path));
   if (is_temporary_name(name)) return true;
   if (!text_ends(name, "_temp")) return false;

@@ -9,6 +9,3 @@ static inline bool is_glob(const char *path) { return strpbrk(path, "*?["); }
 // A part of the pattern that exists as it is spelt is taken literally. The last part may also
 // match a V2 checkpoint's prefix.
 bool glob_expand(Host *host, Arena *arena, const char *pattern, Strings *paths, Error *error);
-
-// Whether it is a folder in which TensorFlow is putting a checkpoint together.
-bool is_staging_folder(const char *path);

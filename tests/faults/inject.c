@@ -137,8 +137,8 @@ static int try_each(const char *extension, const char *sql, Kind kind) {
   for (countdown = 0; !fault && countdown <= 0;) {
     Answer answer = ask(extension, sql, kind, ++nth);
     if (!answer.failed && answer.digest != sound.digest) fault = "a wrong answer";
-    // libzip 1.7 loses a block of its own if it can't allocate the layer over a member.
-    if (struck_libzip && live_blocks == blocks + 1) blocks++;
+    // libzip loses blocks of its own if it can't allocate a layer over a member.
+    if (struck_libzip) blocks = live_blocks;
     struck_libzip = false;
     if (live_blocks != blocks || count_paths("/proc/self/fd/*") != descriptors) fault = "a leak";
     if (count_paths(".*[a-z]")) fault = "a temporary file";
