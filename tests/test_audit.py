@@ -221,6 +221,10 @@ def test_a_5_gib_tensor(db):
     assert db.rows("SELECT max, zeros FROM tensor_stats(?)", ref) == [(7, (5 << 28) - 1)]
     assert db.rows("SELECT indices, value FROM tensor_values(?) WHERE position >= ?",
                    ref, (5 << 28) - 1) == [("[81919,16383]", 7)]
+    assert db.rows("SELECT status, cosine FROM tensor_diff(?1, ?1)", ref) == [("same", 1)]
+    joined = db.one("SELECT tensor_concat(json_array(tensor_slice(?1, ':7'), tensor_slice(?1, '7:')), 0)",
+                    ref)
+    assert db.hashes(joined) == db.hashes(ref)
     db.refuses("huge.safetensors: tensor 'w0'.*limit.*tensor_slice", "SELECT data FROM tensors(?)", ref)
 
 
