@@ -164,9 +164,8 @@ const void *read_ahead(ReadAhead *ahead, const Reducer *reducer, size_t row, siz
   }
   // Rows with nothing to reduce are never asked for, and count as used.
   size_t index = row - ahead->first;
-  if (index == ahead->n_used) do
-      ahead->n_used++;
-    while (ahead->n_used < ahead->count && !ahead->jobs[ahead->n_used].tensors[0]);
+  ahead->n_used += index == ahead->n_used;
+  while (ahead->n_used < ahead->count && !ahead->jobs[ahead->n_used].tensors[0]) ahead->n_used++;
   Job *job = &ahead->jobs[index];
   return job->is_done || job_run(job, error) ? job->result : NULL;
 }

@@ -245,21 +245,3 @@ bool source_locate(Finder *finder, Text typed, FolderMeaning meaning, Locations 
     return false;
   return locations->count || not_found(finder, tidy, error);
 }
-
-int64_t checkpoint_number(const char *name) {
-  enum { LONGEST_SUFFIX = 11 };
-  Text stem = path_base(text_of(name));
-  const char *dot = strrchr(stem.data, '.');
-  // "model.ckpt-1000" has no suffix, "model.h5" has one, and "loss=0.25" has none.
-  bool is_suffix = dot && is_letter(dot[1]) && strlen(dot + 1) <= LONGEST_SUFFIX &&
-                   !strpbrk(dot, "-_=") && !is_digit(dot[strlen(dot) - 2]);
-  if (is_suffix && strncmp(dot, ".ckpt", 5) == 0) is_suffix = !dot[5];
-  if (is_suffix) stem.size = (size_t)(dot - stem.data);
-  Text rest = stem;
-  if (text_drop_digits(&rest).size && text_drop(&rest, "-of-") && text_drop_digits(&rest).size)
-    stem = rest;
-  while (stem.size && !is_digit(stem.data[stem.size - 1])) stem.size--;
-  Text digits = text_drop_digits(&stem);
-  uint64_t number;
-  return text_take_number(&digits, &number) ? (int64_t)number : -1;
-}

@@ -10,6 +10,3 @@ bool source_locate(Finder *finder, Text typed, FolderMeaning meaning, Locations 
                    Error *error);
 // The checkpoint that a path is, or is a part of. `location->name` is NULL if there is none.
 bool locate_path(Finder *finder, const char *path, Location *location, Error *error);
-
-// The last run of digits in a checkpoint's name, aside from its suffix and any -N-of-M; else -1.
-int64_t checkpoint_number(const char *name);

@@ -23,6 +23,25 @@ static bool read_format(Scan *scan, sqlite3_context *out, Error *error) {
   return !format || result_string(out, format->name);
 }
 
+// The last run of digits in a checkpoint's name, aside from its suffix and any -N-of-M; else -1.
+static int64_t checkpoint_number(const char *name) {
+  enum { LONGEST_SUFFIX = 11 };
+  Text stem = path_base(text_of(name));
+  const char *dot = strrchr(stem.data, '.');
+  // "model.ckpt-1000" has no suffix, "model.h5" has one, and "loss=0.25" has none.
+  bool is_suffix = dot && is_letter(dot[1]) && strlen(dot + 1) <= LONGEST_SUFFIX &&
+                   !strpbrk(dot, "-_=") && !is_digit(dot[strlen(dot) - 2]);
+  if (is_suffix && strncmp(dot, ".ckpt", 5) == 0) is_suffix = !dot[5];
+  if (is_suffix) stem.size = (size_t)(dot - stem.data);
+  Text rest = stem;
+  if (text_drop_digits(&rest).size && text_drop(&rest, "-of-") && text_drop_digits(&rest).size)
+    stem = rest;
+  while (stem.size && !is_digit(stem.data[stem.size - 1])) stem.size--;
+  Text digits = text_drop_digits(&stem);
+  uint64_t number;
+  return text_take_number(&digits, &number) ? (int64_t)number : -1;
+}
+
 static bool read_number(Scan *scan, sqlite3_context *out, Error *error) {
   (void)error;
   const char *name =

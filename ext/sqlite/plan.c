@@ -71,21 +71,16 @@ static bool check_literal(const Column *column, sqlite3_index_info *info, int co
 static bool plan_arguments(const Layout *layout, Plan *plan) {
   const sqlite3_index_info *info = plan->info;
   unsigned awaited = 0, given = 0;
-  for (int i = 0; !layout->stored->text.data && i < info->nConstraint; i++) {
+  // Backwards, since those in the call's parentheses come last.
+  for (int i = info->nConstraint; !layout->stored->text.data && i--;) {
     int column = info->aConstraint[i].iColumn;
     if (column < 0 || column >= layout->n_arguments ||
         info->aConstraint[i].op != SQLITE_INDEX_CONSTRAINT_EQ)
       continue;
-    // Each comes as a constraint, and those in the call's parentheses come last.
-    int last = i;
-    for (int j = i + 1; j < info->nConstraint; j++)
-      if (info->aConstraint[j].iColumn == column &&
-          info->aConstraint[j].op == SQLITE_INDEX_CONSTRAINT_EQ && info->aConstraint[j].usable)
-        last = j;
     awaited |= 1U << column;
-    if (!info->aConstraint[last].usable || given >> column & 1) continue;
+    if (!info->aConstraint[i].usable || given >> column & 1) continue;
     given |= 1U << column;
-    add_use(plan, USE_ARGUMENT, last);
+    add_use(plan, USE_ARGUMENT, i);
   }
   return awaited == given;
 }

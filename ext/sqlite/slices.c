@@ -18,20 +18,15 @@ static Slice row_slice(const Scan *scan) {
 }
 
 // A tensor that is computed, or whose pieces could not be described, is one row.
-static Piece whole_piece(const Tensor *tensor) {
-  return (Piece){.dims = tensor->shape.dims, .whole_axes = UINT64_MAX};
-}
-
 static bool enter(Scan *scan, Error *error) {
   Checkpoint *checkpoint = scan->checkpoint;
   Slices *slices = memo_find(&checkpoint->memos, &slices_table);
   if (!slices) {
     if (!(slices = NEW(&checkpoint->arena, Slices, 1, error))) return false;
     for (size_t i = 0; i < checkpoint->tensors.count; i++) {
-      Slice slice = {checkpoint->tensors.items[i], 0};
-      do
-        if (!APPEND(&checkpoint->arena, *slices, slice, error)) return false;
-      while (++slice.index < slice.tensor->n_pieces);
+      Tensor *tensor = checkpoint->tensors.items[i];
+      for (uint32_t index = 0; index < max_u64(tensor->n_pieces, 1); index++)
+        if (!APPEND(&checkpoint->arena, *slices, ((Slice){tensor, index}), error)) return false;
     }
     if (!memo_keep(&checkpoint->memos, &slices_table, slices, error)) return false;
   }
@@ -42,7 +37,7 @@ static bool enter(Scan *scan, Error *error) {
 
 static bool row_place(const Scan *scan, Piece *place, Error *error) {
   Slice slice = row_slice(scan);
-  *place = whole_piece(slice.tensor);
+  *place = (Piece){.dims = slice.tensor->shape.dims, .whole_axes = UINT64_MAX};
   if (slice.tensor->n_pieces == 0) return tensor_prepare(slice.tensor, error);
   const Piece *piece = &slice.tensor->pieces[slice.index];
   *place = (Piece){.start = piece->start, .dims = piece->dims, .whole_axes = piece->whole_axes};
