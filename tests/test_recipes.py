@@ -82,6 +82,10 @@ def test_quantization_error(recipe):
 def test_checking_a_conversion(recipe):
     assert recipe("compare_frameworks", a="run/ckpt-5", b="converted.safetensors") == [
         ("fc2/kernel", "fc2.kernel", "changed")]
+    kernel = np.arange(36.0).reshape(3, 3, 2, 2)
+    np.savez("keras", **{"conv/kernel": kernel, "embedding": kernel[0, 0], "lost": 1.0})
+    np.savez("torch", **{"conv.kernel": kernel.transpose(3, 2, 0, 1), "embedding": kernel[0, 0]})
+    assert recipe("compare_frameworks", a="keras.npz", b="torch.npz") == [("lost", None, "missing")]
 
 
 def test_stripping_the_optimizer(db, recipe):
