@@ -51,5 +51,8 @@ static inline bool failure(void) { return false; }
 #define fail_within(...) (error_wrap(__VA_ARGS__), failure())
 #define fail_errno(...) (error_from_errno(__VA_ARGS__), failure())
 #define fail_memory(error) fail(error, FAULT_MEMORY, "out of memory")
+#define fail_truncated(error, needed, found) \
+  fail(error, FAULT_TRUNCATED, "truncated: %" PRIu64 " bytes are needed, but it has %" PRIu64, \
+       needed, found)
 #define malformed(error, ...) fail(error, FAULT_MALFORMED, __VA_ARGS__)
 #define misuse(error, ...) fail(error, FAULT_USAGE, __VA_ARGS__)

@@ -92,9 +92,7 @@ static bool note_read(Extent *extent, uint64_t offset, size_t size, const void *
 
 bool extent_peek(Extent *extent, uint64_t offset, size_t size, void *out, Error *error) {
   if (!range_fits(offset, size, extent->size))
-    return fail(error, FAULT_TRUNCATED,
-                "truncated: %" PRIu64 " bytes are needed, but it has %" PRIu64,
-                add_capped(offset, size), extent->size);
+    return fail_truncated(error, add_capped(offset, size), extent->size);
   if (extent->compression) return decompress_read(extent, offset, size, out, error);
   return file_read(extent->file, add_capped(extent->offset, offset), size, out, error);
 }

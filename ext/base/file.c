@@ -142,10 +142,7 @@ bool file_holds(File *file, uint64_t offset, uint64_t size, Error *error) {
   char head[64];
   Text start = {head, min_u64(sizeof head, file->size)};
   if (!read_held(file, 0, start.size, head, error)) return false;
-  if (refuse_placeholder(start, error))
-    error_set(error, FAULT_TRUNCATED,
-              "truncated: %" PRIu64 " bytes are needed, but it has %" PRIu64,
-              add_capped(offset, size), file->size);
+  if (refuse_placeholder(start, error)) fail_truncated(error, add_capped(offset, size), file->size);
   return fail_within(error, "%s", file_label(file));
 }
 

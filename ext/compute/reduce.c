@@ -36,10 +36,13 @@ typedef struct {
 
 static size_t n_tensors(const Job *job) { return job->tensors[1] ? 2 : 1; }
 
+static uint64_t padded_bytes(const Tensor *tensor, uint64_t elements) {
+  return divide_up(dtype_bytes(tensor->dtype, elements), CACHE_LINE) * CACHE_LINE;
+}
+
 static uint64_t job_bytes(const Job *job, uint64_t elements) {
   uint64_t bytes = 0;
-  for (size_t i = 0; i < n_tensors(job); i++)
-    bytes += divide_up(dtype_bytes(job->tensors[i]->dtype, elements), CACHE_LINE) * CACHE_LINE;
+  for (size_t i = 0; i < n_tensors(job); i++) bytes += padded_bytes(job->tensors[i], elements);
   return bytes;
 }
 
@@ -72,7 +75,7 @@ static bool reduce_chunk(const Share *share, uint64_t first, char *buffer, unsig
   for (size_t i = 0; i < n_tensors(job); i++) {
     if (!tensor_read(job->tensors[i], first, chunk.count, buffer, error)) return false;
     chunk.elements[i] = buffer;
-    buffer += divide_up(dtype_bytes(job->tensors[i]->dtype, chunk.count), CACHE_LINE) * CACHE_LINE;
+    buffer += padded_bytes(job->tensors[i], chunk.count);
   }
   return !job->reducer->add || job->reducer->add(partial, &chunk, error) ||
          blame_tensor(job->tensors[0], error);
@@ -132,12 +135,13 @@ bool job_run(Job *job, Error *error) {
 // A batch ends after a large tensor, as a V1 block does, so that no block is read twice.
 static void plan_batch(ReadAhead *ahead, const Reducer *reducer, size_t end, JobPlanner *plan,
                        void *context) {
+  char *results = (char *)(ahead->jobs + MOST_JOBS);
   uint64_t budget = ahead->bytes ? min_u64(max_u64(ahead->bytes * BATCH_GROWTH, FIRST_BATCH_BYTES),
                                            LARGEST_BATCH_BYTES)
                                  : 0;
   for (uint64_t bytes = 0; ahead->first + ahead->count < end && ahead->count < MOST_JOBS;) {
     Job *job = &ahead->jobs[ahead->count];
-    *job = (Job){reducer, .result = ahead->results + ahead->count * reducer->size};
+    *job = (Job){reducer, .result = results + ahead->count * reducer->size};
     plan(context, ahead->first + ahead->count++, job);
     uint64_t size = job->tensors[0] ? job_bytes(job, job->tensors[0]->elements) : 0;
     ahead->bytes = (bytes += size) + 1;
@@ -149,7 +153,6 @@ const void *read_ahead(ReadAhead *ahead, const Reducer *reducer, size_t row, siz
                        JobPlanner *plan, void *context, Error *error) {
   if (!ahead->jobs && !(ahead->jobs = allocate(MOST_JOBS * (sizeof(Job) + reducer->size), error)))
     return NULL;
-  ahead->results = (char *)(ahead->jobs + MOST_JOBS);
   if (row < ahead->first || row >= ahead->first + ahead->count) {
     // Rows that are skipped show a filter at work, and it may reject the next ones too.
     bool is_next =

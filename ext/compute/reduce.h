@@ -33,8 +33,7 @@ bool job_run(Job *job, Error *error);
 // The results for a series of rows, worked out in growing batches so that small tensors share the
 // cores too, while a query that stops early has read little more than it needed.
 typedef struct {
-  Job *jobs;
-  char *results;
+  Job *jobs; // and after them, their results
   size_t first, count;
   size_t n_used;  // of those, how many were asked for in turn
   uint64_t bytes; // of this batch, which earns a larger one

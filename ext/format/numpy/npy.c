@@ -83,9 +83,7 @@ static bool use_fortran_order(Tensor *tensor, Piece *piece, Error *error) {
 
 static bool check_size(Tensor *tensor, Piece *piece, Error *error) {
   if (tensor->bytes > piece->size) {
-    error_set(error, FAULT_TRUNCATED,
-              "truncated: %" PRIu64 " bytes are needed, but it has %" PRIu64,
-              add_capped(piece->offset, tensor->bytes), piece->extent->size);
+    fail_truncated(error, add_capped(piece->offset, tensor->bytes), piece->extent->size);
     return tensor_defer(tensor, error);
   }
   uint64_t surplus = piece->size - tensor->bytes;

@@ -83,6 +83,10 @@ static File *external_file(OnnxFile *onnx, Text location, Error *error) {
              : NULL;
 }
 
+static bool is_packed(const Dtype *dtype) {
+  return dtype_is_number(dtype) && dtype->bits < 8 && dtype->kind != KIND_BOOL;
+}
+
 static bool add_external(OnnxFile *onnx, Tensor *tensor, const Onnx__TensorProto *proto,
                          Error *error) {
   Text location = TEXT("");
@@ -100,16 +104,14 @@ static bool add_external(OnnxFile *onnx, Tensor *tensor, const Onnx__TensorProto
   if (!file) return false;
   if (size == UNKNOWN_SIZE)
     size = !dtype_is_number(tensor->dtype) ? file->size - min_u64(offset, file->size)
-           : tensor->dtype->bits < 8 && tensor->dtype->kind != KIND_BOOL
-               ? divide_up(tensor->elements * tensor->dtype->bits, 8)
-               : tensor->bytes;
+           : is_packed(tensor->dtype)      ? divide_up(tensor->elements * tensor->dtype->bits, 8)
+                                           : tensor->bytes;
   return tensor_add_range(tensor, file, offset, size, error);
 }
 
 bool onnx_add_tensor(OnnxFile *onnx, Text name, const Onnx__TensorProto *proto, Error *error) {
   Tensor *tensor = add_described(onnx, name, proto->data_type, proto->dims, proto->n_dims, error);
   if (!tensor) return false;
-  const Dtype *dtype = tensor->dtype;
   tensor->is_undecoded = proto->segment;
   if (proto->data_location == LOCATION_EXTERNAL) {
     if (!add_external(onnx, tensor, proto, error)) return tensor_lose_pieces(tensor, error);
@@ -117,7 +119,7 @@ bool onnx_add_tensor(OnnxFile *onnx, Text name, const Onnx__TensorProto *proto, 
     if (!tensor_add_message(tensor, onnx->extent, proto->span, proto->n_span, error)) return false;
     if (tensor_has_values(tensor)) tensor->pieces->locate = locate_values;
   }
-  tensor->pieces->is_packed = dtype_is_number(dtype) && dtype->bits < 8 && dtype->kind != KIND_BOOL;
+  tensor->pieces->is_packed = is_packed(tensor->dtype);
   if (!tensor_has_values(tensor)) tensor->bytes = tensor->pieces->size;
   return true;
 }
