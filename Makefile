@@ -68,7 +68,7 @@ $(BUILD)/%.o: %.c $(SCHEMAS) Makefile
 	$(COMPILE) $(WARNINGS) $(TUNING) -MMD -MP -c $< -o $@
 
 # The inner loops are written for the vectoriser.
-$(BUILD)/ext/compute/%.o $(BUILD)/ext/read/%.o: TUNING := $(if $(filter -O2,$(CFLAGS)),-O3)
+$(foreach folder,kernel read ops analysis,$(BUILD)/ext/$(folder)/%.o): TUNING := $(if $(filter -O2,$(CFLAGS)),-O3)
 
 $(EXTENSION): $(OBJECTS)
 	$(CC) -shared $(NAMING) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@

@@ -5,7 +5,8 @@ import pytest
 
 from support import BUILD, ROOT
 
-LAYERS = ["base", "container", "model", "read", "compute", "format", "source", "sqlite"]
+LAYERS = ["base", "io", "container", "model", "kernel", "read", "ops", "analysis", "format", "source",
+          "write", "sqlite"]
 
 
 @pytest.mark.parametrize("layer", LAYERS)

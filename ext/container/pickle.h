@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/name_index.h"
-#include "base/stream.h"
+#include "io/stream.h"
 
 typedef enum {
   PICKLE_NONE,

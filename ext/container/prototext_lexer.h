@@ -1,7 +1,7 @@
 // The tokens of protobuf's text format.
 #pragma once
 
-#include "base/stream.h"
+#include "io/stream.h"
 
 typedef enum { TOKEN_END = 256, TOKEN_WORD, TOKEN_STRING } TokenKind;
 

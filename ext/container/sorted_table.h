@@ -8,8 +8,8 @@
 // A V1 block can be 2 GB, so values are given by position and never held.
 #pragma once
 
-#include "base/output.h"
-#include "base/stream.h"
+#include "io/output.h"
+#include "io/stream.h"
 
 #define TABLE_MAGIC "\x57\xfb\x80\x8b\x24\x75\x47\xdb"
 

@@ -1,7 +1,7 @@
 // Protobuf's wire format, tag by tag: for finding bulk values in a file, and for writing them.
 #pragma once
 
-#include "base/stream.h"
+#include "io/stream.h"
 
 typedef enum { WIRE_VARINT = 0, WIRE_FIXED64 = 1, WIRE_BYTES = 2, WIRE_FIXED32 = 5 } WireType;
 

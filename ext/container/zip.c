@@ -3,7 +3,7 @@
 #include <zip.h>
 
 #include "base/bounds.h"
-#include "base/stream.h"
+#include "io/stream.h"
 
 #ifndef ZIP_ER_TRUNCATED_ZIP // before libzip 1.11
 #define ZIP_ER_TRUNCATED_ZIP 35

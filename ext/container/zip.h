@@ -1,9 +1,9 @@
 // Zip archives, through libzip. Members become extents, and are then read like any other.
 #pragma once
 
-#include "base/extent.h"
 #include "base/name_index.h"
-#include "base/output.h"
+#include "io/extent.h"
+#include "io/output.h"
 
 typedef struct {
   Text name;

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/json.h"
-#include "base/output.h"
-#include "base/path.h"
+#include "io/output.h"
+#include "io/path.h"
 #include "model/checkpoint.h"
 
 // Where a checkpoint is.

@@ -1,6 +1,6 @@
 #include "model/roles.h"
 
-#include "base/path.h"
+#include "io/path.h"
 #include "model/object_graph.h"
 
 // "Adam_1" is "Adam": TensorFlow numbers a name that is already taken.

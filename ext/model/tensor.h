@@ -1,7 +1,7 @@
 // A tensor's description, and where its values lie. Formats fill these in; ext/read/ reads them.
 #pragma once
 
-#include "base/extent.h"
+#include "io/extent.h"
 #include "model/box.h"
 #include "model/dtype.h"
 

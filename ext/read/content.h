@@ -1,7 +1,7 @@
 // A tensor's content as a run of bytes: the `data` column.
 #pragma once
 
-#include "base/stream.h"
+#include "io/stream.h"
 #include "read/read.h"
 
 // The `bytes` column, or UNKNOWN_SIZE. Strings may have to be read for it.

@@ -1,8 +1,8 @@
 // Expanding `*`, `?`, `[...]` and `**`. libc's glob has no `**`, and knows nothing of prefixes.
 #pragma once
 
-#include "base/host.h"
-#include "base/path.h"
+#include "base/workers.h"
+#include "io/path.h"
 
 static inline bool is_glob(const char *path) { return strpbrk(path, "*?["); }
 

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "compute/derive.h"
+#include "ops/derive.h"
 
 bool is_ref(Text text) { return text_starts(text, REF_SCHEME) && text_ends(text, ")"); }
 

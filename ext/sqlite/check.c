@@ -1,5 +1,5 @@
 // tensor_check(source): a row for each problem.
-#include "compute/check.h"
+#include "analysis/check.h"
 #include "sqlite/columns.h"
 
 static bool enter(Scan *scan, Error *error) {

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/json.h"
-#include "base/stream.h"
+#include "io/stream.h"
 #include "model/variable.h"
 
 bool read_file(Scan *scan, sqlite3_context *out, Error *error) {

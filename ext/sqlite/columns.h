@@ -1,7 +1,7 @@
 // Columns, and parts of columns, that several tables share.
 #pragma once
 
-#include "compute/decode.h"
+#include "kernel/decode.h"
 #include "sqlite/scan.h"
 
 bool read_file(Scan *scan, sqlite3_context *out, Error *error);

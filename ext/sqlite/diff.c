@@ -1,6 +1,6 @@
 // tensor_diff(a, b): a row for each tensor of either.
-#include "compute/difference.h"
-#include "compute/pairing.h"
+#include "analysis/difference.h"
+#include "analysis/pairing.h"
 #include "read/content.h"
 #include "sqlite/columns.h"
 

@@ -1,6 +1,6 @@
 // tensor_histogram(ref, bins): a row for each bin.
-#include "compute/histogram.h"
-#include "compute/decode.h"
+#include "analysis/histogram.h"
+#include "kernel/decode.h"
 #include "sqlite/one_tensor.h"
 
 enum { DEFAULT_BINS = 20, BAR_WIDTH = 40 };

@@ -1,6 +1,6 @@
 #include "sqlite/one_tensor.h"
 
-#include "compute/decode.h"
+#include "kernel/decode.h"
 
 static Tensor *choose(Checkpoint *checkpoint, Text name, Error *error) {
   if (!name.data && checkpoint->tensors.count == 1) return checkpoint->tensors.items[0];

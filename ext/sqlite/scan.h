@@ -2,8 +2,8 @@
 // each outer row, so it keeps what it has opened and indexed.
 #pragma once
 
-#include "source/encoding.h"
 #include "sqlite/table.h"
+#include "write/blob.h"
 
 typedef struct {
   Text text; // `data` is NULL if it was not given

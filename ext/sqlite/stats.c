@@ -1,5 +1,5 @@
 // tensor_stats(source): the statistics of each tensor.
-#include "compute/stats.h"
+#include "analysis/stats.h"
 #include "sqlite/columns.h"
 
 static void plan(void *checkpoint, size_t row, Job *job) {

@@ -1,7 +1,7 @@
 // The functions that make refs from refs, and the one that writes them.
-#include "source/export.h"
 #include "source/ref.h"
 #include "sqlite/functions.h"
+#include "write/export.h"
 
 // A NULL is an error here: passed along, it would quietly leave a tensor out.
 static bool check_arguments(const Call *call, Error *error) {

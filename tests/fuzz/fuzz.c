@@ -3,18 +3,18 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "compute/check.h"
-#include "compute/difference.h"
-#include "compute/pairing.h"
-#include "compute/stats.h"
+#include "analysis/check.h"
+#include "analysis/difference.h"
+#include "analysis/pairing.h"
+#include "analysis/stats.h"
 #include "container/sorted_table.h"
 #include "format/formats.h"
 #include "format/registry.h"
 #include "format/tensorflow/trackable.h"
 #include "model/variable.h"
 #include "read/content.h"
-#include "source/encoding.h"
 #include "source/ref.h"
+#include "write/blob.h"
 
 // A few bytes may rightly describe gigabytes, which would only slow the search.
 enum { MOST_ELEMENTS = 1 << 16, MOST_TENSORS = 64, LARGEST_BLOB = 1 << 22 };

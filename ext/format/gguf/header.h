@@ -1,7 +1,7 @@
 // The start of a GGUF file: "GGUF", a version, two counts, then the key-value pairs.
 #pragma once
 
-#include "base/stream.h"
+#include "io/stream.h"
 #include "model/format.h"
 
 #define GGUF_MAGIC "GGUF"

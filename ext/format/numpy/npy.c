@@ -1,6 +1,6 @@
 #include "format/numpy/npy.h"
 
-#include "base/stream.h"
+#include "io/stream.h"
 
 enum { MAGIC_BYTES = sizeof NPY_MAGIC - 1, LARGEST_HEADER = MIB, HEADER_ALIGNMENT = 64 };
 

@@ -1,8 +1,8 @@
 #include <stdlib.h>
 
-#include "base/stream.h"
 #include "format/formats.h"
 #include "format/safetensors/types.h"
+#include "io/stream.h"
 
 static const struct {
   const char *code;

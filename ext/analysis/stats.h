@@ -1,0 +1,21 @@
+// The statistics of a tensor's values.
+#pragma once
+
+#include "kernel/decode.h"
+#include "read/reduce.h"
+
+typedef struct {
+  uint64_t finite, nans, infs, zeros;
+  Exact min, max;
+  // In units of 2^exponent. The mean is pivot + offset: the pivot is among the values, so a
+  // large mean costs no precision. `squares` sums the squared distances from the mean.
+  int exponent;
+  double pivot, offset, squares;
+} Stats;
+
+extern const Reducer stats_reducer;
+
+// These need at least one finite value.
+double stats_mean(const Stats *stats);
+double stats_std(const Stats *stats);
+double stats_l2(const Stats *stats);

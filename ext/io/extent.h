@@ -1,0 +1,39 @@
+// A run of a file's bytes that is compressed or checksummed as a whole: a V2 tensor, a V1 block,
+// a zip member. Any part of it can be read from any thread.
+//
+// Reading and verifying take one pass. Each read sums the bytes that it has just fetched, in
+// whatever order the reads come; extent_verify then fetches only what no read has covered. Nothing
+// that was read may be shown to a user before extent_verify has passed.
+#pragma once
+
+#include "base/checksum.h"
+#include "io/file.h"
+
+typedef enum { COMPRESSION_NONE, COMPRESSION_SNAPPY, COMPRESSION_DEFLATE } Compression;
+typedef enum { VERDICT_UNKNOWN, VERDICT_SOUND, VERDICT_DAMAGED } Verdict;
+
+typedef struct Extent {
+  File *file;
+  uint64_t offset;
+  uint64_t size;        // as read, after any decompression
+  uint64_t stored_size; // set only with compression
+  struct ExtentState *state;
+  uint32_t expected; // unmasked; of the bytes as read, but for Snappy of those stored
+  uint8_t checksum;  // a Checksum
+  uint8_t compression;
+  atomic_uchar verdict;
+} Extent;
+
+static inline Extent whole_file(File *file) { return (Extent){.file = file, .size = file->size}; }
+
+bool extent_read(Extent *extent, uint64_t offset, size_t size, void *out, Error *error);
+// Reads without summing: for headers, and other bytes that will be read again.
+bool extent_peek(Extent *extent, uint64_t offset, size_t size, void *out, Error *error);
+// Checks that all of it is there and matches its checksum. The verdict is remembered.
+bool extent_verify(Extent *extent, Error *error);
+// For a failure to parse: bytes that look malformed are usually damaged, and then the checksum's
+// error replaces the one given. Returns false.
+bool extent_explain(Extent *extent, Error *error);
+// Frees what reading has left behind. No other thread may be using the extent.
+void extent_release(Extent *extent);
+void extent_release_all(File *file);

@@ -1,0 +1,131 @@
+#include "write/blob.h"
+
+#include <stdio.h>
+
+#include "format/numpy/npy.h"
+#include "format/tensorflow/tensorproto.h"
+#include "kernel/decode.h"
+#include "ops/derive.h"
+#include "read/content.h"
+
+static bool check_fits(const Tensor *tensor, uint64_t size, uint64_t limit, Error *error) {
+  if (size <= limit) return true;
+  error_set(
+      error, FAULT_LIMIT,
+      "its %" PRIu64 " bytes are over SQLite's limit of %" PRIu64
+      " for a blob. Its `hash`, tensor_stats, tensor_diff, "
+      "tensor_values and tensor_write work at any size, and tensor_slice(ref, ...) gives a part",
+      size, limit);
+  return blame_tensor(tensor, error);
+}
+
+static bool can_give(const Tensor *tensor, Error *error) {
+  return !tensor->withheld || fail(error, FAULT_UNSUPPORTED, "%s", tensor->withheld) ||
+         blame_tensor(tensor, error);
+}
+
+// Damage is reported before size, which may be all that is damaged.
+static bool size_of(Tensor *tensor, uint64_t *size, Error *error) {
+  return tensor_prepare(tensor, error) && tensor_size(tensor, size, error);
+}
+
+bool encode_data(Tensor *tensor, uint64_t limit, Buffer *out, bool *exists, Error *error) {
+  uint64_t size;
+  if (!(*exists = tensor_has_values(tensor))) return can_give(tensor, error);
+  return size_of(tensor, &size, error) && check_fits(tensor, size, limit, error) &&
+         tensor_load(tensor, out, error);
+}
+
+// The narrowest common type that holds every value.
+static const Dtype *widened(const Dtype *dtype) {
+  if (dtype->kind == KIND_COMPLEX) return DTYPE(COMPLEX64);
+  if (!dtype_is_integer(dtype)) return DTYPE(FLOAT32);
+  if (dtype->kind == KIND_UNSIGNED) return dtype->size == 1 ? DTYPE(UINT8) : DTYPE(UINT16);
+  return dtype->size == 1 ? DTYPE(INT8) : dtype->size == 2 ? DTYPE(INT16) : DTYPE(INT32);
+}
+
+typedef bool HeadWriter(Buffer *out, const Tensor *tensor, uint64_t size, Error *error);
+
+static bool encode_with_head(Tensor *tensor, bool widens, HeadWriter *add_head, uint64_t limit,
+                             Buffer *out, Error *error) {
+  Checkpoint *holder = checkpoint_new(tensor->owner->host, tensor->owner->name, error);
+  uint64_t size, start = out->size;
+  bool ok = holder &&
+            (!widens || (tensor = derive_cast(holder, tensor, widened(tensor->dtype), error))) &&
+            size_of(tensor, &size, error) && add_head(out, tensor, size, error) &&
+            check_fits(tensor, out->size - start + size, limit, error) &&
+            tensor_load(tensor, out, error);
+  checkpoint_release(holder);
+  return ok;
+}
+
+bool encode_proto(Tensor *tensor, uint64_t limit, Buffer *out, bool *exists, Error *error) {
+  if (!(*exists = tensor_has_elements(tensor))) return can_give(tensor, error);
+  // TensorFlow numbers these three, but doesn't parse them.
+  bool is_parsed = tf_type_of(tensor->dtype) && tensor->dtype->specials != SPECIALS_NEGATIVE_NAN;
+  return encode_with_head(tensor, !is_parsed, tensorproto_add_head, limit, out, error);
+}
+
+static bool add_npy_head(Buffer *out, const Tensor *tensor, uint64_t size, Error *error) {
+  (void)size;
+  npy_add_header(out, tensor->dtype->npy, tensor->shape);
+  return buffer_ok(out, error);
+}
+
+// NumPy's byte strings all have one width, and are padded with NULs.
+typedef struct {
+  uint64_t width, left;
+  char *next, *at;
+  bool would_lose; // a string ends in a NUL, which NumPy would take for padding
+} Padder;
+
+static bool note_width(void *padder, uint64_t length, Error *error) {
+  (void)error;
+  ((Padder *)padder)->width = max_u64(((Padder *)padder)->width, length);
+  return true;
+}
+
+static bool start_string(void *context, uint64_t length, Error *error) {
+  Padder *padder = context;
+  padder->left = length;
+  padder->at = padder->next;
+  padder->next += padder->width;
+  return length <= padder->width ||
+         fail(error, FAULT_CHANGED, "it was changed while it was being read");
+}
+
+static bool add_to_string(void *context, const void *bytes, size_t size, Error *error) {
+  (void)error;
+  Padder *padder = context;
+  memcpy(padder->at, bytes, size);
+  padder->at += size;
+  padder->left -= size;
+  padder->would_lose |= !padder->left && !padder->at[-1];
+  return true;
+}
+
+static bool encode_npy_strings(Tensor *tensor, uint64_t limit, Buffer *out, bool *exists,
+                               Error *error) {
+  Padder padder = {.width = 1};
+  if (!tensor_each_string(tensor, 0, tensor->elements,
+                          (StringVisitor){.length = note_width, .context = &padder}, error))
+    return false;
+  char code[24];
+  snprintf(code, sizeof code, "|S%" PRIu64, padder.width);
+  uint64_t start = out->size, size = multiply_capped(padder.width, tensor->elements);
+  npy_add_header(out, code, tensor->shape);
+  if (!check_fits(tensor, add_capped(size, out->size - start), limit, error)) return false;
+  if (!(padder.next = buffer_extend(out, size))) return fail_memory(error);
+  memset(padder.next, 0, size);
+  bool ok = tensor_each_string(tensor, 0, tensor->elements,
+                               (StringVisitor){start_string, add_to_string, &padder}, error);
+  *exists = !padder.would_lose;
+  return ok;
+}
+
+bool encode_npy(Tensor *tensor, uint64_t limit, Buffer *out, bool *exists, Error *error) {
+  if (tensor_has_values(tensor) && tensor->dtype->kind == KIND_STRING)
+    return encode_npy_strings(tensor, limit, out, exists, error);
+  if (!(*exists = tensor_is_decoded(tensor))) return can_give(tensor, error);
+  return encode_with_head(tensor, !tensor->dtype->npy, add_npy_head, limit, out, error);
+}
