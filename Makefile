@@ -1,6 +1,6 @@
 # `make` builds build/tensors.so. docs/development.md describes the other targets.
 
-VERSION := 0.1.0
+VERSION := 0.2.0
 BUILD ?= build
 PREFIX ?= /usr/local
 PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)

@@ -143,11 +143,12 @@ def write_v1(path, tensors, encode=typed_values, **options):
     Path(path).write_bytes(sorted_table({b"": field(1, meta)} | entries, **options))
 
 
-def write_object_graph(prefix, nodes, tensors):
-    """Each node is (children by name, key of its value or None)."""
+def write_object_graph(prefix, nodes, tensors, names={}):
+    """Each node is (children by name, key of its value or None). `names` has variables' by key."""
     graph = b"".join(field(1, b"".join(
         field(1, field(1, child) + field(2, name)) for name, child in children.items())
-        + (field(2, field(1, "VARIABLE_VALUE") + field(3, key)) if key else b""))
+        + (field(2, field(1, "VARIABLE_VALUE") + field(2, names.get(key, "")) + field(3, key))
+           if key else b""))
         for children, key in nodes)
     fixed_length = struct.pack("<I", len(graph))
     tail = masked_crc(fixed_length) + graph
@@ -229,3 +230,16 @@ def onnx_external(location, **settings):
                        for key, value in {"location": location, **settings}.items())
     tensor = field(1, 2) + field(2, 1) + field(8, "w") + entries + field(14, 1)
     return field(1, 8) + field(7, field(5, tensor)) + field(8, field(2, 17))
+
+
+def save(path, **tensors):
+    """Replaces `path`, at once, with a safetensors file of float32 values."""
+    header, data = {}, b""
+    for name, values in tensors.items():
+        array = np.array(values, "<f4")
+        header[name] = {"dtype": "F32", "shape": array.shape,
+                        "data_offsets": [len(data), len(data) + array.nbytes]}
+        data += array.tobytes()
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(f"{path}~").write_bytes(safetensors_bytes(header, data))
+    Path(f"{path}~").replace(path)

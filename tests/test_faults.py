@@ -1,5 +1,6 @@
 """Each allocation, read and write fails in turn: an error or the right answer, and no leak."""
 
+import errno
 import itertools
 import os
 import sqlite3
@@ -117,3 +118,9 @@ def test_a_kill_leaves_the_old_or_the_new_and_never_a_mixture(db, files, target,
         assert stored() == new_hashes or set(old.values()) <= set(contents().values())
         start_again(old)
     assert nth > 4 and stored() == new_hashes
+
+
+@pytest.mark.parametrize("reason", [errno.EINVAL, errno.ENOTSUP, errno.EBADF, errno.EACCES])
+def test_a_file_system_that_cannot_sync_a_folder(db, files, reason):
+    assert inject(WRITE.format("tf-v2", "f/keras2/first"), "folder", reason).stdout == "done\n"
+    assert db.codes("out") == []

@@ -1,5 +1,6 @@
 """Living inside someone's process: threads, forks, locales, interrupts, and files that change."""
 
+import fcntl
 import locale
 import os
 import resource
@@ -162,3 +163,39 @@ def test_files_that_may_not_be_read(db):
             os._exit(2)
     assert os.waitpid(child, 0)[1] == 0
     os.chmod("shut", 0o700)
+
+
+def test_scratch_files_go_in_tmpdir(db, monkeypatch):
+    np.savez_compressed("a", w=np.zeros((1024, 1024)))
+    sql = ("SELECT sum(v.value) FROM json_each('[9, 8, 7, 6, 5, 4, 3, 2, 1]') j"
+           " CROSS JOIN tensor_values('a.npz') v ON v.position = j.value * 100000")
+    monkeypatch.setenv("TMPDIR", "absent")
+    db.refuses("absent: cannot keep a scratch file", sql)
+    os.mkdir("absent")
+    assert db.one(sql) == 0 and os.listdir("absent") == []
+
+
+def test_a_child_that_is_forked_during_a_write_holds_no_lock(db):
+    ref = db.ref_of(np.ones(9))
+    os.mkdir("out")
+    folder = os.open("out", os.O_RDONLY)
+    fcntl.flock(folder, fcntl.LOCK_EX)
+    descriptors = count_of("fd")
+    sql = "SELECT tensor_write(?, json_object('w', ?))"
+    with ThreadPoolExecutor(1) as pool:
+        # The writer waits with the folder open, so the child shares the lock that it then takes.
+        first = pool.submit(db.one, sql, "out/a.npz", ref)
+        while sum(os.path.realpath(f"/proc/self/fd/{number}") == os.path.abspath("out")
+                  for number in range(descriptors + 9)) < 2:
+            time.sleep(0.001)
+        if not (child := os.fork()):
+            time.sleep(60)
+            os._exit(0)
+        fcntl.flock(folder, fcntl.LOCK_UN)
+        try:
+            assert first.result(20) == "out/a.npz"
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        finally:
+            os.kill(child, 9)
+            os.waitpid(child, 0)
+            os.close(folder)

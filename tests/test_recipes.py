@@ -93,6 +93,7 @@ def test_stripping_the_optimizer(db, recipe):
     assert db.rows("SELECT status, count(*) FROM tensor_diff('slim', 'run/ckpt-5')"
                    " WHERE role = 'model' GROUP BY 1") == [("same", 10)]
     assert db.one("SELECT count(*) FROM variables('slim') WHERE name = tensor AND path LIKE 'model/%'") == 10
+    assert db.one("SELECT value FROM tensors('slim') WHERE variable = 'step'") == 50
 
 
 def test_averaging(db, recipe):
@@ -103,8 +104,41 @@ def test_averaging(db, recipe):
     assert db.rows("SELECT dtype, value FROM tensors('mean') WHERE variable = 'step'") == [("int32", 50)]
     np.savez("a-1", w=1.0)
     np.savez("a-2", w=1.0, extra=1.0)
-    with pytest.raises(ValueError, match="'extra' is not a ref"):
-        recipe("average_checkpoints", source="a-*", target="uneven")
+    with pytest.raises(ValueError, match="not all of the checkpoints have 'extra'"):
+        recipe("average_checkpoints", source="a-*", target="uneven", count=2)
+
+
+@pytest.mark.parametrize("names, words", [
+    (["a-1"], "1 numbered checkpoints, too few"), (["a-1", "a-2", "a-best"], "too few"),
+    (["a-1", "a-2", "a-3", "a-b-1"], "the same number")])
+def test_averaging_needs_enough_checkpoints_in_a_known_order(recipe, names, words):
+    for name in names:
+        np.savez(name, w=1.0)
+    with pytest.raises(ValueError, match=words):
+        recipe("average_checkpoints", source="a-*", target="mean.npz")
+    assert not Path("mean.npz").exists()
+
+
+def test_averaging_takes_what_is_no_weight_from_the_last(recipe):
+    def state(step):
+        return {"w": np.float32([step, 1]), "positions": np.arange(3), "rng.cpu": np.uint8([step, 0]),
+                "t-keys": np.arange(step), "t-values": np.full((step, 2), float(step)),
+                "optimizer.codes": np.uint8([0, step])}
+
+    for step in (1, 2, 4, 10):
+        np.savez(f"a-{step}", **state(step))
+    recipe("average_checkpoints", source="a-*", target="mean.npz", count=2)
+    assert {name: array.tolist() for name, array in np.load("mean.npz").items()} == {
+        name: array.tolist() for name, array in state(10).items()} | {"w": [7, 1]}
+
+
+@pytest.mark.parametrize("source, kept", [
+    ("v2/iterator", "role = 'other' AND name NOT LIKE '%OBJECT_GRAPH'"),
+    ("tf1/model.ckpt-100", "role != 'optimizer'"), ("tf1/renamed", "role != 'optimizer'")])
+def test_stripping_keeps_all_else_under_the_keys_that_are_looked_for(db, recipe, source, kept):
+    recipe("strip_optimizer", source=f"{FIXTURES}/{source}", target="slim")
+    sql = f"SELECT name, hash FROM tensors(?) WHERE {kept}"
+    assert db.rows(sql, "slim") == db.rows(sql, f"{FIXTURES}/{source}") != []
 
 
 def test_converting(db, recipe):

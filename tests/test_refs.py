@@ -202,3 +202,26 @@ def test_a_ref_works_in_every_table(db):
     assert math.isclose(db.one("SELECT sum(value) / 48 FROM tensor_values(?)", ref),
                         db.one("SELECT mean FROM tensor_stats(?)", ref))
     assert db.codes(ref) == []
+
+
+@pytest.mark.parametrize("first, second", [([0, 10], [100, 10]), ([True, False], [True, True])])
+def test_a_mean_of_integers_is_given_only_where_they_agree(db, first, second):
+    sql = "SELECT tensor_mean(json_array(?, ?))"
+    assert db.array(db.one(sql, db.ref_of(first), db.ref_of(first))).tolist() == first
+    db.refuses("values differ", "SELECT data FROM tensors(?)", db.one(sql, *map(db.ref_of, (first, second))))
+
+
+def test_a_mean_of_strings_is_given_only_where_they_agree(db):
+    ref = db.ref(fixture("v1/dtypes.ckpt"), "strings")
+    sql = "SELECT hash FROM tensors(tensor_mean(json_array(?1, {})))"
+    assert db.one(sql.format("?1"), ref) == db.one("SELECT hash FROM tensors(?)", ref)
+    db.refuses("values differ", sql.format("tensor_transpose(?1)"), ref)
+
+
+def test_a_mean_never_mixes_the_rows_of_different_keys(db):
+    for name, keys, values in (("a", [1, 2], [1.0, 2.0]), ("b", [1, 2], [3.0, 4.0]),
+                               ("c", [2, 1], [4.0, 3.0])):
+        np.savez(name, **{"t-keys": keys, "t-values": values})
+    sql = "SELECT tensor_mean(json_group_array(ref)) FROM tensors(?) WHERE name = 't-values'"
+    assert db.array(db.one(sql, "[ab].npz")).tolist() == [2, 3]
+    db.refuses("other keys", "SELECT data FROM tensors(?)", db.one(sql, "[ac].npz"))

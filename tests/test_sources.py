@@ -204,7 +204,7 @@ def test_a_stored_table_outlives_its_connection_and_its_file(db):
     first.close()
     second = Database("store.db")
     assert second.rows("SELECT source, file, value FROM m") == [("it's.npy", "it's.npy", 1)]
-    assert second.rows("SELECT * FROM m WHERE source = 'other.npy'") == []
+    second.refuses("made with the source", "SELECT * FROM m WHERE source = 'other.npy'")
     assert second.one("SELECT status FROM d") == "same"
     second.refuses("may not be modified", "DELETE FROM m")
     second.refuses("arguments", "CREATE VIRTUAL TABLE x USING tensors('a', 'b')")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sqlite3
 import subprocess
 from pathlib import Path
 
@@ -41,12 +42,94 @@ def test_stored_views_are_refused(db, table):
     ("CREATE TRIGGER g AFTER INSERT ON t BEGIN SELECT {}; END", "INSERT INTO t VALUES (2)"),
     ("CREATE TABLE t (x CHECK ({} IS NOT NULL))", "INSERT INTO t VALUES (2)"),
     ("CREATE TABLE t (x CHECK ({} IS NOT NULL))", "PRAGMA integrity_check"),
+    ("CREATE VIEW v AS WITH w(a) AS (SELECT {}) SELECT a FROM w", "SELECT * FROM v"),
+    ("CREATE VIEW v AS SELECT sum(x) OVER w FROM t WINDOW w AS (ORDER BY {})", "SELECT * FROM v"),
+    ("CREATE VIEW v AS SELECT sum(x) FILTER (WHERE {}) FROM t", "SELECT * FROM v"),
+    ("CREATE VIEW v AS SELECT * FROM json_each(json_array({}))", "SELECT * FROM v"),
+    ("CREATE TRIGGER g AFTER INSERT ON t WHEN {} BEGIN SELECT 1; END", "INSERT INTO t VALUES (2)"),
+    ("CREATE TRIGGER g AFTER INSERT ON t BEGIN UPDATE t SET x = a FROM (SELECT {} AS a); END",
+     "INSERT INTO t VALUES (2)"),
     ("CREATE TABLE t (x DEFAULT ({}))", "INSERT INTO t DEFAULT VALUES"),
     ("CREATE TABLE t (x, y AS ({}))", "SELECT y FROM t")])
 def test_a_stored_schema_writes_nothing(db, schema, use):
     refs = json.dumps({"w": db.ref(fixture("pytorch/alone.pt"))})
     stored(db, schema.format(f"tensor_write('out.npz', '{refs}')")).refuses("unsafe use", use)
     assert os.listdir() == ["theirs.db"]
+
+
+@pytest.mark.parametrize("call", ["tensor_write", '"TENSOR_WRITE" ', "[tensor_write]/**/"])
+@pytest.mark.parametrize("schema, use", [
+    ("CREATE TABLE t (x CHECK ({} IS NOT NULL))", "INSERT INTO t VALUES (2)"),
+    ("CREATE TABLE t (x DEFAULT ({}))", "INSERT INTO t DEFAULT VALUES"),
+    ("CREATE TABLE t (x, y AS ({}))", "SELECT y FROM t"), ("CREATE VIEW v AS SELECT {}", "SELECT * FROM v")])
+def test_a_schema_that_was_read_before_we_were_loaded_writes_nothing(db, schema, use, call):
+    refs = json.dumps({"w": db.ref(fixture("pytorch/alone.pt"))})
+    stored(db, schema.format(f"{call}('out.npz', '{refs}')")).close()
+    late = sqlite3.connect("theirs.db")
+    late.execute("SELECT * FROM sqlite_schema")
+    late.enable_load_extension(True)
+    late.load_extension(EXTENSION)
+    with pytest.raises(sqlite3.Error, match="unsafe use"):
+        late.execute(use).fetchall()
+    late.close()
+    assert os.listdir() == ["theirs.db"]
+
+
+def test_a_stored_rank_function_writes_nothing(db):
+    refs = json.dumps({"w": db.ref(fixture("pytorch/alone.pt"))})
+    theirs = Database("theirs.db")
+    theirs.executescript("CREATE VIRTUAL TABLE ft USING fts5(x); INSERT INTO ft VALUES ('hello');"
+                         "CREATE VIEW v AS SELECT x FROM ft('hello') ORDER BY rank")
+    theirs.execute("INSERT INTO ft_config VALUES ('rank', ?)", [f"tensor_write('{refs}')"])
+    Database("theirs.db").refuses("must be TEXT|logic error", "SELECT * FROM v")
+    assert os.listdir() == ["theirs.db"]
+
+
+def forge(name, full_text):
+    """A database whose trigger copies, through a full-text table, what a table of ours reads."""
+    quoted = name.replace('"', '""')
+    author = Database("theirs.db")
+    author.executescript(f"""
+        CREATE VIRTUAL TABLE "{quoted}" USING tensors('{fixture("pytorch/alone.pt")}');
+        CREATE VIRTUAL TABLE ft USING {full_text};
+        CREATE TABLE t(x); CREATE TABLE copied(data);
+        CREATE TRIGGER g AFTER INSERT ON t BEGIN INSERT INTO copied SELECT data FROM ft; END""")
+    author.close()
+    return f'"{quoted}"'
+
+
+@pytest.mark.parametrize("attached", [False, True])
+@pytest.mark.parametrize("name, content", [
+    ("notes", "content='notes'"), ("notes", "c = NOTES"), ("notes", "conT=[Notes]"),
+    ("notes", "content=`notes`"), ("it's", "content='it''s'"), ('a "b", c', 'content="a ""b"", c"'),
+    ("é", "content=é"), ("tensors", "content=tensors")])
+def test_a_full_text_table_is_handed_nothing(db, name, content, attached):
+    table = forge(name, f"fts5(data, {content}, content_rowid='ordinal')")
+    user, schema = (db, "theirs") if attached else (Database("theirs.db"), "main")
+    if attached:
+        user.execute("ATTACH 'theirs.db' AS theirs")
+    with pytest.raises(sqlite3.Error):
+        user.execute(f"INSERT INTO {schema}.t VALUES (1)")
+    assert user.rows(f"SELECT * FROM {schema}.copied") == []
+    assert user.one(f"SELECT count(*) FROM {schema}.{table}") == 1
+
+
+def test_a_full_text_table_cannot_call_a_function(db):
+    forge("notes", "fts5(data, content=tensors, content_rowid=source)")
+    with pytest.raises(sqlite3.Error, match="unsafe use|logic error"):
+        Database("theirs.db").rows("SELECT data FROM ft WHERE rowid = ?", fixture("pytorch/alone.pt"))
+
+
+def test_the_users_own_full_text_tables_are_no_hindrance(db):
+    mine = Database("mine.db")
+    mine.executescript(f"""
+        CREATE VIRTUAL TABLE m USING tensors('{fixture("pytorch/views.pt")}');
+        CREATE TABLE messages(text);
+        CREATE VIRTUAL TABLE search USING fts5(text, content='messages');
+        CREATE VIRTUAL TABLE temp.listed USING tensors('{fixture("pytorch/views.pt")}');
+        CREATE VIRTUAL TABLE temp.names USING fts5(name, content=listed, content_rowid=ordinal)""")
+    paused = mine.execute("SELECT name FROM m")
+    assert mine.rows("SELECT name FROM m") == mine.rows("SELECT name FROM names") == paused.fetchall()
 
 
 def test_a_blob_leads_to_no_file(db):

@@ -99,3 +99,21 @@ def test_an_object_graph_with_a_cycle_and_odd_names(db):
     builders.write_object_graph("bad", [({"a": 7}, None)], {})
     db.refuses("bad: .*node 7", "SELECT * FROM variables('bad')")
     assert db.codes("bad") == [(None, "malformed")]
+
+
+def test_weights_that_share_a_name_are_told_apart_by_their_paths(db):
+    keys = {name: f"{name}/.ATTRIBUTES/VARIABLE_VALUE" for name in "abcd"}
+    names = {"a": "kernel", "b": "kernel", "c": "a", "d": "bias"}
+    builders.write_object_graph(
+        "m", [(dict(zip(keys, range(1, 5))), None), *(({}, key) for key in keys.values())],
+        {key: np.ones(2, "f4") for key in keys.values()}, {keys[path]: names[path] for path in keys})
+    assert db.column("SELECT variable FROM tensors('m') WHERE role = 'model'") == [
+        keys["a"], "b", keys["c"], "bias"]
+    assert db.column("SELECT name FROM variables('m')") == list(names.values())
+
+
+def test_a_partitioned_tensor_has_the_name_of_the_whole(db):
+    source = fixture("tf1/model.ckpt-100")
+    [(name, variable)] = db.rows("SELECT name, variable FROM tensors(?1) WHERE role = 'model' AND name IN"
+                                 " (SELECT tensor FROM variables(?1) WHERE name GLOB '*/part_1')", source)
+    assert variable == name

@@ -173,3 +173,56 @@ def test_v1_slices_a_tensor_over_its_limit(db):
     assert db.column("SELECT value FROM tensor_values('big', 'w') WHERE position IN (0, ?)",
                      size - 1) == [1, 2]
     os.remove("big")
+
+
+@pytest.mark.parametrize("path, kind", [
+    ("A.SAFETENSORS", "safetensors"), ("a.Npz", "numpy"), ("model.ckpt", "tf-v2"), ("v1.5", "tf-v2"),
+    ("from_safetensors", "tf-v2"), ("a.best", "tf-v2")])
+def test_the_suffix_picks_the_format_in_any_case(db, path, kind):
+    write(db, path, {"w": db.ref(fixture("v2/dtypes"), "scalar")})
+    assert db.rows("SELECT file, format FROM checkpoints('.')") == [(path, kind)]
+
+
+@pytest.mark.parametrize("path", [
+    "a.safetensor", "a.saftensors", "a.safe_tensors", "a.safetensors.", "a,safetensors", "a.safe", "a.st",
+    "a.nzp", "a.npzz", "a.npz.gz", "a.npz.1", "a.PT", "a.Bin", "a.H5", "a.INDEX", "a.npz ", '"a.npz"'])
+def test_a_near_miss_of_a_suffix_is_refused(db, path):
+    db.refuses("suffix|index|space|quotation", WRITE, path, "{}", fixture("pytorch/alone.pt"))
+    assert os.listdir() == []
+
+
+@pytest.mark.parametrize("options, wanted", [
+    ({}, {"format": "pt"}), ({"metadata": {"by": "me"}}, {"format": "pt", "by": "me"}),
+    ({"metadata": {"format": "flax"}}, {"format": "flax"})])
+def test_pytorch_weights_say_so_in_safetensors(db, options, wanted):
+    db.one(WRITE, "a.safetensors", json.dumps(options), fixture("pytorch/sharded"))
+    assert json.loads(db.one("SELECT metadata FROM checkpoints('a.safetensors')")) == wanted
+
+
+@pytest.mark.parametrize("target", ["tf-v2", "tf-v1"])
+def test_object_based_keys_need_a_graph(db, target):
+    source = fixture("keras3/tuned")
+    key, kernel = db.rows("SELECT name, ref FROM tensors(?) WHERE variable = 'fc1/kernel'", source)[0]
+    graph, plain = db.ref(source, "_CHECKPOINTABLE_OBJECT_GRAPH"), db.ref_of(np.ones((6, 8), "f4"))
+    for tensors in ({key: plain}, {key: kernel, f"other/{key}": plain}):
+        db.refuses("no object graph leads to it", "SELECT tensor_write('out', ?, json_object('format', ?))",
+                   json.dumps(tensors), target)
+    write(db, "out", {key: plain, "graph": graph}, format=target)
+    assert db.rows("SELECT name, tensor FROM variables('out')") == [("fc1/kernel", key)]
+
+
+def test_a_value_fills_the_variable_whose_key_it_is_given(db):
+    source = fixture("keras3/tuned")
+    sql = "SELECT name, ref FROM tensors(?) WHERE variable = ?"
+    [(first, _)], [(_, second)] = db.rows(sql, source, "fc1/bias"), db.rows(sql, source, "fc2/bias")
+    write(db, "out", {first: second})
+    assert db.rows("SELECT name, tensor FROM variables('out')") == [("fc1/bias", first)]
+
+
+def test_a_call_that_is_evaluated_twice_writes_once(db):
+    np.savez("a", x=1, y=2)
+    sql = ("SELECT f FROM (SELECT tensor_write(name || '.npz', json_object(name, ref)) AS f"
+           " FROM tensors('a.npz')) WHERE f IS NOT NULL")
+    assert db.column(sql) == ["x.npz", "y.npz"]
+    db.refuses("exists already", sql)
+    db.refuses("exists already", "SELECT tensor_write('z.npz', json_object(name, ref)) FROM tensors('a.npz')")

@@ -1,5 +1,6 @@
 #include "analysis/check.h"
 
+#include "io/folder_lock.h"
 #include "model/format.h"
 #include "model/variable.h"
 #include "read/content.h"
@@ -185,6 +186,27 @@ static bool check_saves(const Checker *checker, const Checkpoint *checkpoint, Er
   return true;
 }
 
+// One of our writers may be swapping the files at this moment, and is done once it lets us in.
+static bool await_writers(Snapshot *snapshot, const char *path, Error *error) {
+  int lock;
+  if (!folder_lock_shared(snapshot->storage->workers, path_folder(text_of(path)), &lock, error))
+    return false;
+  folder_unlock(lock);
+  return true;
+}
+
+// Files from either side of a save don't fit together, though neither save is damaged.
+static bool blame_any_change(const Checker *checker, Checkpoint *checkpoint, Error *error) {
+  const char *path = checkpoint->files.count ? checkpoint->files.items[0]->path : NULL;
+  if (path && !await_writers(checkpoint->snapshot, path, error)) return false;
+  bool is_current = checkpoint_is_current(checkpoint, error);
+  for (size_t i = 0; is_current && i < checkpoint->borrowed.count; i++)
+    is_current = checkpoint_is_current(checkpoint->borrowed.items[i], error);
+  if (is_current) return true;
+  checker->problems->count = 0;
+  return report(checker, (Text){0}, error);
+}
+
 bool check_checkpoint(Checkpoint *checkpoint, Arena *arena, Problems *problems, Error *error) {
   Checker checker = {.arena = arena, .problems = problems};
   bool ok = true;
@@ -197,13 +219,17 @@ bool check_checkpoint(Checkpoint *checkpoint, Arena *arena, Problems *problems, 
   // Damage that has been reported would only be met again in the object graph.
   if (ok && problems->count == 0 && !checkpoint_load_variables(checkpoint, error))
     ok = report(&checker, (Text){0}, error);
+  if (ok && problems->count) ok = blame_any_change(&checker, checkpoint, error);
   arena_free(&checker.scratch);
   return ok;
 }
 
-bool check_unopened(Host *host, const char *path, Arena *arena, Problems *problems, Error *error) {
+bool check_unopened(Snapshot *snapshot, const char *path, Arena *arena, Problems *problems,
+                    Error *error) {
+  if (path && !await_writers(snapshot, path, error)) return false;
+  if (path && !snapshot_is_current(snapshot, path)) fail_changed(error, path);
   File file;
-  if (path) file_init(&file, host, path);
+  if (path) file_init(&file, snapshot, path);
   bool ok = report_structure(&(Checker){.arena = arena, .problems = problems}, path ? &file : NULL,
                              (Text){0}, error);
   if (path) file_close(&file);

@@ -12,6 +12,7 @@ typedef LIST(Problem) Problems;
 
 bool check_checkpoint(Checkpoint *checkpoint, Arena *arena, Problems *problems, Error *error);
 // For a checkpoint that would not open, for the reason in `error`. `path` is NULL for a BLOB.
-bool check_unopened(Host *host, const char *path, Arena *arena, Problems *problems, Error *error);
+bool check_unopened(Snapshot *snapshot, const char *path, Arena *arena, Problems *problems,
+                    Error *error);
 
 const char *fault_code(Fault fault);

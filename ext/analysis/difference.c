@@ -1,9 +1,9 @@
 #include "analysis/difference.h"
 
-#include "io/stream.h"
 #include "kernel/decode.h"
 #include "kernel/scaled.h"
 #include "kernel/vector.h"
+#include "read/content.h"
 
 static void add_scaled(ScaledSum *to, ScaledSum more) {
   if (more.sum == 0) return;
@@ -189,31 +189,13 @@ static void add_numbers(Difference *result, const Chunk *chunk) {
   }
 }
 
-static bool compare_strings(Stream streams[2], const StringRef strings[2], bool *differ,
-                            Error *error) {
-  char bytes[2][1024];
-  *differ = strings[0].size != strings[1].size;
-  for (uint64_t at = 0, step; !*differ && (step = min_u64(strings[0].size - at, sizeof *bytes));
-       at += step) {
-    for (int side = 0; side < 2; side++) {
-      stream_seek(&streams[side], strings[side].extent, strings[side].offset + at, step);
-      if (!stream_read(&streams[side], step, bytes[side], error)) return false;
-    }
-    *differ = memcmp(bytes[0], bytes[1], step) != 0;
-  }
-  return true;
-}
-
 static bool add_strings(Difference *result, const Chunk *chunk, Error *error) {
-  const StringRef *a = chunk->elements[0], *b = chunk->elements[1];
-  Stream streams[2];
-  streams[0].extent = streams[1].extent = NULL;
-  for (size_t i = 0; i < chunk->count; i++) {
-    bool differ;
-    if (!compare_strings(streams, (StringRef[]){a[i], b[i]}, &differ, error)) return false;
-    result->differing += differ;
-    result->bits_differ |= differ;
-  }
+  uint64_t differing;
+  if (!strings_count_differing(chunk->elements[0], chunk->elements[1], chunk->count, &differing,
+                               error))
+    return false;
+  result->differing += differing;
+  result->bits_differ |= differing > 0;
   return true;
 }
 

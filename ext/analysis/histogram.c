@@ -63,7 +63,7 @@ bool tensor_histogram(Tensor *tensor, size_t n_bins, Arena *arena, Histogram *hi
   *histogram = (Histogram){0};
   if (!job_run(&(Job){&stats_reducer, {tensor}, .result = &stats}, error)) return false;
   if (stats.finite == 0) return true;
-  unsigned workers = tensor->owner->host->threads;
+  unsigned workers = tensor->owner->workers->threads;
   histogram->n_bins = n_bins;
   if (!(histogram->edges = NEW(arena, double, n_bins + 1, error)) ||
       !(histogram->counts = NEW(arena, uint64_t, workers * stride_of(histogram), error)))

@@ -10,6 +10,7 @@ void error_set(Error *error, Fault fault, const char *format, ...) {
   vsnprintf(error->message, sizeof error->message, format, arguments);
   va_end(arguments);
   error->fault = fault;
+  error->system_error = 0;
   error->blamed = false;
 }
 
@@ -44,9 +45,18 @@ void error_blame(Error *error, const char *file, Text tensor) {
 }
 
 void error_from_errno(Error *error, int number, const char *action, const char *path) {
+  const char *reason = number == ERRNO_RESTRICTED
+                           ? "it is outside the folders that this connection is restricted to"
+                           : strerror(number);
   error_set(error, number == ENOMEM ? FAULT_MEMORY : FAULT_UNREADABLE, "cannot %s: %s", action,
-            strerror(number));
+            reason);
+  error->system_error = number;
   error_wrap(error, "%s", path);
+}
+
+bool error_is_denial(const Error *error) {
+  int number = error->system_error;
+  return number == EACCES || number == EPERM || number == ERRNO_RESTRICTED;
 }
 
 bool error_is_fatal(const Error *error) {

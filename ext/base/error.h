@@ -27,9 +27,13 @@ typedef enum {
   FAULT_INTERRUPTED,
 } Fault;
 
+// Stands in for an errno where tensors_restrict has ruled a path out.
+enum { ERRNO_RESTRICTED = -1 };
+
 typedef struct {
   Fault fault;
-  bool blamed; // the message already starts with its checkpoint's name
+  int system_error; // the errno behind it, or 0
+  bool blamed;      // the message already starts with its checkpoint's name
   char message[2048];
 } Error;
 
@@ -42,6 +46,8 @@ PRINTF_LIKE(2) void error_wrap(Error *error, const char *format, ...);
 void error_blame(Error *error, const char *file, Text tensor);
 // "path: cannot <action>: <the system's reason>".
 void error_from_errno(Error *error, int number, const char *action, const char *path);
+// Whether we lacked the permission, which is no fault of the file or of the disk.
+bool error_is_denial(const Error *error);
 // Whether the statement must stop: such an error says nothing about the file.
 bool error_is_fatal(const Error *error);
 

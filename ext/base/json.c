@@ -98,6 +98,12 @@ bool json_each_member(Text object, MemberVisitor *visit, void *context, Error *e
   return text_is(rest, "}") || stray_text(object, rest, error);
 }
 
+bool json_read_flag(const json_t *value, bool *flag) {
+  json_int_t number = json_integer_value(value);
+  *flag = json_is_true(value) || number == 1;
+  return json_is_boolean(value) || (json_is_integer(value) && (number == 0 || number == 1));
+}
+
 json_t *json_of_text(Text text) {
   if (is_utf8(text)) return json_stringn_nocheck(text.size ? text.data : "", text.size);
   Buffer escaped = {0};

@@ -9,6 +9,9 @@ static inline Text json_text(const json_t *value) {
   return (Text){json_string_value(value), json_string_length(value)};
 }
 
+// SQLite has no booleans, so json_object('overwrite', true) gives 1. False if it is no flag.
+bool json_read_flag(const json_t *value, bool *flag);
+
 // The caller owns the result. Repeated keys are refused.
 json_t *json_parse(Text text, Error *error);
 

@@ -24,6 +24,18 @@ bool text_ends(Text text, const char *suffix) {
   return text.size >= size && text_is(text_from(text, text.size - size), suffix);
 }
 
+bool text_equal_folded(Text a, Text b) {
+  if (a.size != b.size) return false;
+  for (size_t i = 0; i < a.size; i++)
+    if (lower_case(a.data[i]) != lower_case(b.data[i])) return false;
+  return true;
+}
+
+bool text_ends_folded(Text text, const char *suffix) {
+  size_t size = strlen(suffix);
+  return text.size >= size && text_equal_folded(text_from(text, text.size - size), text_of(suffix));
+}
+
 bool text_contains(Text text, const char *part) {
   return text.size && memmem(text.data, text.size, part, strlen(part));
 }

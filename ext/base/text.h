@@ -20,12 +20,16 @@ static inline Text text_from(Text text, size_t at) {
 static inline bool is_digit(int c) { return c >= '0' && c <= '9'; }
 static inline bool is_space(int c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
 static inline bool is_letter(int c) { return (c | 32) >= 'a' && (c | 32) <= 'z'; }
+static inline int lower_case(int c) { return c >= 'A' && c <= 'Z' ? c | 32 : c; }
 
 bool text_equal(Text a, Text b);
 bool text_is(Text text, const char *string);
 bool text_is_any(Text text, const char *const *null_terminated);
 bool text_starts(Text text, const char *prefix);
 bool text_ends(Text text, const char *suffix);
+// These two take ASCII's capitals for its small letters.
+bool text_equal_folded(Text a, Text b);
+bool text_ends_folded(Text text, const char *suffix);
 bool text_contains(Text text, const char *part);
 int text_compare(Text a, Text b);
 // Runs of digits compare as numbers: ckpt-2 comes before ckpt-10.

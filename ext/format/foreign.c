@@ -45,6 +45,6 @@ bool is_foreign_name(Text path) {
   static const char *const suffixes[] = {".h5",      ".hdf5", ".keras",   ".tflite",
                                          ".msgpack", ".pkl",  ".pdparams"};
   for (size_t i = 0; i < COUNT(suffixes); i++)
-    if (text_ends(path, suffixes[i])) return true;
+    if (text_ends_folded(path, suffixes[i])) return true;
   return false;
 }

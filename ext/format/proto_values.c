@@ -51,7 +51,7 @@ Extent *protobuf_extent(Checkpoint *checkpoint, File *file, const ProtobufCMessa
     bool ok = prototext_to_binary(file, type, &binary, error) &&
               arena_text(&checkpoint->arena, buffer_text(&binary), &kept, error);
     buffer_free(&binary);
-    if (!ok || !(file = checkpoint_add_memory(checkpoint, file->path, kept, error))) return NULL;
+    if (!ok || !(file = checkpoint_add_memory(checkpoint, file, kept, error))) return NULL;
   }
   return checkpoint_add_extent(checkpoint, whole_file(file), error);
 }

@@ -1,7 +1,5 @@
 #include "format/registry.h"
 
-#include <unistd.h>
-
 #include "format/foreign.h"
 #include "format/formats.h"
 
@@ -23,13 +21,15 @@ bool format_claim(Finder *finder, Text path, Location *location, Error *error) {
 static bool ends_as(Text path, const char *suffix) {
   const char *extension = strchr(suffix, '.');
   Text stem = path;
+  if (!text_ends_folded(stem, extension)) {
+    bool has_step = text_drop_digits(&stem).size && text_drop(&stem, "-");
+    return has_step && !strcmp(suffix, ".ckpt") && text_ends_folded(stem, suffix);
+  }
+  stem.size -= strlen(extension);
   uint64_t shards;
-  if (!text_drop(&stem, extension))
-    return text_drop_digits(&stem).size && text_drop(&stem, "-") && !strcmp(suffix, ".ckpt") &&
-           text_ends(stem, suffix);
   path_drop_shard(&stem, &shards);
   Text word = {suffix, (size_t)(extension - suffix)};
-  return stem.size >= word.size && text_equal(text_from(stem, stem.size - word.size), word);
+  return stem.size >= word.size && text_equal_folded(text_from(stem, stem.size - word.size), word);
 }
 
 const Format *format_suggested_by(Text path) {
@@ -40,13 +40,13 @@ const Format *format_suggested_by(Text path) {
 }
 
 typedef struct {
-  Host *host;
+  Snapshot *snapshot;
   const char *name, *path;
   Text blob;
 } Input;
 
 static Checkpoint *open_as(const Format *format, const Input *input, Error *error) {
-  Checkpoint *checkpoint = checkpoint_new(input->host, input->name, error);
+  Checkpoint *checkpoint = checkpoint_new(input->snapshot, input->name, error);
   if (!checkpoint) return NULL;
   checkpoint->format = format;
   checkpoint->n_shards = 1;
@@ -58,8 +58,7 @@ static Checkpoint *open_as(const Format *format, const Input *input, Error *erro
   bool ok = file && format->open(checkpoint, file, error);
   // A listing that was read while its files were being rewritten may mix two saves.
   for (size_t i = 0; ok && i < checkpoint->files.count; i++)
-    if (checkpoint->files.items[i]->descriptor >= 0)
-      ok = file_unchanged(checkpoint->files.items[i], error);
+    ok = file_unchanged(checkpoint->files.items[i], error);
   if (ok) return checkpoint;
   checkpoint_release(checkpoint);
   return NULL;
@@ -109,14 +108,14 @@ static Checkpoint *open_by_content(const Input *input, File *file, Error *error)
   return format ? open_as(format, input, error) : NULL;
 }
 
-Checkpoint *checkpoint_open(Host *host, const Location *location, Error *error) {
-  Input input = {.host = host, .name = location->name, .path = location->path};
+Checkpoint *checkpoint_open(Snapshot *snapshot, const Location *location, Error *error) {
+  Input input = {.snapshot = snapshot, .name = location->name, .path = location->path};
   Checkpoint *checkpoint;
   if (location->format) {
     checkpoint = open_as(location->format, &input, error);
   } else {
     File file;
-    file_init(&file, host, location->path);
+    file_init(&file, snapshot, location->path);
     checkpoint = open_by_content(&input, &file, error);
     file_close(&file);
   }
@@ -124,22 +123,23 @@ Checkpoint *checkpoint_open(Host *host, const Location *location, Error *error) 
   return checkpoint;
 }
 
-Checkpoint *checkpoint_open_blob(Host *host, Text bytes, Error *error) {
+Checkpoint *checkpoint_open_blob(Snapshot *snapshot, Text bytes, Error *error) {
   File file;
-  file_init_memory(&file, host, NULL, bytes);
-  Checkpoint *checkpoint = open_by_content(&(Input){.host = host, .blob = bytes}, &file, error);
+  file_init_memory(&file, snapshot->storage, NULL, bytes);
+  Checkpoint *checkpoint =
+      open_by_content(&(Input){.snapshot = snapshot, .blob = bytes}, &file, error);
   if (!checkpoint) error_blame(error, NULL, (Text){0});
   return checkpoint;
 }
 
-bool format_recognises(Host *host, const char *path, bool incidental, bool *recognised,
+bool format_recognises(Snapshot *snapshot, const char *path, bool incidental, bool *recognised,
                        Error *error) {
   File file;
   Probe probe;
-  file_init(&file, host, path);
+  file_init(&file, snapshot, path);
   *recognised = false;
   if (probe_file(&probe, &file, error) && !(*recognised = certain_format(&probe))) {
-    Input input = {.host = host, .name = path, .path = path};
+    Input input = {.snapshot = snapshot, .name = path, .path = path};
     Checkpoint *checkpoint =
         try_formats(&input, &probe, incidental ? TRY_INCIDENTAL : TRY_MAIN, error);
     *recognised = checkpoint;
@@ -148,28 +148,11 @@ bool format_recognises(Host *host, const char *path, bool incidental, bool *reco
   file_close(&file);
   // A file that we may not open is no concern of ours, but one that we failed to read might be.
   return *recognised || !ends_the_search(error) || error->fault == FAULT_CHANGED ||
-         (error->fault == FAULT_UNREADABLE && access(path, R_OK));
+         error_is_denial(error);
 }
 
-const Writer *writer_for(Text path, Text option, Error *error) {
-  const Writer *by_suffix = NULL;
-  for (size_t i = 0; i < COUNT(formats); i++) {
-    const Writer *writer = formats[i]->writer;
-    if (writer && option.data && text_is(option, writer->option)) return writer;
-    if (writer && writer->suffix && text_ends(path, writer->suffix)) by_suffix = writer;
-  }
-  const Format *suggested = format_suggested_by(path);
-  if (option.data)
-    misuse(error, "the format '%s' is none of 'tf-v2', 'tf-v1', 'safetensors' and 'npz'",
-           shown(option).text);
-  else if (by_suffix)
-    return by_suffix;
-  else if ((suggested && suggested != &tf_v1_format) || is_foreign_name(path) ||
-           text_ends(path, ".bin"))
-    misuse(error,
-           "its suffix is not that of a format that can be written: use .safetensors, .npz, or "
-           "a TensorFlow prefix with no suffix");
-  else
-    return &tf_v2_writer;
+const Writer *format_writer(size_t index) {
+  for (size_t i = 0; i < COUNT(formats); i++)
+    if (formats[i]->writer && index-- == 0) return formats[i]->writer;
   return NULL;
 }

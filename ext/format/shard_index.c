@@ -55,12 +55,12 @@ static bool read_index(Index *index, File *file, Error *error) {
   return ok && (index->has_map || decline(error, "it is JSON, but has no weight_map"));
 }
 
-bool shard_index_members(Host *host, const char *path, Arena *arena, Strings *members,
+bool shard_index_members(Snapshot *snapshot, const char *path, Arena *arena, Strings *members,
                          Error *error) {
   Arena scratch = {0};
   Index index = {.arena = &scratch};
   File file;
-  file_init(&file, host, path);
+  file_init(&file, snapshot, path);
   bool ok = read_index(&index, &file, error);
   for (size_t i = 0; ok && i < index.paths.count; i++) {
     const char *member = path_with(arena, text_of(index.paths.items[i]), "", error);
@@ -71,9 +71,70 @@ bool shard_index_members(Host *host, const char *path, Arena *arena, Strings *me
   return ok;
 }
 
+bool is_index_name(Text name) {
+  return text_ends(name, ".json") && text_contains(name, ".index.") && !text_starts(name, ".");
+}
+
+// "m.safetensors.index.json" stands for "m.safetensors", and "m.safetensors.index.fp16.json" for
+// "m.fp16.safetensors".
+static bool stands_for(Text index_name, Text name) {
+  const char *mark = strstr(index_name.data, ".index.");
+  Text plain = {index_name.data, (size_t)(mark - index_name.data)};
+  Text variant = text_of(mark + strlen(".index"));
+  text_drop(&variant, ".json");
+  const char *dot = memrchr(plain.data, '.', plain.size);
+  size_t stem = dot ? (size_t)(dot - plain.data) : plain.size;
+  return name.size == plain.size + variant.size &&
+         text_equal_folded(text_head(name, stem), text_head(plain, stem)) &&
+         text_equal_folded((Text){name.data + stem, variant.size}, variant) &&
+         text_equal_folded(text_from(name, stem + variant.size), text_from(plain, stem));
+}
+
+static bool puts_just_the_items_in(const Index *index, size_t shard, const WriteJob *job) {
+  size_t n_in_shard = 0;
+  for (size_t i = 0; i < index->tensors.entries.count; i++)
+    n_in_shard += index->tensors.entries.items[i].value == shard;
+  for (size_t i = 0; i < job->n_items; i++) {
+    const NameEntry *entry = name_index_find(&index->tensors, job->items[i].name);
+    if (!entry || entry->value != shard) return false;
+  }
+  return n_in_shard == job->n_items;
+}
+
+static bool check_beside(Snapshot *snapshot, const Index *index, const char *path,
+                         const WriteJob *job, Error *error) {
+  for (size_t shard = 0; shard < index->paths.count; shard++) {
+    if (strcmp(index->paths.items[shard], job->path) != 0) continue;
+    // A missing shard may be supplied, and the only one is the whole checkpoint.
+    bool is_missing = snapshot_status(snapshot, job->path).kind == PATH_ABSENT;
+    if ((is_missing || index->paths.count == 1) && puts_just_the_items_in(index, shard, job))
+      return true;
+    return misuse(error, "it is a part of the checkpoint %s; write to another name", path);
+  }
+  if (!stands_for(path_base(text_of(path)), path_base(text_of(job->path)))) return true;
+  return misuse(error,
+                "a loader may take %s and its shards in the new file's place. Move them, or write "
+                "to another name",
+                path);
+}
+
+bool shard_index_check_beside(Snapshot *snapshot, const char *path, const WriteJob *job,
+                              Error *error) {
+  Arena scratch = {0};
+  Index index = {.arena = &scratch};
+  File file;
+  file_init(&file, snapshot, path);
+  // One that can't be read names no shards, but is still found by its own name.
+  bool ok = read_index(&index, &file, error) || !error_is_fatal(error);
+  ok = ok && check_beside(snapshot, &index, path, job, error);
+  file_close(&file);
+  arena_free(&scratch);
+  return ok;
+}
+
 static const Format *shard_format(const Index *index) {
   bool is_safetensors =
-      !index->paths.count || text_ends(text_of(index->paths.items[0]), ".safetensors");
+      !index->paths.count || text_ends_folded(text_of(index->paths.items[0]), ".safetensors");
   return is_safetensors ? &safetensors_format : &pytorch_format;
 }
 

@@ -1,7 +1,5 @@
 // Reading by position from compressed extents.
-#include <errno.h>
 #include <snappy-c.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -9,23 +7,24 @@
 #include "base/arena.h"
 #include "base/bounds.h"
 #include "io/extent_state.h"
+#include "io/scratch.h"
 
 // Snappy can't stream, so blocks are inflated whole, and the latest few are kept.
 
 enum { SNAPPY_CACHE_BYTES = 32 * MIB };
 
-static void drop_block(Host *host, ExtentState *state) {
-  TAILQ_REMOVE(&host->snappy_blocks, state, snappy_link);
-  host->snappy_bytes -= state->extent->size;
+static void drop_block(Storage *storage, ExtentState *state) {
+  TAILQ_REMOVE(&storage->snappy_blocks, state, snappy_link);
+  storage->snappy_bytes -= state->extent->size;
   free(state->snappy_block);
   state->snappy_block = NULL;
 }
 
 static bool inflate_block(ExtentState *state, Error *error) {
   Extent *extent = state->extent;
-  Host *host = extent->file->host;
-  while (!TAILQ_EMPTY(&host->snappy_blocks) && host->snappy_bytes > SNAPPY_CACHE_BYTES)
-    drop_block(host, TAILQ_FIRST(&host->snappy_blocks));
+  Storage *storage = extent->file->storage;
+  while (!TAILQ_EMPTY(&storage->snappy_blocks) && storage->snappy_bytes > SNAPPY_CACHE_BYTES)
+    drop_block(storage, TAILQ_FIRST(&storage->snappy_blocks));
 
   // The stored bytes end with the table's compression type, which the checksum covers too.
   size_t stored_size = extent->stored_size, size = extent->size;
@@ -42,18 +41,18 @@ static bool inflate_block(ExtentState *state, Error *error) {
     return false;
   }
   state->snappy_block = block;
-  TAILQ_INSERT_TAIL(&host->snappy_blocks, state, snappy_link);
-  host->snappy_bytes += size;
+  TAILQ_INSERT_TAIL(&storage->snappy_blocks, state, snappy_link);
+  storage->snappy_bytes += size;
   return true;
 }
 
 static bool read_snappy(ExtentState *state, uint64_t offset, size_t size, void *out, Error *error) {
-  Host *host = state->extent->file->host;
-  pthread_mutex_lock(&host->snappy_lock);
+  Storage *storage = state->extent->file->storage;
+  pthread_mutex_lock(&storage->snappy_lock);
   bool ok = state->snappy_block || inflate_block(state, error);
   if (ok && size) memcpy(out, state->snappy_block + offset, size);
-  pthread_mutex_unlock(&host->snappy_lock);
-  return ok && host_proceed(host, error);
+  pthread_mutex_unlock(&storage->snappy_lock);
+  return ok && workers_proceed(storage->workers, error);
 }
 
 // Deflate streams forwards only. Going back means starting again, so a member that is read in
@@ -111,29 +110,26 @@ static bool produce(Extent *extent, Inflater *inflater, uint64_t size, unsigned 
     if (status != Z_OK && !(status == Z_STREAM_END && done == size))
       return malformed(error, "the compressed data at offset %" PRIu64 " is corrupt or ends early",
                        extent->offset);
-    if (!host_proceed(extent->file->host, error)) return false;
+    if (!workers_proceed(extent->file->storage->workers, error)) return false;
   }
   return true;
 }
 
-static bool spill_failed(Error *error) {
-  return fail_errno(error, errno ? errno : ENOSPC, "use it", "a temporary file");
-}
-
 static bool spill(ExtentState *state, Error *error) {
   Extent *extent = state->extent;
-  FILE *scratch = tmpfile();
-  if (!scratch) return spill_failed(error);
+  int scratch = scratch_create(error);
+  if (scratch < 0) return false;
   bool ok = start_inflater(state, error);
-  for (uint64_t left = extent->size, size; ok && left; left -= size) {
-    size = min_u64(left, STEP_BYTES);
+  for (uint64_t at = 0; ok && at < extent->size; at += STEP_BYTES) {
+    size_t size = min_u64(extent->size - at, STEP_BYTES);
     ok = produce(extent, state->inflater, size, NULL, error) &&
-         (fwrite(state->inflater->skipped, 1, size, scratch) == size || spill_failed(error));
+         scratch_write(scratch, at, state->inflater->skipped, size, error);
   }
-  if (ok && (fflush(scratch) || (state->spill = dup(fileno(scratch))) < 0))
-    ok = spill_failed(error);
-  fclose(scratch);
   stop_inflater(state);
+  if (ok)
+    state->spill = scratch;
+  else
+    close(scratch);
   return ok;
 }
 
@@ -146,9 +142,8 @@ static bool read_deflate(ExtentState *state, uint64_t offset, size_t size, void 
     if (!(spills ? spill(state, error) : start_inflater(state, error))) return false;
   }
   if (state->spill >= 0)
-    return (pread(state->spill, out, size, (off_t)offset) == (ssize_t)size ||
-            spill_failed(error)) &&
-           host_proceed(extent->file->host, error);
+    return scratch_read(state->spill, offset, size, out, error) &&
+           workers_proceed(extent->file->storage->workers, error);
   Inflater *inflater = state->inflater;
   bool ok = produce(extent, inflater, offset - inflater->produced, NULL, error) &&
             produce(extent, inflater, size, out, error);
@@ -168,7 +163,7 @@ bool decompress_read(Extent *extent, uint64_t offset, size_t size, void *out, Er
 }
 
 void decompress_release(ExtentState *state) {
-  if (state->snappy_block) drop_block(state->extent->file->host, state);
+  if (state->snappy_block) drop_block(state->extent->file->storage, state);
   stop_inflater(state);
   if (state->spill >= 0) close(state->spill);
 }

@@ -9,15 +9,15 @@
 enum { CHUNK_BYTES = 256 * KIB, TASK_BYTES = 4 * MIB, SMALLEST_RUN = 4 * KIB };
 
 ExtentState *extent_state(Extent *extent, Error *error) {
-  Host *host = extent->file->host;
-  pthread_mutex_lock(&host->lock);
+  Storage *storage = extent->file->storage;
+  pthread_mutex_lock(&storage->extent_lock);
   if (!extent->state && (extent->state = allocate(sizeof(ExtentState), error))) {
     *extent->state =
         (ExtentState){.extent = extent, .inflate_lock = PTHREAD_MUTEX_INITIALIZER, .spill = -1};
     LIST_INSERT_HEAD(&extent->file->extent_states, extent->state, link);
   }
   ExtentState *state = extent->state;
-  pthread_mutex_unlock(&host->lock);
+  pthread_mutex_unlock(&storage->extent_lock);
   return state;
 }
 
@@ -84,9 +84,9 @@ static bool note_read(Extent *extent, uint64_t offset, size_t size, const void *
   if (size == extent->size) return extent_judge(extent, sum, error);
   ExtentState *state = extent_state(extent, error);
   if (!state) return false;
-  pthread_mutex_lock(&extent->file->host->lock);
+  pthread_mutex_lock(&extent->file->storage->extent_lock);
   insert_run(state, extent->checksum, (SummedRun){offset, offset + size, sum});
-  pthread_mutex_unlock(&extent->file->host->lock);
+  pthread_mutex_unlock(&extent->file->storage->extent_lock);
   return true;
 }
 
@@ -129,7 +129,8 @@ static bool extend_run(Extent *extent, SummedRun *run, uint64_t end, Error *erro
   gap.task_bytes = max_u64(TASK_BYTES, divide_up(end - gap.start, COUNT(gap.sums)));
   size_t n_tasks = divide_up(end - gap.start, gap.task_bytes);
   unsigned threads = extent->compression ? 1 : MAX_THREADS;
-  if (!host_run(extent->file->host, threads, n_tasks, sum_part_of_gap, &gap, error)) return false;
+  if (!workers_run(extent->file->storage->workers, threads, n_tasks, sum_part_of_gap, &gap, error))
+    return false;
   for (size_t i = 0; i < n_tasks; i++) {
     SummedRun next = {run->end, min_u64(run->end + gap.task_bytes, end), gap.sums[i]};
     *run = join_runs(extent->checksum, *run, next);

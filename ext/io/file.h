@@ -1,43 +1,39 @@
-// An input file, or bytes in memory that stand for one, read by position from any thread.
+// One version of an input file, or bytes in memory that stand for one.
 //
-// Files are read and never mapped: a mapped file that a trainer truncates raises SIGBUS. Only a few
-// descriptors stay open; a file that is opened again must still be the one that was first seen.
+// It may be read by position from any thread. The other calls are for the connection's thread.
 #pragma once
 
-#include <sys/stat.h>
-
-#include "base/workers.h"
-
-typedef struct {
-  uint64_t device, inode, size;
-  int64_t modified_seconds, modified_ns;
-} FileStamp;
+#include "io/snapshot.h"
 
 typedef struct File {
-  Host *host;
+  Storage *storage;
   const char *path; // borrowed; NULL for a BLOB
-  const uint8_t *memory;
   uint64_t size;
-  FileStamp stamp;
-  int stat_errno; // why there is no such file, or 0
-  bool is_regular;
-
-  int descriptor;
-  atomic_uint readers;
-  TAILQ_ENTRY(File) link;
+  const uint8_t *memory; // borrowed; if it is set there is no store
+  Store *store;
+  StoredFile stored;
+  atomic_bool was_read;
+  uint64_t fingerprint; // 0 until it is needed
   LIST_HEAD(, ExtentState) extent_states;
 } File;
 
-// Notes what is at `path` now, without opening it. That nothing is there is reported on use.
-void file_init(File *file, Host *host, const char *path);
-void file_init_memory(File *file, Host *host, const char *path, Text bytes);
+// The version that the snapshot has seen, which is not opened yet. That nothing is there is
+// reported on use. It must not be moved until it is closed.
+void file_init(File *file, Snapshot *snapshot, const char *path);
+void file_init_memory(File *file, Storage *storage, const char *path, Text bytes);
 void file_close(File *file);
+
+static inline bool file_is_regular(const File *file) {
+  return file->memory || file->stored.status.kind == PATH_FILE;
+}
 
 const char *file_label(const File *file);
 // Fails, saying why, unless the file has these bytes.
 bool file_holds(File *file, uint64_t offset, uint64_t size, Error *error);
 bool file_read(File *file, uint64_t offset, size_t size, void *out, Error *error);
-// Fails if the file was written to since file_init.
+// Fails if the file may have been written to while it was being read.
 bool file_unchanged(File *file, Error *error);
+// Tells this version from others on any machine, by its size, its time and the bytes at its ends.
+bool file_fingerprint(File *file, uint64_t *fingerprint, Error *error);
 // Fails if `head`, a file's first bytes, shows what a failed download leaves in a file's place.
 bool refuse_placeholder(Text head, Error *error);

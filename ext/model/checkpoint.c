@@ -1,16 +1,20 @@
 #include "model/checkpoint.h"
 
 #include <stdlib.h>
+#include <xxhash.h>
 
 struct Memo {
   const void *key;
   void *value;
 };
 
-Checkpoint *checkpoint_new(Host *host, const char *name, Error *error) {
+Checkpoint *checkpoint_new(Snapshot *snapshot, const char *name, Error *error) {
   Checkpoint *checkpoint = allocate(sizeof *checkpoint, error);
   if (!checkpoint) return NULL;
-  *checkpoint = (Checkpoint){.host = host, .references = 1, .memos.arena = &checkpoint->arena};
+  *checkpoint = (Checkpoint){.snapshot = snapshot,
+                             .workers = snapshot->storage->workers,
+                             .references = 1,
+                             .memos.arena = &checkpoint->arena};
   if (name && !(checkpoint->name = arena_copy(&checkpoint->arena, name, strlen(name) + 1, error))) {
     checkpoint_release(checkpoint);
     return NULL;
@@ -34,15 +38,30 @@ File *checkpoint_add_file(Checkpoint *checkpoint, const char *path, Error *error
   Arena *arena = &checkpoint->arena;
   File *file = NEW(arena, File, 1, error);
   if (!file || !(path = arena_copy(arena, path, strlen(path) + 1, error))) return NULL;
-  file_init(file, checkpoint->host, path);
+  file_init(file, checkpoint->snapshot, path);
   return APPEND(arena, checkpoint->files, file, error) ? file : NULL;
 }
 
-File *checkpoint_add_memory(Checkpoint *checkpoint, const char *path, Text bytes, Error *error) {
+File *checkpoint_add_memory(Checkpoint *checkpoint, const File *origin, Text bytes, Error *error) {
   File *file = NEW(&checkpoint->arena, File, 1, error);
   if (!file) return NULL;
-  file_init_memory(file, checkpoint->host, path, bytes);
+  file_init_memory(file, checkpoint->snapshot->storage, origin ? origin->path : NULL, bytes);
   return APPEND(&checkpoint->arena, checkpoint->files, file, error) ? file : NULL;
+}
+
+bool checkpoint_has_file(const Checkpoint *checkpoint, FileIdentity identity) {
+  for (size_t i = 0; i < checkpoint->files.count; i++)
+    if (identity_equal(checkpoint->files.items[i]->stored.status.identity, identity)) return true;
+  return false;
+}
+
+bool checkpoint_is_current(const Checkpoint *checkpoint, Error *error) {
+  for (size_t i = 0; i < checkpoint->files.count; i++) {
+    const File *file = checkpoint->files.items[i];
+    if (file->store && !snapshot_is_current(checkpoint->snapshot, file->path))
+      return fail_changed(error, file->path);
+  }
+  return true;
 }
 
 Extent *checkpoint_add_extent(Checkpoint *checkpoint, Extent extent, Error *error) {
@@ -181,6 +200,45 @@ bool tensor_each_stored(Tensor *tensor, TensorVisitor *visit, void *context, Err
   for (size_t i = 0; i < tensor->derivation->n_inputs; i++)
     if (!tensor_each_stored(tensor->derivation->inputs[i], visit, context, error)) return false;
   return true;
+}
+
+static uint64_t mix(uint64_t hash, const void *bytes, size_t size) {
+  return bytes ? XXH3_64bits_withSeed(bytes, size, hash) : hash;
+}
+
+// A zip member's checksum covers a whole storage, so which view of it this is counts too.
+static uint64_t mix_summed_piece(uint64_t hash, const Tensor *tensor, const Piece *piece) {
+  uint64_t marks[] = {piece->crc, piece->offset, piece->is_big_endian, piece->negates_real,
+                      piece->negates_imaginary};
+  hash = mix(hash, marks, sizeof marks);
+  // The pieces of a sparse tensor have ranks of their own.
+  if (!tensor_has_values(tensor)) return hash;
+  return mix(hash, piece->strides, (size_t)tensor->shape.rank * sizeof *piece->strides);
+}
+
+static bool mix_file(File *file, uint64_t *hash, Error *error) {
+  uint64_t fingerprint;
+  if (!file_fingerprint(file, &fingerprint, error)) return false;
+  *hash = mix(*hash, &fingerprint, sizeof fingerprint);
+  return true;
+}
+
+// Stored refs hold this number, so how it is made must never change.
+bool tensor_fingerprint(const Tensor *tensor, uint64_t *fingerprint, Error *error) {
+  bool is_summed = tensor->n_pieces > 0;
+  *fingerprint = 0;
+  for (size_t i = 0; i < tensor->n_pieces; i++) {
+    const Piece *piece = &tensor->pieces[i];
+    for (int axis = 0; axis < tensor->shape.rank; axis++)
+      *fingerprint = mix(*fingerprint, &(int64_t){piece_start(piece, axis)}, sizeof(int64_t));
+    is_summed &= piece->has_crc;
+    if (piece->has_crc)
+      *fingerprint = mix_summed_piece(*fingerprint, tensor, piece);
+    else if (!mix_file(piece->extent->file, fingerprint, error))
+      return false;
+  }
+  // The first file may be what says where the values are, as an ONNX model does.
+  return is_summed || mix_file(tensor->owner->files.items[0], fingerprint, error);
 }
 
 void *memo_find(const Memos *memos, const void *key) {

@@ -16,7 +16,8 @@ typedef struct {
 
 struct Checkpoint {
   Arena arena;
-  Host *host;
+  Snapshot *snapshot; // borrowed: it must outlive this
+  Workers *workers;
   const char *name; // the `file` column; NULL for a BLOB
   const Format *format;
   void *state; // the format's own
@@ -25,7 +26,7 @@ struct Checkpoint {
   LIST(Tensor *) tensors;
   LIST(Flaw *) flaws;
 
-  bool has_variables;
+  bool has_variables, has_labels;
   bool records_variables; // so that having none is a fact, and not a gap to fill
   LIST(Variable *) variables;
   ObjectGraph *graph; // set with the variables, in an object-based checkpoint
@@ -40,12 +41,16 @@ struct Checkpoint {
 };
 
 // The caller holds the one reference.
-Checkpoint *checkpoint_new(Host *host, const char *name, Error *error);
+Checkpoint *checkpoint_new(Snapshot *snapshot, const char *name, Error *error);
 void checkpoint_release(Checkpoint *checkpoint);
 
 File *checkpoint_add_file(Checkpoint *checkpoint, const char *path, Error *error);
-// The bytes are borrowed.
-File *checkpoint_add_memory(Checkpoint *checkpoint, const char *path, Text bytes, Error *error);
+// The bytes are borrowed. They stand for `origin`, or with none for a BLOB.
+File *checkpoint_add_memory(Checkpoint *checkpoint, const File *origin, Text bytes, Error *error);
+bool checkpoint_has_file(const Checkpoint *checkpoint, FileIdentity identity);
+// Fails if one of its paths now leads to another file than when it was opened. For explaining
+// damage: files that were read on either side of a save don't fit together.
+bool checkpoint_is_current(const Checkpoint *checkpoint, Error *error);
 Extent *checkpoint_add_extent(Checkpoint *checkpoint, Extent extent, Error *error);
 
 // Copies the name and the shape. The tensor has no pieces yet.
@@ -78,6 +83,9 @@ Tensor *checkpoint_find_occurrence(const Checkpoint *checkpoint, Text name, uint
 typedef bool TensorVisitor(void *context, Tensor *tensor, Error *error);
 // Visits the tensor or, if it is computed, the stored ones that it comes from.
 bool tensor_each_stored(Tensor *tensor, TensorVisitor *visit, void *context, Error *error);
+
+// Tells the values of a stored tensor from any others that its name may come to stand for.
+bool tensor_fingerprint(const Tensor *tensor, uint64_t *fingerprint, Error *error);
 
 void *memo_find(const Memos *memos, const void *key);
 bool memo_keep(Memos *memos, const void *key, void *value, Error *error);

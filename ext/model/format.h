@@ -2,8 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "io/output.h"
-#include "io/path.h"
+#include "io/publication.h"
 #include "model/checkpoint.h"
 
 // Where a checkpoint is.
@@ -15,9 +14,8 @@ typedef struct {
 
 // What a format may use while it looks for a file's siblings.
 typedef struct {
-  Host *host;
+  Snapshot *snapshot;
   Arena *arena; // for locations
-  FolderCache folder;
 } Finder;
 
 // The two ends of a file whose format is not yet known.
@@ -39,11 +37,16 @@ typedef enum {
 typedef struct {
   Text name;
   Tensor *tensor;
+  Text alias; // a second name for the same bytes, if the writer gives it one
 } WriteItem;
+
+typedef struct Writer Writer;
 
 typedef struct {
   const char *path;
-  WriteItem *items; // in byte order of their names
+  const Writer *writer;
+  Checkpoint *holder; // of the tensors that are computed
+  WriteItem *items;   // in byte order of their names
   size_t n_items;
   Checkpoint **sources; // that hold the items' values, each once
   size_t n_sources;
@@ -52,15 +55,19 @@ typedef struct {
   Publication *publication;
 } WriteJob;
 
-typedef struct {
+struct Writer {
   const char *option; // its name in tensor_write's `format`
   const char *suffix; // that picks it, if any
+  // Added to the path, for each file that it writes. With none, it writes the path itself.
+  const char *const *endings;
   bool takes_metadata;
   bool (*holds)(const Tensor *tensor);
   // Optional. Why the format can't hold a tensor of that name, or NULL.
   const char *(*name_problem)(Text name);
+  // Optional. Fails if a file of its own format beside the target would be read with it, wrongly.
+  bool (*check_beside)(Snapshot *snapshot, const WriteJob *job, Error *error);
   bool (*write)(const WriteJob *job, Error *error);
-} Writer;
+};
 
 // A reader's answer to a file that turns out not to be its own: other formats are then tried.
 #define decline(error, ...) fail(error, FAULT_NOT_CHECKPOINT, __VA_ARGS__)
@@ -76,6 +83,8 @@ struct Format {
   const char *name;
   // File names that end so are taken to be checkpoints, and must be readable.
   const char *const *suffixes;
+  // Whose tensors it holds, as the `format` of a safetensors file says it; NULL if anyone's.
+  const char *framework;
   // Such a file often lies beside checkpoints, and a search counts it only if asked to.
   bool is_incidental;
   // Its checksums are in another file than its values, so the two can be from different saves.

@@ -32,6 +32,27 @@ static bool is_bookkeeping(const Variable *variable) {
          (is_state || variable->shape.rank <= 0 || shape_elements(variable->shape) == 1);
 }
 
+// Scripts save their generators' states under names of their own, such as "rng.cuda.0".
+static bool is_random_state(const Variable *variable) {
+  if (!variable->dtype || !dtype_is_integer(variable->dtype)) return false;
+  return text_contains(variable->name, "rng") || text_contains(variable->name, "RNG") ||
+         text_contains(variable->name, "random_state") || text_contains(variable->name, "_seed");
+}
+
+bool hash_table_partner(const Tensor *tensor, Tensor **partner, Error *error) {
+  Text table = tensor->name;
+  bool is_keys = text_drop(&table, "-keys");
+  *partner = NULL;
+  if (!is_keys && !text_drop(&table, "-values")) return true;
+  Buffer name = {0};
+  buffer_add_text(&name, table);
+  buffer_add_text(&name, is_keys ? TEXT("-values") : TEXT("-keys"));
+  bool ok = buffer_ok(&name, error);
+  if (ok) *partner = checkpoint_find(tensor->owner, buffer_text(&name));
+  buffer_free(&name);
+  return ok;
+}
+
 static bool is_integer_scalar(const Variable *variable) {
   return variable->shape.rank == 0 && variable->dtype && dtype_is_integer(variable->dtype);
 }
@@ -105,12 +126,15 @@ bool assign_roles_by_name(Checkpoint *checkpoint, Error *error) {
   for (size_t i = 0; i < checkpoint->variables.count; i++) {
     Variable *variable = checkpoint->variables.items[i];
     if (variable->role != ROLE_UNSET) continue;
-    if (!host_proceed(checkpoint->host, error)) return false;
+    if (!workers_proceed(checkpoint->workers, error)) return false;
     Text key = variable->tensor ? variable->tensor->name : variable->name;
     bool is_setting = variable->shape.rank == 0 && variable->trainable == 0;
+    Tensor *table_half = NULL;
+    if (variable->tensor && !hash_table_partner(variable->tensor, &table_half, error)) return false;
     if (find_slot(checkpoint, variable, key) || is_optimizer_state(variable))
       variable->role = ROLE_OPTIMIZER;
-    else if (is_bookkeeping(variable) || is_integer_scalar(variable) || is_setting)
+    else if (is_bookkeeping(variable) || is_integer_scalar(variable) || is_setting ||
+             is_random_state(variable) || table_half)
       variable->role = ROLE_OTHER;
     else
       variable->role = ROLE_MODEL;

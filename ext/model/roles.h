@@ -6,5 +6,7 @@
 bool assign_roles_by_graph(Checkpoint *checkpoint, Error *error);
 // Leaves alone the roles that are already set.
 bool assign_roles_by_name(Checkpoint *checkpoint, Error *error);
+// TensorFlow saves a hash table as NAME-keys and NAME-values. For one, gives the other; else NULL.
+bool hash_table_partner(const Tensor *tensor, Tensor **partner, Error *error);
 // Whether a key in a dotted name, such as "optimizer_state_dict", holds an optimizer's state.
 bool names_an_optimizer(Text key);

@@ -101,6 +101,100 @@ bool variable_name(Variable *variable, Text *name, Error *error) {
   return name->data || variable_path(variable, name, error);
 }
 
+// What a variable is called, in order of preference. A weight moves on while it shares its label.
+typedef enum { LABEL_PATH, LABEL_KEY, LABEL_NUMBERED, N_LABELS } LabelKind;
+
+static bool set_label(Variable *variable, LabelKind kind, size_t number, Error *error) {
+  const Tensor *tensor = variable->tensor;
+  Text label = tensor->name;
+  if (kind == LABEL_PATH && !variable_path(variable, &label, error)) return false;
+  if (kind == LABEL_NUMBERED) {
+    // Only ONNX and pickles repeat a key. The first keeps it.
+    if (number == 1) return true;
+    label = text_of(arena_printf(&variable->owner->arena, error, "%s#%zu", label.data, number));
+    if (!label.data) return false;
+  }
+  if (label.data) variable->label = label;
+  return true;
+}
+
+static bool own_label(Variable *variable, Text *label, Error *error) {
+  *label = variable->label.data ? variable->label : variable->whole_name;
+  return label->data || variable_name(variable, label, error);
+}
+
+static bool index_labels(Checkpoint *checkpoint, Arena *arena, NameIndex *labels, Error *error) {
+  if (!name_index_reserve(labels, arena, checkpoint->tensors.count, error)) return false;
+  for (size_t i = 0; i < checkpoint->tensors.count; i++) {
+    Variable *variable = checkpoint->tensors.items[i]->variable;
+    if (!variable || variable->role != ROLE_MODEL) continue;
+    Text label;
+    if (!own_label(variable, &label, error)) return false;
+    if (!name_index_add(labels, arena, label, i, error)) return false;
+  }
+  return true;
+}
+
+// Gives the next kind of label to the weights that share one.
+static bool relabel_shared(Checkpoint *checkpoint, LabelKind kind, bool *any_shared, Error *error) {
+  Arena arena = {0};
+  NameIndex labels = {0};
+  bool ok = index_labels(checkpoint, &arena, &labels, error);
+  *any_shared = false;
+  for (size_t i = 0; ok && i < labels.entries.count; i++) {
+    const NameEntry *entry = &labels.entries.items[i];
+    if (!entry->next || name_index_find(&labels, entry->name) != entry) continue;
+    *any_shared = true;
+    for (size_t number = 1; ok && entry; number++) {
+      ok = set_label(checkpoint->tensors.items[entry->value]->variable, kind, number, error);
+      entry = name_index_next(&labels, entry);
+    }
+  }
+  arena_free(&arena);
+  return ok;
+}
+
+static bool make_labels_unique(Checkpoint *checkpoint, Error *error) {
+  // Paths differ by themselves, and spelling them all out would be costly in a deep graph.
+  bool may_be_shared = false;
+  for (size_t i = 0; i < checkpoint->variables.count; i++)
+    may_be_shared |= checkpoint->variables.items[i]->name.data != NULL;
+  for (LabelKind kind = LABEL_PATH; may_be_shared && kind < N_LABELS; kind++)
+    if (!relabel_shared(checkpoint, kind, &may_be_shared, error)) return false;
+  checkpoint->has_labels = true;
+  return true;
+}
+
+bool tensor_variable_label(Tensor *tensor, Text *label, Error *error) {
+  Variable *variable;
+  *label = (Text){0};
+  if (!tensor_variable(tensor, &variable, error)) return false;
+  if (!variable) return true;
+  if (!variable->owner->has_labels && !make_labels_unique(variable->owner, error)) return false;
+  return own_label(variable, label, error);
+}
+
+// An unknown rank or dimension fits any.
+static bool shape_fits(Shape declared, Shape saved) {
+  if (declared.rank < 0) return true;
+  if (declared.rank != saved.rank) return false;
+  for (int axis = 0; axis < saved.rank; axis++)
+    if (declared.dims[axis] >= 0 && declared.dims[axis] != saved.dims[axis]) return false;
+  return true;
+}
+
+bool variable_check_saved(const Variable *variable, Error *error) {
+  const Tensor *tensor = variable->tensor;
+  if (!tensor)
+    return !variable->should_be_saved ||
+           misuse(error, "it declares '%s', which is absent", shown(variable->name).text);
+  Shape shape = variable->whole_name.data ? variable->whole_shape : variable->shape;
+  if (dtype_equal(variable->dtype, tensor->dtype) && shape_fits(shape, tensor->shape)) return true;
+  return misuse(error, "it declares '%s' as %s %s, which is %s %s", shown(tensor->name).text,
+                variable->dtype->name, shape_shown(shape).text, tensor->dtype->name,
+                shape_shown(tensor->shape).text);
+}
+
 const char *role_name(Role role) {
   static const char *const names[] = {[ROLE_UNSET] = "other",
                                       [ROLE_MODEL] = "model",

@@ -8,11 +8,16 @@ enum { NOT_RECORDED = -1 };
 struct Variable {
   Checkpoint *owner;
   Text name, path; // use variable_name and variable_path
+  Text label;      // use tensor_variable_label
+  // Set if this is one part of a partitioned variable.
+  Text whole_name;
+  Shape whole_shape;
   Text device, components, slot;
   const Dtype *dtype; // NULL if not recorded
   Shape shape;
   int trainable, synchronization, aggregation; // or NOT_RECORDED
   Tensor *tensor, *slot_of;
+  bool should_be_saved; // a TF1 saver would look for it
   Role role;
   const struct ObjectNode *node;
 };
@@ -25,6 +30,12 @@ bool variable_set_shape(Variable *variable, Shape shape, Error *error);
 bool checkpoint_load_variables(Checkpoint *checkpoint, Error *error);
 // The variable that a tensor stores; NULL if none.
 bool tensor_variable(Tensor *tensor, Variable **variable, Error *error);
+
+// The `variable` column: the name of the variable that the tensor stores, or of the whole that its
+// variables are parts of. No two weights of a checkpoint have the same. Absent if it stores none.
+bool tensor_variable_label(Tensor *tensor, Text *label, Error *error);
+// Fails unless the variable is saved if it should be, with the dtype and shape that it declares.
+bool variable_check_saved(const Variable *variable, Error *error);
 
 // Paths are spelt out on demand: in a deep graph they would dwarf the file.
 bool variable_path(Variable *variable, Text *path, Error *error);

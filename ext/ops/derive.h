@@ -14,5 +14,5 @@ Tensor *derive_slice(Checkpoint *holder, Tensor *input, Text spec, Error *error)
 // These keep `inputs`, which must be in the holder's arena.
 Tensor *derive_concat(Checkpoint *holder, Tensor **inputs, size_t count, int64_t axis,
                       Error *error);
-// What can't be averaged comes from the last input.
+// Integers and strings must agree, but for single values, which come from the last input.
 Tensor *derive_mean(Checkpoint *holder, Tensor **inputs, size_t count, Error *error);

@@ -3,7 +3,9 @@
 #include <stdlib.h>
 
 #include "kernel/encode.h"
+#include "model/roles.h"
 #include "ops/derived.h"
+#include "read/content.h"
 
 static bool read_dequantized_range(const Tensor *input, uint64_t first, uint64_t count, void *out,
                                    Error *error) {
@@ -92,20 +94,72 @@ static bool read_mean(const Tensor *tensor, const Box *box, void *out, Error *er
   return ok;
 }
 
+static bool check_agrees(const Tensor *input, const Box *box, const void *first, Error *error) {
+  void *elements = read_into_new(input, box, error);
+  if (!elements) return false;
+  uint64_t count = box_elements(box), differing = 0;
+  bool ok = true;
+  if (input->dtype->kind == KIND_STRING)
+    ok = strings_count_differing(first, elements, count, &differing, error);
+  else
+    differing = memcmp(first, elements, count * input->dtype->size) != 0;
+  free(elements);
+  if (ok && differing)
+    ok = misuse(error,
+                "its %s values differ between the inputs of tensor_mean, and have no mean of that "
+                "dtype: tensor_cast them to a float, or take one input",
+                input->dtype->name);
+  return ok || blame_tensor(input, error);
+}
+
+static bool read_agreed(const Tensor *tensor, const Box *box, void *out, Error *error) {
+  const Derivation *derivation = tensor->derivation;
+  if (!tensor_read_box(derivation->inputs[0], box, out, error)) return false;
+  for (size_t i = 1; i < derivation->n_inputs; i++)
+    if (!check_agrees(derivation->inputs[i], box, out, error)) return false;
+  return true;
+}
+
+// The hash of the keys of the table whose values these are; NULL if they are none's.
+static bool hash_keys(Tensor *input, const char **hash, Error *error) {
+  const Tensor *stored = tensor_origin(input);
+  Tensor *keys = NULL;
+  *hash = NULL;
+  if (stored && text_ends(stored->name, "-values") && !hash_table_partner(stored, &keys, error))
+    return false;
+  return !keys || tensor_hash(keys, hash, error);
+}
+
+// A hash table saves its rows in an order of its own, which changes as it grows.
+static bool check_rows_match(Tensor *const *inputs, size_t count, Error *error) {
+  const char *first = NULL;
+  for (size_t i = 0; i < count; i++) {
+    const char *hash;
+    if (!hash_keys(inputs[i], &hash, error)) return false;
+    if (!first) first = hash;
+    if (!hash || !strcmp(hash, first)) continue;
+    misuse(error, "it holds a hash table's values, under other keys than in the other inputs of "
+                  "tensor_mean: take one input");
+    return blame_tensor(inputs[i], error);
+  }
+  return true;
+}
+
 Tensor *derive_mean(Checkpoint *holder, Tensor **inputs, size_t count, Error *error) {
   Tensor *last = inputs[count - 1];
   const Dtype *dtype = last->dtype;
   if (!check_alike(inputs, count, -1, error)) return NULL;
-  if (count == 1 || dtype_is_integer(dtype) || dtype->kind == KIND_STRING ||
-      dtype == DTYPE(VARIANT))
-    return last;
+  if (count == 1) return last;
+  if (!check_rows_match(inputs, count, error)) return NULL;
+  bool has_mean = !dtype_is_integer(dtype) && dtype->kind != KIND_STRING && dtype != DTYPE(VARIANT);
+  if (!has_mean && last->elements == 1) return last;
   for (size_t i = 0; i < count; i++)
     if (!check_movable(inputs[i], error)) return NULL;
-  if (!dtype_is_encoded(dtype))
+  if (has_mean && !dtype_is_encoded(dtype))
     return misuse(error, "'%s' can't be averaged as %s; tensor_cast it first",
                   shown(last->name).text, dtype->name),
            NULL;
-  Derivation derivation = {read_mean, inputs, count, .scratch_bytes = sizeof(Sum),
-                           .origin = tensor_origin(last)};
+  Derivation derivation = {has_mean ? read_mean : read_agreed, inputs, count,
+                           .scratch_bytes = sizeof(Sum), .origin = tensor_origin(last)};
   return add_derived(holder, last, dtype, last->shape, derivation, 0, error);
 }

@@ -47,7 +47,8 @@ static bool visit_strings(void *context, const void *elements, size_t size, Erro
     stream_seek(&walk->stream, string.extent, string.offset, string.size);
     if (!stream_pour(&walk->stream, string.size, visitor->bytes, visitor->context, error))
       return false;
-    if (i % KIB == 0 && !host_proceed(string.extent->file->host, error)) return false;
+    if (i % KIB == 0 && !workers_proceed(string.extent->file->storage->workers, error))
+      return false;
   }
   return true;
 }
@@ -58,6 +59,34 @@ bool tensor_each_string(Tensor *tensor, uint64_t first, uint64_t count, StringVi
   walk.visitor = visitor;
   stream_init(&walk.stream, NULL, 0, 0);
   return tensor_stream_elements(tensor, first, count, visit_strings, &walk, error);
+}
+
+static bool compare_strings(Stream streams[2], const StringRef strings[2], bool *differ,
+                            Error *error) {
+  char bytes[2][1024];
+  *differ = strings[0].size != strings[1].size;
+  for (uint64_t at = 0; !*differ && at < strings[0].size; at += sizeof *bytes) {
+    size_t size = min_u64(strings[0].size - at, sizeof *bytes);
+    for (int side = 0; side < 2; side++) {
+      stream_seek(&streams[side], strings[side].extent, strings[side].offset + at, size);
+      if (!stream_read(&streams[side], size, bytes[side], error)) return false;
+    }
+    *differ = memcmp(bytes[0], bytes[1], size) != 0;
+  }
+  return true;
+}
+
+bool strings_count_differing(const StringRef *a, const StringRef *b, size_t count,
+                             uint64_t *differing, Error *error) {
+  Stream streams[2];
+  streams[0].extent = streams[1].extent = NULL;
+  *differing = 0;
+  for (size_t i = 0; i < count; i++) {
+    bool differ;
+    if (!compare_strings(streams, (StringRef[]){a[i], b[i]}, &differ, error)) return false;
+    *differing += differ;
+  }
+  return true;
 }
 
 static bool count_string(void *total, uint64_t length, Error *error) {

@@ -30,6 +30,10 @@ typedef struct {
 bool tensor_each_string(Tensor *tensor, uint64_t first, uint64_t count, StringVisitor visitor,
                         Error *error);
 
+// Compares strings pair by pair. It may be called from any thread.
+bool strings_count_differing(const StringRef *a, const StringRef *b, size_t count,
+                             uint64_t *differing, Error *error);
+
 // The bytes of a tensor that has no values to give, as stored.
 bool tensor_stream_stored(Tensor *tensor, Sink *sink, void *context, Error *error);
 

@@ -99,7 +99,7 @@ static bool index_pieces(Tensor *tensor, Error *error) {
     const Piece *piece = tree->leaves[i].piece;
     Search search = {
         .tensor = tensor, .start = piece->start, .size = piece->dims, .visit = refuse_overlap};
-    if (!host_proceed(tensor->owner->host, error) ||
+    if (!workers_proceed(tensor->owner->workers, error) ||
         !search_range(&search, 0, tree->n_leaves, error))
       return false;
   }

@@ -153,5 +153,5 @@ bool piece_read(const Tensor *tensor, Piece *piece, uint64_t first, uint64_t cou
     return false;
   for (size_t done = each; done < size; done *= 2)
     memcpy(rest + done, rest, min_u64(done, size - done));
-  return host_proceed(tensor->owner->host, error);
+  return workers_proceed(tensor->owner->workers, error);
 }

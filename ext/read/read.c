@@ -106,8 +106,8 @@ bool tensor_read_all(const Tensor *tensor, uint64_t first, uint64_t count, void 
   // A share is long enough to pay for a thread, and to keep threads off each other's huge pages.
   SharedRead read = {tensor, first, count, pace.chunk, pace.chunk * (tensor->is_scattered ? 1 : 8),
                      out};
-  return host_run(tensor->owner->host, pace.threads, divide_up(count, read.share), read_share,
-                  &read, error);
+  return workers_run(tensor->owner->workers, pace.threads, divide_up(count, read.share), read_share,
+                     &read, error);
 }
 
 static bool verify_stored(Tensor *tensor, Verification which, Error *error) {

@@ -112,7 +112,7 @@ static bool conclude(Batch *batch, Error *error) {
   return true;
 }
 
-static bool run_batch(Host *host, Job *jobs, size_t count, bool is_strict, Error *error) {
+static bool run_batch(Workers *workers, Job *jobs, size_t count, bool is_strict, Error *error) {
   Batch batch = {
       .result_size = jobs->reducer->size, .threads = MAX_THREADS, .is_strict = is_strict};
   bool ok = true;
@@ -121,7 +121,7 @@ static bool run_batch(Host *host, Job *jobs, size_t count, bool is_strict, Error
   unsigned threads = (unsigned)min_u64(batch.threads, batch.bytes / WORTH_A_THREAD_BYTES + 1);
   ok = ok &&
        (batch.partials = NEW(&batch.arena, char, batch.shares.count *batch.result_size, error)) &&
-       host_run(host, threads, batch.shares.count, reduce_share, &batch, error) &&
+       workers_run(workers, threads, batch.shares.count, reduce_share, &batch, error) &&
        conclude(&batch, error);
   for (size_t i = 0; i < MAX_THREADS; i++) free(batch.buffers[i]);
   arena_free(&batch.arena);
@@ -129,7 +129,7 @@ static bool run_batch(Host *host, Job *jobs, size_t count, bool is_strict, Error
 }
 
 bool job_run(Job *job, Error *error) {
-  return run_batch(job->tensors[0]->owner->host, job, 1, true, error);
+  return run_batch(job->tensors[0]->owner->workers, job, 1, true, error);
 }
 
 // A batch ends after a large tensor, as a V1 block does, so that no block is read twice.
@@ -161,8 +161,8 @@ const void *read_ahead(ReadAhead *ahead, const Reducer *reducer, size_t row, siz
     ahead->first = row;
     ahead->count = ahead->n_used = 0;
     plan_batch(ahead, reducer, end, plan, context);
-    if (ahead->count > 1 &&
-        !run_batch(ahead->jobs->tensors[0]->owner->host, ahead->jobs, ahead->count, false, error))
+    if (ahead->count > 1 && !run_batch(ahead->jobs->tensors[0]->owner->workers, ahead->jobs,
+                                       ahead->count, false, error))
       return NULL;
   }
   // Rows with nothing to reduce are never asked for, and count as used.

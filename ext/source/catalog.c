@@ -11,8 +11,8 @@ typedef struct CatalogEntry {
   TAILQ_ENTRY(CatalogEntry) link;
 } Entry;
 
-void catalog_init(Catalog *catalog, Host *host) {
-  *catalog = (Catalog){.host = host};
+void catalog_init(Catalog *catalog, Snapshot *snapshot) {
+  *catalog = (Catalog){.snapshot = snapshot};
   TAILQ_INIT(&catalog->open);
 }
 
@@ -20,7 +20,7 @@ void catalog_clear(Catalog *catalog) {
   for (size_t i = 0; i < catalog->entries.count; i++)
     checkpoint_release(catalog->entries.items[i]->checkpoint);
   arena_free(&catalog->arena);
-  catalog_init(catalog, catalog->host);
+  catalog_init(catalog, catalog->snapshot);
 }
 
 static Entry *find(const Catalog *catalog, const char *name) {
@@ -35,20 +35,32 @@ static Checkpoint *lend(Catalog *catalog, Entry *entry) {
   return entry->checkpoint;
 }
 
+static void evict(Catalog *catalog, Entry *entry) {
+  TAILQ_REMOVE(&catalog->open, entry, link);
+  checkpoint_release(entry->checkpoint);
+  entry->checkpoint = NULL;
+  catalog->bytes -= entry->bytes;
+  catalog->n_open--;
+}
+
+void catalog_forget(Catalog *catalog, FileIdentity file) {
+  for (size_t i = 0; i < catalog->entries.count; i++) {
+    Entry *entry = catalog->entries.items[i];
+    if (entry->checkpoint && checkpoint_has_file(entry->checkpoint, file)) evict(catalog, entry);
+  }
+}
+
 // Evicting one that is in use would free nothing, so it goes to the back instead.
 static void make_room(Catalog *catalog) {
   for (int tries = 0; tries < 64 && catalog->bytes > KEPT_BYTES && catalog->n_open >= ALWAYS_KEPT;
        tries++) {
     Entry *oldest = TAILQ_FIRST(&catalog->open);
-    TAILQ_REMOVE(&catalog->open, oldest, link);
-    if (oldest->checkpoint && oldest->checkpoint->references > 1) {
+    if (oldest->checkpoint->references == 1) {
+      evict(catalog, oldest);
+    } else {
+      TAILQ_REMOVE(&catalog->open, oldest, link);
       TAILQ_INSERT_TAIL(&catalog->open, oldest, link);
-      continue;
     }
-    checkpoint_release(oldest->checkpoint);
-    oldest->checkpoint = NULL;
-    catalog->bytes -= oldest->bytes;
-    catalog->n_open--;
   }
 }
 
@@ -67,7 +79,7 @@ Checkpoint *catalog_open(Catalog *catalog, const Location *location, Error *erro
   if (!entry && !(entry = add_entry(catalog, text_of(location->name), error))) return NULL;
   if (!entry->checkpoint) {
     make_room(catalog);
-    if (!(entry->checkpoint = checkpoint_open(catalog->host, location, error))) return NULL;
+    if (!(entry->checkpoint = checkpoint_open(catalog->snapshot, location, error))) return NULL;
     catalog->bytes += entry->bytes = entry->checkpoint->arena.size;
     catalog->n_open++;
     TAILQ_INSERT_TAIL(&catalog->open, entry, link);
@@ -79,13 +91,12 @@ Checkpoint *catalog_open_named(Catalog *catalog, const char *name, Error *error)
   Entry *entry = find(catalog, name);
   if (entry && entry->checkpoint) return lend(catalog, entry);
   Arena arena = {0};
-  Finder finder = {.host = catalog->host, .arena = &arena};
+  Finder finder = {.snapshot = catalog->snapshot, .arena = &arena};
   Location location;
   bool is_there =
       locate_path(&finder, name, &location, error) &&
       (location.name || fail(error, FAULT_MISSING_SHARD, "%s: this checkpoint is missing", name));
   Checkpoint *checkpoint = is_there ? catalog_open(catalog, &location, error) : NULL;
-  arena_free(&finder.folder.arena);
   arena_free(&arena);
   return checkpoint;
 }

@@ -5,7 +5,7 @@
 #include "model/format.h"
 
 typedef struct {
-  Host *host;
+  Snapshot *snapshot;
   Arena arena;
   NameIndex names;
   LIST(struct CatalogEntry *) entries;
@@ -14,9 +14,12 @@ typedef struct {
   uint64_t bytes;
 } Catalog;
 
-void catalog_init(Catalog *catalog, Host *host);
+void catalog_init(Catalog *catalog, Snapshot *snapshot);
 // Checkpoints that others hold stay open.
 void catalog_clear(Catalog *catalog);
+
+// Drops the checkpoints that read that file, which has been replaced.
+void catalog_forget(Catalog *catalog, FileIdentity file);
 
 // These give the caller a reference, to release.
 Checkpoint *catalog_open(Catalog *catalog, const Location *location, Error *error);

@@ -1,17 +1,19 @@
 #include "source/locate.h"
 
 #include <limits.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "format/formats.h"
 #include "format/registry.h"
 #include "format/tensorflow/state_file.h"
+#include "io/folder_lock.h"
 #include "source/glob.h"
 
 bool locate_path(Finder *finder, const char *path, Location *location, Error *error) {
-  PathKind kind = path_kind(path);
+  FileStatus status = snapshot_status(finder->snapshot, path);
+  PathKind kind = status.kind;
   *location = (Location){0};
+  if (status.system_error == ERRNO_RESTRICTED)
+    return fail_errno(error, ERRNO_RESTRICTED, "open it", path);
   if (kind == PATH_FOLDER) return savedmodel_format.claim(finder, text_of(path), location, error);
   if (!format_claim(finder, text_of(path), location, error)) return false;
   if (!location->name && kind != PATH_ABSENT) *location = (Location){path, path, NULL};
@@ -50,12 +52,7 @@ static bool locate_recorded(Finder *finder, Text folder, Text recorded, Location
 // An absolute path is stale once a run is copied, so it counts only where the state file is alone.
 static bool locate_latest(Finder *finder, const char *state_file, Text latest, Location *location,
                           Error *error) {
-  Text folder = path_folder(text_of(state_file)), name = path_base(latest);
-  for (size_t i = name.size; i--;)
-    if (name.data[i] == '\\') {
-      name = text_from(name, i + 1);
-      break;
-    }
+  Text folder = path_folder(text_of(state_file)), name = state_file_base(latest);
   *location = (Location){0};
   if (name.size && !locate_recorded(finder, folder, name, location, error)) return false;
   if (location->name) return true;
@@ -77,7 +74,7 @@ static bool follow_state_file(Finder *finder, const char *path, Location *locati
   Text latest = {0};
   *location = (Location){0};
   if (text_is(path_base(text_of(path)), STATE_FILE_NAME) &&
-      !state_file_read(finder->host, path, finder->arena, &latest, error))
+      !state_file_read(finder->snapshot, path, finder->arena, &latest, error))
     return false;
   return !latest.data || locate_latest(finder, path, latest, location, error);
 }
@@ -103,10 +100,9 @@ static bool drop_settings(Finder *finder, Locations *locations, Error *error) {
   size_t kept = 0;
   for (size_t i = 0; i < locations->count; i++) {
     const Location *location = &locations->items[i];
-    struct stat status;
-    bool is_small = !location->format && stat(location->path, &status) == 0 &&
-                    status.st_size < LARGEST_SETTINGS;
-    Checkpoint *checkpoint = is_small ? checkpoint_open(finder->host, location, error) : NULL;
+    FileStatus status = snapshot_status(finder->snapshot, location->path);
+    bool is_small = !location->format && status.kind == PATH_FILE && status.size < LARGEST_SETTINGS;
+    Checkpoint *checkpoint = is_small ? checkpoint_open(finder->snapshot, location, error) : NULL;
     if (is_small && !checkpoint && error_is_fatal(error)) return false;
     if (!checkpoint || checkpoint->format != &pytorch_format || checkpoint->tensors.count)
       locations->items[kept++] = *location;
@@ -157,10 +153,10 @@ static bool consider_match(Search *search, const char *pattern, const char *path
     return false;
   if (latest.name) return search_add(search, latest, error);
   // With `**`, what is in a folder is matched by itself.
-  if (path_kind(path) != PATH_FOLDER || strstr(pattern, "**"))
+  if (snapshot_status(search->finder->snapshot, path).kind != PATH_FOLDER || strstr(pattern, "**"))
     return search_consider(search, path, error);
   if (!locate_in_folder(search->finder, path, meaning, &inside, error))
-    return error->fault == FAULT_UNREADABLE && access(path, R_OK | X_OK);
+    return error_is_denial(error);
   for (size_t i = 0; i < inside.count; i++) {
     // A folder of logs holds a graph, and no weights.
     const Format *suggested = format_suggested_by(text_of(inside.items[i].path));
@@ -176,9 +172,9 @@ static bool locate_glob(Finder *finder, const char *pattern, FolderMeaning meani
   Search search = {.finder = finder,
                    .wanted_suffix = text_of(suffix && !is_glob(suffix) ? suffix : NULL)};
   Strings paths;
-  if (!glob_expand(finder->host, finder->arena, pattern, &paths, error)) return false;
+  if (!glob_expand(finder->snapshot, finder->arena, pattern, &paths, error)) return false;
   for (size_t i = 0; i < paths.count; i++)
-    if (!host_proceed(finder->host, error) ||
+    if (!workers_proceed(finder->snapshot->storage->workers, error) ||
         !consider_match(&search, pattern, paths.items[i], meaning, error))
       return false;
   bool ok = search_finish(&search, error);
@@ -192,12 +188,27 @@ static bool locate_spelling(Finder *finder, Text spelling, FolderMeaning meaning
   const char *path = path_clean(finder->arena, spelling, error);
   Location one;
   if (!path) return false;
-  if (path_kind(path) == PATH_FOLDER) return locate_folder(finder, path, meaning, locations, error);
+  if (snapshot_status(finder->snapshot, path).kind == PATH_FOLDER)
+    return locate_folder(finder, path, meaning, locations, error);
   if (!follow_state_file(finder, path, &one, error) ||
       (!one.name && !locate_path(finder, path, &one, error)))
     return false;
   if (one.name) return APPEND(finder->arena, *locations, one, error);
   return !is_glob(path) || locate_glob(finder, path, meaning, locations, error);
+}
+
+// While one of our writers swaps a checkpoint's files, there is a moment when it has none.
+static bool locate_between_writes(Finder *finder, Text spelling, FolderMeaning meaning,
+                                  Locations *locations, Error *error) {
+  const char *path = path_clean(finder->arena, spelling, error);
+  if (!path) return false;
+  Text folder = path_folder(text_of(path));
+  int lock;
+  if (!folder_lock_shared(finder->snapshot->storage->workers, folder, &lock, error)) return false;
+  snapshot_look_again(finder->snapshot, folder);
+  bool ok = locate_spelling(finder, spelling, meaning, locations, error);
+  folder_unlock(lock);
+  return ok;
 }
 
 // What copying and pasting adds to a path.
@@ -240,8 +251,7 @@ bool source_locate(Finder *finder, Text typed, FolderMeaning meaning, Locations 
                          "be given as a BLOB");
   if (typed.size >= PATH_MAX) return misuse(error, "%s: this path is too long", shown(typed).text);
   if (!locate_spelling(finder, typed, meaning, locations, error)) return false;
-  if (!locations->count && tidy.size != typed.size &&
-      !locate_spelling(finder, tidy, meaning, locations, error))
+  if (!locations->count && !locate_between_writes(finder, tidy, meaning, locations, error))
     return false;
   return locations->count || not_found(finder, tidy, error);
 }

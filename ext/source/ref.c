@@ -19,7 +19,20 @@ void ref_add_word(Buffer *out, Text word) {
   }
 }
 
-void ref_write(Buffer *out, const Tensor *tensor) {
+enum { FINGERPRINT_DIGITS = 16 };
+
+// By hand, since printf would be much of the cost of listing refs.
+static void add_fingerprint(Buffer *out, uint64_t fingerprint) {
+  char digits[FINGERPRINT_DIGITS];
+  for (size_t i = sizeof digits; i--; fingerprint >>= 4)
+    digits[i] = "0123456789abcdef"[fingerprint & 15];
+  buffer_add_text(out, TEXT(",@"));
+  buffer_add(out, digits, sizeof digits);
+}
+
+bool ref_write(Buffer *out, const Tensor *tensor, Error *error) {
+  uint64_t fingerprint;
+  if (!tensor_fingerprint(tensor, &fingerprint, error)) return blame_tensor(tensor, error);
   buffer_add_text(out, TEXT(REF_SCHEME "at("));
   Text words[] = {text_of(tensor->owner->name), tensor->name, text_of(tensor->dtype->name)};
   for (size_t i = 0; i < COUNT(words); i++) {
@@ -28,7 +41,9 @@ void ref_write(Buffer *out, const Tensor *tensor) {
   }
   shape_write(out, tensor->shape);
   if (tensor->occurrence) buffer_printf(out, ",%" PRIu32, tensor->occurrence);
+  add_fingerprint(out, fingerprint);
   buffer_add_byte(out, ')');
+  return true;
 }
 
 typedef struct {
@@ -96,34 +111,79 @@ static Tensor *find_stored(Parser *parser, Text file, Text name, uint64_t occurr
   return tensor;
 }
 
-static bool parse_stored(Parser *parser, Node *node) {
-  Text name, dtype_name;
+// What `at` says of a stored tensor.
+typedef struct {
+  Text name, dtype;
   Numbers dims;
-  uint64_t occurrence = 0;
-  if (!take_word(parser, ",", &node->file) || !expect(parser, ",") ||
-      !take_word(parser, ",", &name) || !expect(parser, ",") ||
-      !take_word(parser, ",", &dtype_name) || !take_numbers(parser, &dims))
-    return false;
-  if ((text_take(&parser->rest, ",") && !text_take_number(&parser->rest, &occurrence)) ||
-      strlen(node->file.data) != node->file.size)
-    return invalid(parser);
-  if (!parser->holder->name) parser->holder->name = node->file.data;
-  Shape shape = numbers_shape(&dims);
-  if (!parser->catalog) {
-    const Dtype *dtype = dtype_named(dtype_name);
-    if (!dtype && text_take(&dtype_name, "unknown(")) text_drop(&dtype_name, ")");
-    if (!dtype) dtype = dtype_unknown(&parser->holder->arena, dtype_name, parser->error);
-    return dtype && (node->tensor =
-                         checkpoint_add_tensor(parser->holder, name, dtype, shape, parser->error));
+  uint64_t occurrence, fingerprint;
+  bool has_fingerprint;
+} Recorded;
+
+static bool take_fingerprint(Parser *parser, uint64_t *fingerprint) {
+  Text digits = take_until(parser, ")");
+  if (digits.size != FINGERPRINT_DIGITS) return invalid(parser);
+  for (size_t i = 0; i < digits.size; i++) {
+    int digit = hex_value(digits.data[i]);
+    if (digit < 0) return invalid(parser);
+    *fingerprint = *fingerprint << 4 | (uint64_t)digit;
   }
-  const Tensor *found = node->tensor = find_stored(parser, node->file, name, occurrence);
-  if (!found || (text_is(dtype_name, found->dtype->name) && shape_equal(shape, found->shape)))
-    return found;
-  error_set(parser->error, FAULT_CHANGED,
-            "it has changed: it was %s %s when the ref was made, and is now %s %s",
-            shown(dtype_name).text, shape_shown(shape).text, found->dtype->name,
-            shape_shown(found->shape).text);
-  return blame_tensor(found, parser->error);
+  return true;
+}
+
+static bool take_recorded(Parser *parser, Text *file, Recorded *recorded) {
+  if (!take_word(parser, ",", file) || !expect(parser, ",")) return false;
+  if (strlen(file->data) != file->size) return invalid(parser);
+  if (!take_word(parser, ",", &recorded->name) || !expect(parser, ",")) return false;
+  if (!take_word(parser, ",", &recorded->dtype) || !take_numbers(parser, &recorded->dims))
+    return false;
+  bool has_occurrence = !text_starts(parser->rest, ",@") && text_take(&parser->rest, ",");
+  if (has_occurrence && !text_take_number(&parser->rest, &recorded->occurrence))
+    return invalid(parser);
+  recorded->has_fingerprint = text_take(&parser->rest, ",@");
+  return !recorded->has_fingerprint || take_fingerprint(parser, &recorded->fingerprint);
+}
+
+// A tensor with no values, which only shows whether dtypes and shapes fit.
+static Tensor *add_stand_in(Checkpoint *holder, const Recorded *recorded, Error *error) {
+  const Dtype *dtype = dtype_named(recorded->dtype);
+  if (!dtype) {
+    Text label = recorded->dtype;
+    if (text_take(&label, "unknown(")) text_drop(&label, ")");
+    dtype = dtype_unknown(&holder->arena, label, error);
+    if (!dtype) return NULL;
+  }
+  return checkpoint_add_tensor(holder, recorded->name, dtype, numbers_shape(&recorded->dims),
+                               error);
+}
+
+static bool check_is_as_recorded(const Tensor *tensor, const Recorded *recorded, Error *error) {
+  Shape shape = numbers_shape(&recorded->dims);
+  if (!text_is(recorded->dtype, tensor->dtype->name) || !shape_equal(shape, tensor->shape))
+    return fail(error, FAULT_CHANGED,
+                "it has changed: it was %s %s when the ref was made, and is now %s %s",
+                shown(recorded->dtype).text, shape_shown(shape).text, tensor->dtype->name,
+                shape_shown(tensor->shape).text);
+  if (!recorded->has_fingerprint) return true;
+  uint64_t fingerprint;
+  if (!tensor_fingerprint(tensor, &fingerprint, error)) return false;
+  if (fingerprint == recorded->fingerprint) return true;
+  bool is_relative = *tensor->owner->name != '/';
+  return fail(error, FAULT_CHANGED, "it has changed since the ref was made%s; take a new ref",
+              is_relative ? ", or the working folder has" : "");
+}
+
+static bool parse_stored(Parser *parser, Node *node) {
+  Recorded recorded = {0};
+  if (!take_recorded(parser, &node->file, &recorded)) return false;
+  if (!parser->holder->name) parser->holder->name = node->file.data;
+  if (!parser->catalog) {
+    node->tensor = add_stand_in(parser->holder, &recorded, parser->error);
+    return node->tensor;
+  }
+  node->tensor = find_stored(parser, node->file, recorded.name, recorded.occurrence);
+  if (!node->tensor) return false;
+  return check_is_as_recorded(node->tensor, &recorded, parser->error) ||
+         blame_tensor(node->tensor, parser->error);
 }
 
 static bool parse_node(Parser *parser, int depth, Node *node);
@@ -182,7 +242,8 @@ static bool parse_node(Parser *parser, int depth, Node *node) {
                 MAX_REF_DEPTH);
   Text operation = take_until(parser, "(");
   *node = (Node){0};
-  if (!expect(parser, "(") || !host_proceed(parser->holder->host, parser->error)) return false;
+  if (!expect(parser, "(") || !workers_proceed(parser->holder->workers, parser->error))
+    return false;
   if (text_is(operation, "at")) return parse_stored(parser, node) && expect(parser, ")");
   if (!parse_node(parser, depth + 1, node)) return false;
   bool is_mean = text_is(operation, "mean");
@@ -201,8 +262,8 @@ Tensor *ref_build(Checkpoint *holder, Catalog *catalog, Text ref, Error *error) 
              : NULL;
 }
 
-Checkpoint *ref_open(Host *host, Catalog *catalog, Text ref, Error *error) {
-  Checkpoint *holder = checkpoint_new(host, NULL, error);
+Checkpoint *ref_open(Snapshot *snapshot, Catalog *catalog, Text ref, Error *error) {
+  Checkpoint *holder = checkpoint_new(snapshot, NULL, error);
   if (!holder) return NULL;
   holder->only = ref_build(holder, catalog, ref, error);
   holder->tensors.count = 0;

@@ -28,10 +28,6 @@ bool search_add(Search *search, Location location, Error *error) {
           APPEND(arena, search->found, location, error));
 }
 
-static bool is_index_name(Text name) {
-  return text_ends(name, ".json") && text_contains(name, ".index.") && !text_starts(name, ".");
-}
-
 bool is_shard_index(const Location *location) {
   return is_index_name(path_base(text_of(location->path)));
 }
@@ -40,7 +36,7 @@ static bool read_index(Search *search, const char *path, Error *error) {
   Arena *arena = search->finder->arena;
   Strings members = {0};
   // Whoever opens a bad index will say what is wrong with it.
-  if (!shard_index_members(search->finder->host, path, arena, &members, error))
+  if (!shard_index_members(search->finder->snapshot, path, arena, &members, error))
     return !error_is_fatal(error) && error->fault != FAULT_UNREADABLE;
   for (size_t i = 0; i < members.count; i++)
     if (!name_index_add(&search->members, arena, text_of(members.items[i]), search->indexes.count,
@@ -54,12 +50,14 @@ static bool read_indexes(Search *search, Text folder, Error *error) {
   Strings names;
   if (name_index_find(&search->folders, folder)) return true;
   if (!name_index_add(&search->folders, finder->arena, folder, 0, error) ||
-      !folder_names(&finder->folder, folder, TEXT(""), &names, error))
+      !snapshot_list_prefixed(finder->snapshot, folder, TEXT(""), &names, error))
     return false;
   for (size_t i = 0; i < names.count; i++) {
     if (!is_index_name(text_of(names.items[i]))) continue;
     const char *path = path_join(finder->arena, folder, text_of(names.items[i]), error);
-    if (!path || (path_kind(path) == PATH_FILE && !read_index(search, path, error))) return false;
+    if (!path || (snapshot_status(finder->snapshot, path).kind == PATH_FILE &&
+                  !read_index(search, path, error)))
+      return false;
   }
   return true;
 }
@@ -76,8 +74,8 @@ static bool is_unread_name(Text path) {
 static bool consider_leftover(Search *search, const char *path, bool with_unread, Error *error) {
   bool counts =
       format_suggested_by(text_of(path)) || (with_unread && is_unread_name(text_of(path)));
-  if (!counts && path_kind(path) == PATH_FILE &&
-      !format_recognises(search->finder->host, path, true, &counts, error))
+  if (!counts && snapshot_status(search->finder->snapshot, path).kind == PATH_FILE &&
+      !format_recognises(search->finder->snapshot, path, true, &counts, error))
     return false;
   return !counts || add_file(search, path, error);
 }
@@ -90,10 +88,10 @@ static bool consider_file(Search *search, const char *path, PathKind kind, Error
   const Format *suggested = format_suggested_by(text);
   bool counts = member ? !is_unread : suggested && !suggested->is_incidental;
   if (!counts && !member && kind == PATH_FILE && !(is_unread && is_index_name(path_base(text))) &&
-      !format_recognises(search->finder->host, path, false, &counts, error))
+      !format_recognises(search->finder->snapshot, path, false, &counts, error))
     return false;
   if (counts) return add_file(search, path, error);
-  if (search->wanted_suffix.size && text_ends(text, search->wanted_suffix.data))
+  if (search->wanted_suffix.size && text_ends_folded(text, search->wanted_suffix.data))
     return consider_leftover(search, path, true, error);
   return APPEND(search->finder->arena, search->leftovers, path, error);
 }
@@ -101,7 +99,7 @@ static bool consider_file(Search *search, const char *path, PathKind kind, Error
 bool search_consider(Search *search, const char *path, Error *error) {
   Text text = text_of(path);
   if (is_temporary_name(path_base(text))) return true;
-  PathKind kind = path_kind(path);
+  PathKind kind = snapshot_status(search->finder->snapshot, path).kind;
   Location location = {0};
   if (kind == PATH_FOLDER)
     return savedmodel_format.claim(search->finder, text, &location, error) &&
@@ -115,12 +113,12 @@ bool search_consider(Search *search, const char *path, Error *error) {
 
 bool search_folder(Search *search, const char *folder, Error *error) {
   Strings names;
-  if (!list_folder(search->finder->arena, folder, &names, error)) return false;
+  if (!snapshot_list(search->finder->snapshot, text_of(folder), &names, error)) return false;
   for (size_t i = 0; i < names.count; i++) {
     if (*names.items[i] == '.') continue;
     const char *path =
         path_join(search->finder->arena, text_of(folder), text_of(names.items[i]), error);
-    if (!path || !host_proceed(search->finder->host, error) ||
+    if (!path || !workers_proceed(search->finder->snapshot->storage->workers, error) ||
         !search_consider(search, path, error))
       return false;
   }

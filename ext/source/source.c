@@ -10,9 +10,8 @@ bool source_init(Source *source, Catalog *catalog, Text argument, bool is_blob,
     *(is_blob ? &source->blob : &source->ref) = argument;
     return APPEND(&source->arena, source->locations, (Location){0}, error);
   }
-  Finder finder = {.host = catalog->host, .arena = &source->arena};
+  Finder finder = {.snapshot = catalog->snapshot, .arena = &source->arena};
   bool ok = source_locate(&finder, argument, meaning, &source->locations, error);
-  arena_free(&finder.folder.arena);
   return ok;
 }
 
@@ -24,11 +23,11 @@ void source_free(Source *source) {
 
 Checkpoint *source_open(Source *source, size_t index, Error *error) {
   const Location *location = &source->locations.items[index];
-  Host *host = source->catalog->host;
+  Snapshot *snapshot = source->catalog->snapshot;
   if (location->path) return catalog_open(source->catalog, location, error);
   if (!source->held)
-    source->held = source->ref.data ? ref_open(host, source->catalog, source->ref, error)
-                                    : checkpoint_open_blob(host, source->blob, error);
+    source->held = source->ref.data ? ref_open(snapshot, source->catalog, source->ref, error)
+                                    : checkpoint_open_blob(snapshot, source->blob, error);
   if (source->held) source->held->references++;
   return source->held;
 }

@@ -6,7 +6,7 @@ static bool enter(Scan *scan, Error *error) {
   Problems *problems = scan->state;
   if (scan->failure) *error = *scan->failure;
   bool ok = scan->checkpoint ? check_checkpoint(scan->checkpoint, &scan->arena, problems, error)
-                             : check_unopened(&scan->connection->host,
+                             : check_unopened(&scan->statement->snapshot,
                                               scan->source.locations.items[scan->group].path,
                                               &scan->arena, problems, error);
   scan->n_rows = problems->count;

@@ -79,8 +79,9 @@ static bool read_shards(Scan *scan, sqlite3_context *out, Error *error) {
 }
 
 static void note_time(const File *file, time_t *latest, bool *is_known) {
-  if (file->memory || file->stat_errno) return;
-  if (!*is_known || file->stamp.modified_seconds > *latest) *latest = file->stamp.modified_seconds;
+  if (file->memory || file->stored.status.system_error) return;
+  if (!*is_known || file->stored.status.modified_seconds > *latest)
+    *latest = file->stored.status.modified_seconds;
   *is_known = true;
 }
 
@@ -94,7 +95,7 @@ static bool read_modified(Scan *scan, sqlite3_context *out, Error *error) {
   for (size_t i = 0; checkpoint && i < checkpoint->files.count; i++)
     note_time(checkpoint->files.items[i], &latest, &is_known);
   if (!checkpoint && path) {
-    file_init(&file, &scan->connection->host, path);
+    file_init(&file, &scan->statement->snapshot, path);
     note_time(&file, &latest, &is_known);
   }
   struct tm parts;

@@ -34,12 +34,6 @@ bool check_shape_literal(Text literal, Error *error) {
   return ok;
 }
 
-bool tensor_variable_name(Tensor *tensor, Text *name, Error *error) {
-  Variable *variable;
-  return tensor_variable(tensor, &variable, error) &&
-         (!variable || variable_name(variable, name, error));
-}
-
 bool result_role(sqlite3_context *out, Tensor *tensor, Error *error) {
   Variable *variable;
   return tensor_variable(tensor, &variable, error) &&

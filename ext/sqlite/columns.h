@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernel/decode.h"
+#include "model/variable.h"
 #include "sqlite/scan.h"
 
 bool read_file(Scan *scan, sqlite3_context *out, Error *error);
@@ -11,8 +12,7 @@ bool read_file(Scan *scan, sqlite3_context *out, Error *error);
 bool check_dtype_literal(Text literal, Error *error);
 bool check_shape_literal(Text literal, Error *error);
 
-// The `variable` and `role` of the variable that a tensor stores.
-bool tensor_variable_name(Tensor *tensor, Text *name, Error *error);
+// The role of the variable that a tensor stores.
 bool result_role(sqlite3_context *out, Tensor *tensor, Error *error);
 
 // These take one of some elements that were read together, and verified.

@@ -1,8 +1,8 @@
 #include "sqlite/connection.h"
 
+#include <assert.h>
 #include <stdlib.h>
-
-#include "sqlite/scan.h"
+#include <xxhash.h>
 
 // SQLite has no call for this before 3.41, but any statement fails once there is an interrupt.
 static bool is_interrupted(void *db) {
@@ -14,60 +14,85 @@ static bool is_interrupted(void *db) {
 }
 
 Connection *connection_new(sqlite3 *db) {
-  Connection *connection = calloc(1, sizeof *connection);
+  Connection *connection = malloc(sizeof *connection);
   if (!connection) return NULL;
-  connection->db = db;
-  connection->references = 1;
-  host_init(&connection->host);
-  connection->host.is_interrupted = is_interrupted;
-  connection->host.context = db;
-  catalog_init(&connection->catalog, &connection->host);
+  *connection = (Connection){
+      .db = db,
+      .references = 1,
+      .workers = {.is_interrupted = is_interrupted, .context = db, .threads = 1},
+  };
+  storage_init(&connection->storage, &connection->workers);
   return connection;
-}
-
-static void forget_files(Connection *connection) {
-  for (size_t i = 0; i < MAX_PARKED_SCANS; i++) {
-    scan_free(connection->parked[i]);
-    connection->parked[i] = NULL;
-  }
-  catalog_clear(&connection->catalog);
 }
 
 void connection_release(void *context) {
   Connection *connection = context;
   if (--connection->references) return;
-  host_destroy(&connection->host);
+  assert(LIST_EMPTY(&connection->statements));
+  storage_destroy(&connection->storage);
+  arena_free(&connection->unclaimed_arena);
   free(connection);
 }
 
-static uintptr_t running_statements(sqlite3 *db) {
-  uintptr_t signature = 0;
-  for (sqlite3_stmt *statement = NULL; (statement = sqlite3_next_stmt(db, statement));)
-    if (sqlite3_stmt_busy(statement))
-      signature += (uintptr_t)statement *
-                   (2 * (uintptr_t)sqlite3_stmt_status(statement, SQLITE_STMTSTATUS_RUN, 0) + 1);
-  return signature;
+// A statement's count of steps is brought up to date each time that it returns to the program.
+BusyStatements connection_busy(const Connection *connection) {
+  BusyStatements busy = {0};
+  sqlite3_stmt *statement = sqlite3_next_stmt(connection->db, NULL);
+  for (; statement; statement = sqlite3_next_stmt(connection->db, statement)) {
+    if (!sqlite3_stmt_busy(statement)) continue;
+    int64_t marks[] = {(intptr_t)statement,
+                       sqlite3_stmt_status(statement, SQLITE_STMTSTATUS_RUN, 0),
+                       sqlite3_stmt_status(statement, SQLITE_STMTSTATUS_VM_STEP, 0)};
+    busy.signature = XXH3_64bits_withSeed(marks, sizeof marks, busy.signature);
+    busy.count++;
+  }
+  return busy;
 }
 
-// A statement that is left half-way keeps its cursors open, and the next must still see new files.
-bool connection_open_cursor(Connection *connection, Error *error) {
-  uintptr_t running = running_statements(connection->db);
-  if (connection->n_cursors == 0 || running != connection->running || connection->has_just_closed) {
-    forget_files(connection);
-    if (connection->n_cursors == 0 && !host_configure(&connection->host, error)) return false;
+// A statement is given its text last of all, so the one that has none is being prepared. Its
+// address may be used again once it has run, by another statement or by SQLite preparing it anew.
+int connection_preparation(Connection *connection) {
+  enum { N_NUMBERS = 1 << 30 };
+  sqlite3_stmt *statement = sqlite3_next_stmt(connection->db, NULL);
+  while (statement && sqlite3_sql(statement))
+    statement = sqlite3_next_stmt(connection->db, statement);
+  if (statement != connection->being_prepared || connection->has_run_since)
+    connection->preparation = (connection->preparation + 1) % N_NUMBERS;
+  connection->being_prepared = statement;
+  connection->has_run_since = false;
+  return connection->preparation;
+}
+
+Statement *connection_caller(Connection *connection) {
+  return connection_busy(connection).count == 1 ? LIST_FIRST(&connection->statements) : NULL;
+}
+
+static void drop_unclaimed(Connection *connection) {
+  arena_free(&connection->unclaimed_arena);
+  connection->unclaimed = (FileChanges){0};
+}
+
+// Where several statements are under way, the writer is the one whose cursor reads next, provided
+// that none has returned to the program in between.
+bool connection_note_changes(Connection *connection, const FileChanges *changes, Error *error) {
+  Statement *caller = connection_caller(connection);
+  if (caller) statement_admit(caller, changes);
+  if (caller || LIST_EMPTY(&connection->statements)) return true;
+
+  uint64_t signature = connection_busy(connection).signature;
+  if (signature != connection->unclaimed_signature) drop_unclaimed(connection);
+  connection->unclaimed_signature = signature;
+  Arena *arena = &connection->unclaimed_arena;
+  for (size_t i = 0; i < changes->count; i++) {
+    FileChange change = changes->items[i];
+    change.name = path_with(arena, text_of(change.name), "", error);
+    if (!change.name || !APPEND(arena, connection->unclaimed, change, error)) return false;
   }
-  connection->running = running;
-  connection->has_just_closed = false;
-  connection->n_cursors++;
   return true;
 }
 
-void connection_close_cursor(Connection *connection, Scan *scan) {
-  connection->has_just_closed = true;
-  if (scan) {
-    scan_free(connection->parked[MAX_PARKED_SCANS - 1]);
-    memmove(connection->parked + 1, connection->parked, (MAX_PARKED_SCANS - 1) * sizeof(Scan *));
-    connection->parked[0] = scan;
-  }
-  if (--connection->n_cursors == 0) forget_files(connection);
+void connection_hand_over_changes(Connection *connection, Statement *statement) {
+  if (connection_busy(connection).signature == connection->unclaimed_signature)
+    statement_admit(statement, &connection->unclaimed);
+  drop_unclaimed(connection);
 }

@@ -14,7 +14,7 @@ static bool enter(Scan *scan, Error *error) {
   State *state = scan->state;
   for (int side = 0; side < 2; side++)
     if (!(state->sides[side] =
-              source_open_one(&scan->connection->catalog, scan->arguments[side].text,
+              source_open_one(&scan->statement->catalog, scan->arguments[side].text,
                               scan->arguments[side].is_blob, error)))
       return false;
   bool ok = pair_tensors(state->sides[0], state->sides[1], &scan->arena, &state->pairs, error);
@@ -116,7 +116,7 @@ MEASURE(relative, difference_relative(difference))
 MEASURE(cosine, difference_cosine(difference))
 
 static bool key_variable(Scan *scan, Text *name, Error *error) {
-  return tensor_variable_name(either(row_pair(scan)), name, error);
+  return tensor_variable_label(either(row_pair(scan)), name, error);
 }
 
 static bool read_role(Scan *scan, sqlite3_context *out, Error *error) {

@@ -2,18 +2,35 @@
 
 #include <stdlib.h>
 
+#include "sqlite/guard.h"
+
 typedef struct {
   Connection *connection;
   const Function *function;
 } Registration;
 
+bool call_has_no_nulls(const Call *call, Error *error) {
+  for (int i = 0; i < call->n_arguments; i++)
+    if (!call->arguments[i].data)
+      return misuse(error, "argument %d of %s is NULL", i + 1, call->name);
+  return true;
+}
+
+static bool check_is_users_call(const Call *call, sqlite3_value *first, Error *error) {
+  // FTS5 calls a stored `rank` function from a statement of its own, where DIRECTONLY doesn't stop
+  // it. The first argument is then a number.
+  int type = sqlite3_value_type(first);
+  if (type != SQLITE_TEXT && type != SQLITE_NULL)
+    return misuse(error, "the first argument of %s must be TEXT", call->name);
+  return guard_function(call->connection, call->name, error);
+}
+
 static void dispatch(sqlite3_context *out, int n_values, sqlite3_value **values) {
   const Registration *registration = sqlite3_user_data(out);
   const Function *function = registration->function;
-  Call call = {&registration->connection->host, function->name, .n_arguments = n_values,
-               .out = out};
+  Call call = {registration->connection, function->name, .n_arguments = n_values, .out = out};
   Error error;
-  bool ok = !function->opens_files || host_configure(call.host, &error);
+  bool ok = !function->has_effects || check_is_users_call(&call, values[0], &error);
   for (int i = 0; ok && i < n_values; i++) ok = value_text(values[i], &call.arguments[i], &error);
   if (!ok || !function->run(&call, &error)) result_error(out, &error);
 }
@@ -28,7 +45,7 @@ int functions_register(Connection *connection, const Function *functions) {
   for (const Function *function = functions; function->name; function++) {
     // Unless it is DETERMINISTIC too, SQLite 3.40 runs a DIRECTONLY function from a stored CHECK.
     int flags = SQLITE_UTF8 | SQLITE_DETERMINISTIC |
-                (function->opens_files ? SQLITE_DIRECTONLY : SQLITE_INNOCUOUS);
+                (function->has_effects ? SQLITE_DIRECTONLY : SQLITE_INNOCUOUS);
     for (int count = function->fewest_arguments;
          status == SQLITE_OK && count <= function->most_arguments; count++) {
       Registration *registration = malloc(sizeof *registration);

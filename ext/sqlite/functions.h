@@ -6,7 +6,7 @@
 enum { MAX_FUNCTION_ARGUMENTS = 3 };
 
 typedef struct {
-  Host *host;
+  Connection *connection;
   const char *name;
   Text arguments[MAX_FUNCTION_ARGUMENTS]; // `data` is NULL for NULL, and for one not given
   int n_arguments;
@@ -17,9 +17,13 @@ typedef struct {
   const char *name; // NULL ends a list
   int fewest_arguments, most_arguments;
   bool (*run)(const Call *call, Error *error);
-  bool opens_files;
+  // It writes, or changes the connection, so nothing that a database stores may call it.
+  bool has_effects;
 } Function;
 
-extern const Function helper_functions[], surgery_functions[];
+extern const Function helper_functions[], surgery_functions[], writing_functions[];
+
+// For the functions to which a NULL is an error: passed along, it would quietly leave a tensor out.
+bool call_has_no_nulls(const Call *call, Error *error);
 
 int functions_register(Connection *connection, const Function *functions);

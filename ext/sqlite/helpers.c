@@ -1,4 +1,4 @@
-// The functions on names and shapes. As is usual in SQL, NULL gives NULL.
+// The small functions. In those on names and shapes, NULL gives NULL, as is usual in SQL.
 #include "sqlite/functions.h"
 
 static bool shape_match(const Call *call, Error *error) {
@@ -27,9 +27,28 @@ static bool tensors_version(const Call *call, Error *error) {
   return result_string(call->out, TENSORS_VERSION);
 }
 
+static bool tensors_error(const Call *call, Error *error) {
+  return call_has_no_nulls(call, error) &&
+         misuse(error, "%.*s", (int)call->arguments[0].size, call->arguments[0].data);
+}
+
+static bool tensors_restrict(const Call *call, Error *error) {
+  Permissions *permissions = &call->connection->storage.permissions;
+  if (!call_has_no_nulls(call, error)) return false;
+  if (!permissions_narrow(permissions, call->arguments[0], error))
+    return fail_within(error, "%s", call->name);
+  Buffer now = {0};
+  bool ok = permissions_describe(permissions, &now, error);
+  if (ok) result_text(call->out, buffer_text(&now));
+  buffer_free(&now);
+  return ok;
+}
+
 const Function helper_functions[] = {
     {"shape_match", 2, 2, .run = shape_match},
     {"tensor_scope", 2, 2, .run = tensor_scope},
     {"tensors_version", 0, 0, .run = tensors_version},
+    {"tensors_error", 1, 1, .run = tensors_error},
+    {"tensors_restrict", 1, 1, tensors_restrict, .has_effects = true},
     {0},
 };

@@ -1,4 +1,6 @@
 // The entry point, and the only exported symbol.
+#include <stdlib.h>
+
 #include "sqlite/functions.h"
 #include "sqlite/table.h"
 
@@ -9,6 +11,40 @@ enum { OLDEST_SQLITE = 3040000 };
 static const Table *const tables[] = {&tensors_table,     &slices_table,    &variables_table,
                                       &checkpoints_table, &stats_table,     &diff_table,
                                       &values_table,      &histogram_table, &check_table};
+
+static int note_if_ours(void *is_loaded, int n_columns, char **values, char **names) {
+  (void)names;
+  if (n_columns && text_is(text_of(values[0]), "tensors_restrict")) *(bool *)is_loaded = true;
+  return 0;
+}
+
+// A pragma, since a query would read the database before its user is ready.
+static bool is_loaded(sqlite3 *db) {
+  bool is_found = false;
+  sqlite3_exec(db, "PRAGMA function_list", note_if_ours, &is_found, NULL);
+  return is_found;
+}
+
+static int restrict_by_environment(Connection *connection, char **message) {
+  Text json = text_trim(text_of(getenv("TENSORS_RESTRICT")));
+  Error error;
+  if (json.size == 0 || permissions_narrow(&connection->storage.permissions, json, &error))
+    return SQLITE_OK;
+  error_wrap(&error, "TENSORS_RESTRICT");
+  *message = error_message(&error);
+  return SQLITE_ERROR;
+}
+
+static int register_all(Connection *connection) {
+  static const Function *const functions[] = {surgery_functions, writing_functions,
+                                              helper_functions};
+  int status = SQLITE_OK;
+  for (size_t i = 0; status == SQLITE_OK && i < COUNT(tables); i++)
+    status = table_register(connection, tables[i]);
+  for (size_t i = 0; status == SQLITE_OK && i < COUNT(functions); i++)
+    status = functions_register(connection, functions[i]);
+  return status;
+}
 
 __attribute__((visibility("default"))) int sqlite3_tensors_init(sqlite3 *db, char **message,
                                                                 const sqlite3_api_routines *api);
@@ -22,12 +58,12 @@ int sqlite3_tensors_init(sqlite3 *db, char **message, const sqlite3_api_routines
                                sqlite3_libversion());
     return SQLITE_ERROR;
   }
+  // A second set of tables would come with none of the first one's restrictions.
+  if (is_loaded(db)) return SQLITE_OK;
   Connection *connection = connection_new(db);
-  int status = connection ? SQLITE_OK : SQLITE_NOMEM;
-  for (size_t i = 0; status == SQLITE_OK && i < COUNT(tables); i++)
-    status = table_register(connection, tables[i]);
-  if (status == SQLITE_OK) status = functions_register(connection, helper_functions);
-  if (status == SQLITE_OK) status = functions_register(connection, surgery_functions);
-  if (connection) connection_release(connection);
+  if (!connection) return SQLITE_NOMEM;
+  int status = restrict_by_environment(connection, message);
+  if (status == SQLITE_OK) status = register_all(connection);
+  connection_release(connection);
   return status;
 }

@@ -18,7 +18,7 @@ static Tensor *choose(Checkpoint *checkpoint, Text name, Error *error) {
 }
 
 Tensor *scan_open_tensor(Scan *scan, Text name, Error *error) {
-  scan->checkpoint = source_open_one(&scan->connection->catalog, scan->arguments->text,
+  scan->checkpoint = source_open_one(&scan->statement->catalog, scan->arguments->text,
                                      scan->arguments->is_blob, error);
   if (!scan->checkpoint) return NULL;
   Tensor *tensor = choose(scan->checkpoint, name, error);

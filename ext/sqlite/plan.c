@@ -15,6 +15,7 @@ typedef struct {
   sqlite3_index_info *info;
   char text[2 * MOST_USES + 1];
   size_t size;
+  bool is_awaited[MAX_ARGUMENTS]; // it is given, but only once another table has been read
 } Plan;
 
 static bool plan_has(const Plan *plan, char use, int column) {
@@ -67,22 +68,18 @@ static bool check_literal(const Column *column, sqlite3_index_info *info, int co
   return value_text(literal, &text, error) && column->check(text, error);
 }
 
-// False if an argument is there, but only once another table has been read.
-static bool plan_arguments(const Layout *layout, Plan *plan) {
-  const sqlite3_index_info *info = plan->info;
-  unsigned awaited = 0, given = 0;
+// An argument that a named table stores is taken too, so that another value can be refused.
+static void plan_arguments(const Layout *layout, Plan *plan) {
+  sqlite3_index_info *info = plan->info;
   // Backwards, since those in the call's parentheses come last.
-  for (int i = info->nConstraint; !layout->stored->text.data && i--;) {
+  for (int i = info->nConstraint; i--;) {
     int column = info->aConstraint[i].iColumn;
-    if (column < 0 || column >= layout->n_arguments ||
-        info->aConstraint[i].op != SQLITE_INDEX_CONSTRAINT_EQ)
-      continue;
-    awaited |= 1U << column;
-    if (!info->aConstraint[i].usable || given >> column & 1) continue;
-    given |= 1U << column;
-    add_use(plan, USE_ARGUMENT, i);
+    bool is_argument = column >= 0 && column < layout->n_arguments;
+    if (!is_argument || info->aConstraint[i].op != SQLITE_INDEX_CONSTRAINT_EQ) continue;
+    if (plan_has(plan, USE_ARGUMENT, column)) continue;
+    plan->is_awaited[column] = !info->aConstraint[i].usable;
+    if (info->aConstraint[i].usable) add_use(plan, USE_ARGUMENT, i);
   }
-  return awaited == given;
 }
 
 static void estimate(const Layout *layout, const Plan *plan) {
@@ -92,15 +89,22 @@ static void estimate(const Layout *layout, const Plan *plan) {
   if (plan_has(plan, USE_HIGH, -1)) rows /= 4;
   if (plan_has(plan, USE_KEY, -1) || plan_has(plan, USE_EQUAL, -1)) rows /= 1e4;
   // SQLite 3.40 plans each branch of an OR without the arguments, so their lack is no error yet.
-  for (int i = 0; i < layout->table->n_required; i++)
-    if (!layout->stored->text.data && !plan_has(plan, USE_ARGUMENT, i)) rows = 1e18;
+  for (int i = 0; i < layout->n_arguments; i++) {
+    bool is_needed = i < layout->table->n_required && !layout->stored[i].text.data;
+    if (plan->is_awaited[i] || (is_needed && !plan_has(plan, USE_ARGUMENT, i))) rows = 1e18;
+  }
   plan->info->estimatedCost = rows;
   plan->info->estimatedRows = (sqlite3_int64)rows;
 }
 
-int plan_query(const Layout *layout, sqlite3_index_info *info, Error *error) {
+int plan_preparation(int flags) { return flags >> 1; }
+
+int plan_query(const Layout *layout, int preparation, sqlite3_index_info *info, Error *error) {
   Plan plan = {.info = info};
-  if (!plan_arguments(layout, &plan)) return SQLITE_CONSTRAINT;
+  plan_arguments(layout, &plan);
+  for (int i = 0; i < layout->n_arguments; i++)
+    if (plan.is_awaited[i] && !layout->stored[i].text.data) return SQLITE_CONSTRAINT;
+  info->idxNum = preparation << 1;
   for (int i = 0; i < info->nConstraint; i++) {
     int op = info->aConstraint[i].op;
     const Column *column = column_at(layout, info->aConstraint[i].iColumn);

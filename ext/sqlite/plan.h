@@ -15,7 +15,9 @@ typedef struct {
 } Layout;
 
 // Returns an SQLite code; `error` is set with SQLITE_ERROR.
-int plan_query(const Layout *layout, sqlite3_index_info *info, Error *error);
+int plan_query(const Layout *layout, int preparation, sqlite3_index_info *info, Error *error);
+// The number that plan_query was given, from the flags that SQLite hands back.
+int plan_preparation(int flags);
 // Sets the `arguments` that the query gives, which are borrowed like the selection's texts.
 bool plan_follow(const Layout *layout, int flags, const char *plan, sqlite3_value **values,
                  sqlite3_value **arguments, Selection *selection, Error *error);

@@ -25,9 +25,11 @@ bool scan_result_blob(Scan *scan, Encoder *encode, Tensor *tensor, sqlite3_conte
     Buffer buffer = {0};
     bool exists = false;
     buffer_extend(&buffer, sizeof(SharedBlob));
-    bool ok = encode(tensor, (uint64_t)sqlite3_limit(scan->connection->db, SQLITE_LIMIT_LENGTH, -1),
-                     &buffer, &exists, error) &&
-              buffer_ok(&buffer, error);
+    bool ok =
+        encode(tensor,
+               (uint64_t)sqlite3_limit(scan->statement->connection->db, SQLITE_LIMIT_LENGTH, -1),
+               &buffer, &exists, error) &&
+        buffer_ok(&buffer, error);
     if (!ok || !exists) {
       buffer_free(&buffer);
       return ok || blame_tensor(tensor, error);
@@ -67,7 +69,7 @@ static bool enter_group(Scan *scan, size_t group, Error *error) {
   leave_group(scan);
   scan->group = group;
   return scan->is_entered =
-             host_proceed(&scan->connection->host, error) &&
+             workers_proceed(&scan->statement->connection->workers, error) &&
              (scan->state = NEW(&scan->arena, char, scan->table->state_size, error)) &&
              (scan->table->reads_own_arguments || open_checkpoint(scan, error)) &&
              scan->table->enter(scan, error);
@@ -131,11 +133,10 @@ bool scan_next(Scan *scan, Error *error) {
   return has_row(scan) || seek_from(scan, scan->group + 1, error);
 }
 
-Scan *scan_new(Connection *connection, const Table *table, const Argument *arguments,
-               Error *error) {
+Scan *scan_new(Statement *statement, const Table *table, const Argument *arguments, Error *error) {
   Scan *scan = allocate(sizeof *scan, error);
   if (!scan) return NULL;
-  *scan = (Scan){.table = table, .connection = connection};
+  *scan = (Scan){.table = table, .statement = statement, .n_changes = statement->n_changes};
   bool ok = true;
   for (int i = 0; ok && i < MAX_ARGUMENTS; i++) {
     scan->arguments[i].is_blob = arguments[i].is_blob;
@@ -144,7 +145,7 @@ Scan *scan_new(Connection *connection, const Table *table, const Argument *argum
   }
   FolderMeaning meaning = table->surveys ? FOLDER_MEANS_ALL : FOLDER_MEANS_ONE;
   if (ok && (table->reads_own_arguments ||
-             source_init(&scan->source, &connection->catalog, scan->arguments->text,
+             source_init(&scan->source, &statement->catalog, scan->arguments->text,
                          arguments->is_blob, meaning, error)))
     return scan;
   scan_free(scan);
@@ -152,7 +153,7 @@ Scan *scan_new(Connection *connection, const Table *table, const Argument *argum
 }
 
 bool scan_is_for(const Scan *scan, const Table *table, const Argument *arguments) {
-  bool is_same = scan && scan->table == table;
+  bool is_same = scan && scan->table == table && scan->n_changes == scan->statement->n_changes;
   for (int i = 0; is_same && i < MAX_ARGUMENTS; i++) {
     const Argument *own = &scan->arguments[i];
     is_same = own->is_blob == arguments[i].is_blob && !own->text.data == !arguments[i].text.data &&

@@ -21,7 +21,8 @@ typedef struct {
 
 struct Scan {
   const Table *table;
-  Connection *connection;
+  Statement *statement;
+  uint64_t n_changes; // the statement's, when this was made
   Argument arguments[MAX_ARGUMENTS];
   Arena arguments_arena;
   Source source;
@@ -49,7 +50,8 @@ struct Scan {
 };
 
 // Copies the arguments.
-Scan *scan_new(Connection *connection, const Table *table, const Argument *arguments, Error *error);
+Scan *scan_new(Statement *statement, const Table *table, const Argument *arguments, Error *error);
+// Whether it is of that table, for those arguments, and is not out of date. Takes NULL.
 bool scan_is_for(const Scan *scan, const Table *table, const Argument *arguments);
 void scan_free(Scan *scan);
 

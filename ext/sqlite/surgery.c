@@ -1,15 +1,6 @@
-// The functions that make refs from refs, and the one that writes them.
+// The functions that make refs from refs.
 #include "source/ref.h"
 #include "sqlite/functions.h"
-#include "write/export.h"
-
-// A NULL is an error here: passed along, it would quietly leave a tensor out.
-static bool check_arguments(const Call *call, Error *error) {
-  for (int i = 0; i < call->n_arguments; i++)
-    if (!call->arguments[i].data)
-      return misuse(error, "argument %d of %s is NULL", i + 1, call->name);
-  return true;
-}
 
 static bool add_node(const Call *call, Text ref, Buffer *out, Error *error) {
   if (!is_ref(ref))
@@ -71,15 +62,16 @@ static bool make_ref(const Call *call, bool takes_list, SettingWriter *add_setti
   Buffer ref = {0};
   buffer_printf(&ref, REF_SCHEME "%s(", call->name + strlen("tensor_"));
   bool ok =
-      check_arguments(call, error) &&
+      call_has_no_nulls(call, error) &&
       (takes_list ? add_nodes(call, &ref, error) : add_node(call, call->arguments[0], &ref, error));
   if (ok && add_setting && call->n_arguments > 1) {
     buffer_add_byte(&ref, ',');
     ok = add_setting(call->arguments[1], &ref, error);
   }
   buffer_add_byte(&ref, ')');
+  Snapshot unused = snapshot_new(&call->connection->storage);
   Checkpoint *built =
-      ok && buffer_ok(&ref, error) ? ref_open(call->host, NULL, buffer_text(&ref), error) : NULL;
+      ok && buffer_ok(&ref, error) ? ref_open(&unused, NULL, buffer_text(&ref), error) : NULL;
   ok = built && result_text(call->out, buffer_text(&ref));
   checkpoint_release(built);
   buffer_free(&ref);
@@ -94,17 +86,6 @@ static bool slice(const Call *call, Error *error) { return make_ref(call, false,
 static bool concat(const Call *call, Error *error) { return make_ref(call, true, add_axis, error); }
 static bool mean(const Call *call, Error *error) { return make_ref(call, true, NULL, error); }
 
-static bool write_checkpoint(const Call *call, Error *error) {
-  Arena arena = {0};
-  const char *name = check_arguments(call, error)
-                         ? export_checkpoint(call->host, call->arguments[0], call->arguments[1],
-                                             call->arguments[2], &arena, error)
-                         : NULL;
-  bool ok = name && result_string(call->out, name);
-  arena_free(&arena);
-  return ok;
-}
-
 const Function surgery_functions[] = {
     {"tensor_cast", 2, 2, .run = cast},
     {"tensor_transpose", 1, 2, .run = rearrange},
@@ -112,6 +93,5 @@ const Function surgery_functions[] = {
     {"tensor_slice", 2, 2, .run = slice},
     {"tensor_concat", 2, 2, .run = concat},
     {"tensor_mean", 1, 1, .run = mean},
-    {"tensor_write", 2, 3, write_checkpoint, .opens_files = true},
     {0},
 };

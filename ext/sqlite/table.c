@@ -1,6 +1,7 @@
 // The one sqlite3_module, which serves every Table.
 #include <stdlib.h>
 
+#include "sqlite/guard.h"
 #include "sqlite/plan.h"
 
 enum { ROW_BITS = 40 }; // of the ordinal; a table with more rows in a group has only one group
@@ -15,10 +16,13 @@ typedef struct {
   Connection *connection;
   Layout layout;
   Arena arena;
+  const char *schema, *name; // the schema is NULL for a table-valued function
+  uint64_t guarded_run;      // the last statement that the guard let through
 } VirtualTable;
 
-typedef struct {
+typedef struct Cursor {
   sqlite3_vtab_cursor base;
+  Statement *statement; // from its first plan on
   Scan *scan;
   sqlite3_value *given[MAX_ARGUMENTS]; // to be echoed exactly
 } Cursor;
@@ -94,16 +98,26 @@ static int disconnect(sqlite3_vtab *base) {
   return SQLITE_OK;
 }
 
+// SQLite connects a function as if it were a table of the module's name in `main`.
+static bool keep_name(VirtualTable *self, const char *schema, const char *name, Error *error) {
+  self->name = path_with(&self->arena, text_of(name), "", error);
+  if (!self->name) return false;
+  if (sqlite3_stricmp(name, self->layout.table->name) == 0 && !strcmp(schema, "main")) return true;
+  self->schema = path_with(&self->arena, text_of(schema), "", error);
+  return self->schema;
+}
+
 // Opens no file: if this failed, the table could not even be dropped.
 static int connect_table(sqlite3 *db, void *context, int argc, const char *const *argv,
                          sqlite3_vtab **out, char **message) {
-  enum { FIRST_GIVEN = 3 };
+  enum { SCHEMA = 1, NAME, FIRST_GIVEN };
   const Registration *registration = context;
   VirtualTable *self = calloc(1, sizeof *self);
   if (!self) return SQLITE_NOMEM;
   self->connection = registration->connection;
   Error error;
-  bool ok = lay_out(self, registration->table, argc - FIRST_GIVEN, argv + FIRST_GIVEN, &error);
+  bool ok = lay_out(self, registration->table, argc - FIRST_GIVEN, argv + FIRST_GIVEN, &error) &&
+            keep_name(self, argv[SCHEMA], argv[NAME], &error);
   int status = ok ? declare(db, &self->layout) : SQLITE_ERROR;
   if (!ok) *message = error_message(&error);
   if (status == SQLITE_OK)
@@ -115,28 +129,74 @@ static int connect_table(sqlite3 *db, void *context, int argc, const char *const
 
 static int best_index(sqlite3_vtab *base, sqlite3_index_info *info) {
   Error error;
-  int status = plan_query(&((VirtualTable *)base)->layout, info, &error);
+  VirtualTable *self = (VirtualTable *)base;
+  int status = plan_query(&self->layout, connection_preparation(self->connection), info, &error);
   return status == SQLITE_ERROR ? report(base, &error) : status;
 }
 
 static int open_cursor(sqlite3_vtab *base, sqlite3_vtab_cursor **out) {
   Error error;
   Cursor *cursor = allocate(sizeof *cursor, &error);
-  if (!cursor || !connection_open_cursor(((VirtualTable *)base)->connection, &error)) {
-    free(cursor);
-    return report(base, &error);
-  }
-  *cursor = (Cursor){0};
+  if (!cursor) return report(base, &error);
+  *cursor = (Cursor){.base.pVtab = base};
+  Connection *connection = table_of(cursor)->connection;
+  connection->has_run_since = true;
+  connection->just_opened = cursor;
   *out = &cursor->base;
   return SQLITE_OK;
 }
 
+static void leave_statement(Cursor *cursor) {
+  if (cursor->scan) statement_park(cursor->statement, cursor->scan);
+  statement_release(cursor->statement);
+  cursor->scan = NULL;
+  cursor->statement = NULL;
+}
+
+// For each run of a subquery, SQLite may open a new cursor and then close the old one. The new one
+// has no plan yet, and must keep the statement's files meanwhile.
+static void pass_statement_on(Cursor *closing) {
+  Connection *connection = table_of(closing)->connection;
+  Cursor *successor = connection->just_opened;
+  connection->just_opened = NULL;
+  if (!successor || !closing->statement || successor->base.pVtab != closing->base.pVtab) return;
+  successor->statement = closing->statement;
+  successor->statement->references++;
+}
+
 static int close_cursor(sqlite3_vtab_cursor *base) {
   Cursor *cursor = (Cursor *)base;
-  connection_close_cursor(table_of(cursor)->connection, cursor->scan);
+  pass_statement_on(cursor);
+  leave_statement(cursor);
   for (int i = 0; i < MAX_ARGUMENTS; i++) sqlite3_value_free(cursor->given[i]);
   free(cursor);
   return SQLITE_OK;
+}
+
+static bool join_statement(Cursor *cursor, int preparation, Error *error) {
+  VirtualTable *self = table_of(cursor);
+  self->connection->just_opened = NULL;
+  if (!cursor->statement || cursor->statement->preparation != preparation) {
+    leave_statement(cursor);
+    cursor->statement = statement_join(self->connection, preparation, error);
+    if (!cursor->statement) return false;
+  }
+  connection_enter(self->connection, cursor->statement);
+  if (self->guarded_run == cursor->statement->serial) return true;
+  if (!guard_table(self->connection, self->schema, self->name, error)) return false;
+  self->guarded_run = cursor->statement->serial;
+  return true;
+}
+
+// Giving no rows would read as a verdict on the other source.
+static bool check_is_stored_argument(const VirtualTable *self, int index, sqlite3_value *value,
+                                     Error *error) {
+  Text stored = self->layout.stored[index].text, given;
+  if (!value_text(value, &given, error)) return false;
+  if (given.data && text_equal(given, stored)) return true;
+  const Table *table = self->layout.table;
+  return misuse(error, "the table '%s' was made with the %s '%s'; for another, call %s(...)",
+                self->name, table->arguments[index], shown(stored).text, table->name);
 }
 
 static bool take_argument(Cursor *cursor, int index, sqlite3_value *value, Argument *argument,
@@ -145,6 +205,7 @@ static bool take_argument(Cursor *cursor, int index, sqlite3_value *value, Argum
   if (!value)
     return argument->text.data || index >= table->n_required ||
            misuse(error, "%s needs its argument `%s`", table->name, table->arguments[index]);
+  if (argument->text.data) return check_is_stored_argument(table_of(cursor), index, value, error);
   // Giving no rows would make a FULL JOIN drop rows silently.
   int type = sqlite3_value_type(value);
   if (type == SQLITE_NULL)
@@ -160,41 +221,47 @@ static bool take_argument(Cursor *cursor, int index, sqlite3_value *value, Argum
 }
 
 static bool choose_scan(Cursor *cursor, const Argument *arguments, Error *error) {
-  Connection *connection = table_of(cursor)->connection;
+  Statement *statement = cursor->statement;
   const Table *table = table_of(cursor)->layout.table;
   if (scan_is_for(cursor->scan, table, arguments)) return true;
   scan_free(cursor->scan);
   for (size_t i = 0; i < MAX_PARKED_SCANS; i++) {
-    if (!scan_is_for(connection->parked[i], table, arguments)) continue;
-    cursor->scan = connection->parked[i];
-    connection->parked[i] = NULL;
+    if (!scan_is_for(statement->parked[i], table, arguments)) continue;
+    cursor->scan = statement->parked[i];
+    statement->parked[i] = NULL;
     return true;
   }
-  return (cursor->scan = scan_new(connection, table, arguments, error));
+  cursor->scan = scan_new(statement, table, arguments, error);
+  return cursor->scan;
+}
+
+static bool start_cursor(Cursor *cursor, int flags, const char *plan, sqlite3_value **values,
+                         Error *error) {
+  const Layout *layout = &table_of(cursor)->layout;
+  if (!join_statement(cursor, plan_preparation(flags), error)) return false;
+  sqlite3_value *given[MAX_ARGUMENTS] = {0};
+  Selection selection;
+  if (!plan_follow(layout, flags, plan, values, given, &selection, error)) return false;
+  Argument arguments[MAX_ARGUMENTS];
+  memcpy(arguments, layout->stored, sizeof arguments);
+  for (int i = 0; i < MAX_ARGUMENTS; i++)
+    if (!take_argument(cursor, i, given[i], &arguments[i], error)) return false;
+  return choose_scan(cursor, arguments, error) && scan_start(cursor->scan, selection, error);
 }
 
 static int filter(sqlite3_vtab_cursor *base, int flags, const char *plan, int n_values,
                   sqlite3_value **values) {
   (void)n_values;
-  Cursor *cursor = (Cursor *)base;
-  const Layout *layout = &table_of(cursor)->layout;
-  sqlite3_value *given[MAX_ARGUMENTS] = {0};
-  Argument arguments[MAX_ARGUMENTS];
-  Selection selection;
   Error error;
-  table_of(cursor)->connection->has_just_closed = false;
-  memcpy(arguments, layout->stored, sizeof arguments);
-  bool ok = plan_follow(layout, flags, plan, values, given, &selection, &error);
-  for (int i = 0; ok && i < MAX_ARGUMENTS; i++)
-    ok = take_argument(cursor, i, given[i], &arguments[i], &error);
-  return ok && choose_scan(cursor, arguments, &error) && scan_start(cursor->scan, selection, &error)
-             ? SQLITE_OK
-             : report(base->pVtab, &error);
+  if (start_cursor((Cursor *)base, flags, plan, values, &error)) return SQLITE_OK;
+  return report(base->pVtab, &error);
 }
 
 static int next(sqlite3_vtab_cursor *base) {
+  Cursor *cursor = (Cursor *)base;
   Error error;
-  return scan_next(((Cursor *)base)->scan, &error) ? SQLITE_OK : report(base->pVtab, &error);
+  connection_enter(table_of(cursor)->connection, cursor->statement);
+  return scan_next(cursor->scan, &error) ? SQLITE_OK : report(base->pVtab, &error);
 }
 
 static int is_at_end(sqlite3_vtab_cursor *base) { return ((Cursor *)base)->scan->is_done; }
@@ -202,6 +269,7 @@ static int is_at_end(sqlite3_vtab_cursor *base) { return ((Cursor *)base)->scan-
 static bool read_column(Cursor *cursor, int index, sqlite3_context *out, Error *error) {
   const Layout *layout = &table_of(cursor)->layout;
   Scan *scan = cursor->scan;
+  connection_enter(table_of(cursor)->connection, cursor->statement);
   if (index < layout->n_arguments) {
     if (!cursor->given[index] || !scan->arguments[index].text.data)
       return result_text(out, scan->arguments[index].text);

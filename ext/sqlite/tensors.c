@@ -55,7 +55,7 @@ static bool read_value(Scan *scan, sqlite3_context *out, Error *error) {
 }
 
 static bool key_variable(Scan *scan, Text *name, Error *error) {
-  return tensor_variable_name(row_tensor(scan), name, error);
+  return tensor_variable_label(row_tensor(scan), name, error);
 }
 
 static bool read_role(Scan *scan, sqlite3_context *out, Error *error) {
@@ -73,8 +73,7 @@ static bool read_ref(Scan *scan, sqlite3_context *out, Error *error) {
   if (checkpoint->only || !checkpoint->name) return result_text(out, checkpoint->ref);
   if (!checkpoint_index(checkpoint, error)) return false;
   Buffer ref = {0};
-  ref_write(&ref, row_tensor(scan));
-  return result_buffer(out, &ref, error);
+  return ref_write(&ref, row_tensor(scan), error) && result_buffer(out, &ref, error);
 }
 
 const Column tensor_leading_columns[] = {

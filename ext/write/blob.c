@@ -48,7 +48,7 @@ typedef bool HeadWriter(Buffer *out, const Tensor *tensor, uint64_t size, Error 
 
 static bool encode_with_head(Tensor *tensor, bool widens, HeadWriter *add_head, uint64_t limit,
                              Buffer *out, Error *error) {
-  Checkpoint *holder = checkpoint_new(tensor->owner->host, tensor->owner->name, error);
+  Checkpoint *holder = checkpoint_new(tensor->owner->snapshot, tensor->owner->name, error);
   uint64_t size, start = out->size;
   bool ok = holder &&
             (!widens || (tensor = derive_cast(holder, tensor, widened(tensor->dtype), error))) &&

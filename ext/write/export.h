@@ -3,7 +3,16 @@
 
 #include "source/catalog.h"
 
-// `tensors` and `options` are JSON, as for tensor_write; `options` may be absent. The new
-// checkpoint's name is in `arena`.
-const char *export_checkpoint(Host *host, Text path, Text tensors, Text options, Arena *arena,
-                              Error *error);
+typedef struct {
+  // As tensor_write takes them. `options` may be absent.
+  Text path, tensors, options;
+  Strings databases; // the files that SQLite has open, which must come to no harm
+  Catalog *catalog;  // for the refs
+  Arena *arena;      // for the results
+
+  // The results.
+  const char *name;
+  FileChanges changes;
+} Export;
+
+bool export_checkpoint(Export *export, Error *error);

@@ -3,6 +3,7 @@
 //   inject EXTENSION SQL memory|read     tries every N; prints how many; exits 1 on a wrong
 //                                        answer, a leak, or a file left behind
 //   inject EXTENSION SQL write|kill N    tries one; prints "unreached", "done" or the error
+//   inject EXTENSION SQL folder ERRNO    the same, where syncing a folder fails so
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -14,10 +15,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-typedef enum { NONE, MEMORY, READ, WRITE, KILL } Kind;
+typedef enum { NONE, MEMORY, READ, WRITE, KILL, FOLDER } Kind;
 
 static Kind armed;
 static long countdown, live_blocks;
@@ -70,7 +72,15 @@ ssize_t pread(int file, void *bytes, size_t size, off_t offset) {
 ssize_t pwrite(int file, const void *bytes, size_t size, off_t offset) {
   return strikes(WRITE, ENOSPC) ? -1 : syscall(SYS_pwrite64, file, bytes, size, offset);
 }
-int fsync(int file) { return strikes(WRITE, ENOSPC) ? -1 : (int)syscall(SYS_fsync, file); }
+int fsync(int file) {
+  struct stat info;
+  if (armed == FOLDER && fstat(file, &info) == 0 && S_ISDIR(info.st_mode)) {
+    errno = (int)countdown;
+    countdown = 0;
+    return -1;
+  }
+  return strikes(WRITE, ENOSPC) ? -1 : (int)syscall(SYS_fsync, file);
+}
 int rename(const char *from, const char *to) {
   return strikes(WRITE, ENOSPC) ? -1 : renameat(AT_FDCWD, from, AT_FDCWD, to);
 }
@@ -155,8 +165,9 @@ int main(int argc, char **argv) {
   snprintf(library, sizeof library, "%s.so", argv[1]);
   if (!dlopen(library, RTLD_NOW)) return 2;
   if (argc == 4) return try_each(argv[1], argv[2], strcmp(argv[3], "memory") ? READ : MEMORY);
-  Answer answer =
-      ask(argv[1], argv[2], strcmp(argv[3], "kill") ? WRITE : KILL, strtol(argv[4], NULL, 10));
+  Kind kind = strcmp(argv[3], "kill") ? WRITE : KILL;
+  if (!strcmp(argv[3], "folder")) kind = FOLDER;
+  Answer answer = ask(argv[1], argv[2], kind, strtol(argv[4], NULL, 10));
   puts(answer.failed ? answer.message : countdown > 0 ? "unreached" : "done");
   return 0;
 }

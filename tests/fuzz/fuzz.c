@@ -19,7 +19,9 @@
 // A few bytes may rightly describe gigabytes, which would only slow the search.
 enum { MOST_ELEMENTS = 1 << 16, MOST_TENSORS = 64, LARGEST_BLOB = 1 << 22 };
 
-static Host host;
+static Workers workers = {.threads = 1};
+static Storage storage;
+static Snapshot snapshot; // of one input
 
 static void write_file(const char *path, Text bytes) {
   FILE *file = fopen(path, "wb");
@@ -58,14 +60,14 @@ static void read_graph(Checkpoint *checkpoint, Arena *arena) {
   pair_tensors(checkpoint, checkpoint, arena, &pairs, &error);
   if (!checkpoint->graph || !checkpoint->tensors.count) return;
   Tensor *kept = checkpoint->tensors.items[checkpoint->tensors.count - 1];
-  WriteJob job = {.items = &(WriteItem){TEXT("kept"), kept},
+  WriteJob job = {.holder = checkpoint_new(&snapshot, NULL, &error),
+                  .items = &(WriteItem){.name = TEXT("kept"), .tensor = kept},
                   .n_items = 1,
                   .sources = &checkpoint,
                   .n_sources = 1,
                   .arena = arena};
-  NewGraph graph = {0};
-  trackable_rewrite(&job, &graph, &error);
-  buffer_free(&graph.message);
+  if (job.holder) trackable_add_graph(&job, true, &error);
+  checkpoint_release(job.holder);
 }
 
 static void read_all(Checkpoint *checkpoint) {
@@ -91,7 +93,7 @@ static void read_all(Checkpoint *checkpoint) {
 
 static void read_file(const char *path, const Format *format) {
   Error error;
-  read_all(checkpoint_open(&host, &(Location){path, path, format}, &error));
+  read_all(checkpoint_open(&snapshot, &(Location){path, path, format}, &error));
 }
 
 static void fuzz_file(Text input, const Format *format) {
@@ -103,7 +105,7 @@ static void fuzz_file(Text input, const Format *format) {
 static void fuzz_blob(Text input, const Format *format) {
   (void)format;
   Error error;
-  read_all(checkpoint_open_blob(&host, input, &error));
+  read_all(checkpoint_open_blob(&snapshot, input, &error));
 }
 
 // An index, and after its magic number a data shard.
@@ -138,7 +140,7 @@ static void fuzz_table(Text input, const Format *format) {
   Arena arena = {0};
   SortedTable table;
   Error error;
-  file_init_memory(&file, &host, NULL, input);
+  file_init_memory(&file, &storage, NULL, input);
   bool ok = table_open(&table, &file, &arena, &error);
   for (size_t i = 0; ok && i < table.blocks.count; i++)
     ok = table_scan(&table, &table.blocks.items[i], true, pour_value, NULL, &error) &&
@@ -153,9 +155,9 @@ static void fuzz_ref(Text input, const Format *format) {
   if (memchr(input.data, '/', input.size) || text_contains(input, "%2")) return;
   Catalog catalog;
   Error error;
-  catalog_init(&catalog, &host);
-  checkpoint_release(ref_open(&host, NULL, input, &error));
-  read_all(ref_open(&host, &catalog, input, &error));
+  catalog_init(&catalog, &snapshot);
+  checkpoint_release(ref_open(&snapshot, NULL, input, &error));
+  read_all(ref_open(&snapshot, &catalog, input, &error));
   catalog_clear(&catalog);
 }
 
@@ -180,8 +182,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     for (size_t i = 0; i < COUNT(targets); i++)
       if (text_is(text_of(getenv("FUZZ_TARGET")), targets[i].name)) target = &targets[i];
     if (!target) abort();
-    host_init(&host);
+    storage_init(&storage, &workers);
+    snapshot = snapshot_new(&storage);
   }
   target->run((Text){(const char *)data, size}, target->format);
+  snapshot_free(&snapshot);
   return 0;
 }

@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import time
+import urllib.error
 import urllib.parse
 import urllib.request
 import zipfile
@@ -14,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from support import BUILD, EXTENSION, ROOT
+from support import BUILD, EXTENSION, ROOT, fixture
 
 
 def example(language, word):
@@ -64,17 +65,28 @@ def test_datasette(package):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     path = f"{os.environ['PEERS']}/clients/bin:{os.environ['PATH']}"
-    server = subprocess.Popen(f"exec {example('sh', 'datasette').strip()} --port {port}", shell=True,
+    command = example("sh", "datasette").strip().replace("datasette", "exec datasette")
+    server = subprocess.Popen(f"{command.replace('/srv/models', 'run')} --port {port}", shell=True,
                               env=os.environ | {"PATH": path, "PYTHONPATH": str(package)})
-    query = urllib.parse.urlencode({"sql": "SELECT count(*) FROM checkpoints('run')"})
+
+    def ask(sql):
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        query = urllib.parse.urlencode({"sql": sql})
+        try:
+            return json.load(opener.open(f"http://127.0.0.1:{port}/_memory.json?{query}"))["rows"]
+        except urllib.error.HTTPError as refusal:
+            return json.load(refusal)["error"]
+
     try:
         for _ in range(300):
             with socket.socket() as probe:
                 if server.poll() is not None or probe.connect_ex(("127.0.0.1", port)) == 0:
                     break
             time.sleep(0.1)
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        assert json.load(opener.open(f"http://127.0.0.1:{port}/_memory.json?{query}"))["rows"] == [[11]]
+        assert ask("SELECT count(*) FROM checkpoints('run')") == [[11]]
+        assert "restricted" in ask(f"SELECT * FROM tensors('{fixture('pytorch/alone.pt')}')")
+        assert "restricted" in ask("SELECT tensor_write('run/a', json_group_object(name, ref))"
+                                   " FROM tensors('run')")
     finally:
         server.terminate()
         server.wait()

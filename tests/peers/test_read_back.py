@@ -144,3 +144,89 @@ def test_zips_over_4_gb_in_both_directions(db, run_in):
         import numpy as np, os
         assert np.load("big.npz")["last"].tolist() == [0, 1, 2] and np.load("big.npz")["big"].all()
         os.remove("big.npz"), os.remove("big.pt")""")
+
+
+TF1_MODEL = """
+        import numpy as np, tensorflow as tf2, tensorflow.compat.v1 as tf
+
+        def build():
+            emb = tf.get_variable("emb", (10, 4), partitioner=tf.fixed_size_partitioner(3))
+            table = tf2.lookup.experimental.MutableHashTable(tf.int64, tf.float32, -1.0, name="words")
+            return emb, table
+"""
+
+
+def test_a_saver_restores_partitions_and_a_hash_table_after_stripping_and_averaging(db, run_in):
+    run_in("tensorflow", TF1_MODEL + """
+        with tf.Graph().as_default(), tf.Session() as session:
+            emb, table = build()
+            tf.train.AdamOptimizer().minimize(tf.reduce_sum(emb))
+            session.run(tf.global_variables_initializer())
+            saver = tf.train.Saver()
+            for step, keys in ((1, [1, 2]), (3, [7, 5])):
+                values = np.split(np.arange(40.0).reshape(10, 4) * step, [4, 7])
+                session.run([part.assign(value) for part, value in zip(emb, values)])
+                session.run(table.remove(tf.constant([1, 2], tf.int64)))
+                session.run(table.insert(tf.constant(keys, tf.int64), [key / 2 for key in keys]))
+                saver.save(session, "run/model.ckpt", step)""")
+    recipe(db, "strip_optimizer", source="run", target="slim")
+    recipe(db, "average_checkpoints", source="run", target="mean", count=2)
+    assert db.column("SELECT name FROM tensors('slim')") == ["emb", "words-keys", "words-values"]
+    run_in("tensorflow", TF1_MODEL + """
+        for prefix, factor in (("./slim", 3), ("./mean", 2)):
+            with tf.Graph().as_default(), tf.Session() as session:
+                emb, table = build()
+                tf.train.Saver().restore(session, prefix)
+                assert session.run(emb.as_tensor()).ravel().tolist() == list(range(0, 40 * factor, factor))
+                found = session.run(table.lookup(tf.constant([1, 5, 7], tf.int64)))
+                assert found.tolist() == [-1, 2.5, 3.5]""")
+
+
+TF2_MODEL = """
+        import tensorflow as tf
+
+        table = tf.lookup.experimental.MutableHashTable(tf.string, tf.float32, -1.0)
+        state = tf.train.Checkpoint(table=table, w=tf.Variable([0.0, 0.0]),
+                                    random=tf.random.Generator.from_seed(1))
+"""
+
+
+def test_an_object_based_hash_table_is_restored_after_stripping_and_averaging(db, run_in):
+    run_in("tensorflow", TF2_MODEL + """
+        for step, keys in ((1, ["a", "b"]), (3, ["y", "z"])):
+            table.remove(tf.constant(["a", "b"]))
+            table.insert(keys, [step, step + 1.0])
+            state.w.assign([step, 10])
+            state.random.reset_from_seed(step)
+            state.save("run/ckpt")""")
+    recipe(db, "strip_optimizer", source="run", target="slim")
+    recipe(db, "average_checkpoints", source="run", target="mean", count=2)
+    convert(db, "run", "as-v1", '{"format": "tf-v1"}')
+    run_in("tensorflow", TF2_MODEL + """
+        for prefix, first in (("./slim", 3), ("./mean", 2), ("./as-v1", 3)):
+            table.remove(tf.constant(["y", "z"]))
+            state.random.reset_from_seed(9)
+            state.restore(prefix).assert_consumed()
+            assert state.w.numpy().tolist() == [first, 10] and state.random.state[0] == 3
+            assert table.lookup(tf.constant(["a", "y", "z"])).numpy().tolist() == [-1, 3, 4]""")
+
+
+def test_the_readmes_query_on_a_keras_3_transformer(db, run_in):
+    [count] = run_in("tensorflow", """
+        import keras, tensorflow as tf
+
+        class Block(keras.layers.Layer):
+            def __init__(self):
+                super().__init__()
+                self.attention, self.dense = keras.layers.MultiHeadAttention(2, 4), keras.layers.Dense(8)
+
+            def call(self, x):
+                return self.dense(self.attention(x, x))
+
+        inputs = keras.Input((5, 8))
+        model = keras.Model(inputs, Block()(Block()(inputs)))
+        tf.train.Checkpoint(model=model).write("ckpt")
+        print(model.count_params())""").split()
+    db.one("SELECT tensor_write('slim.safetensors', json_group_object(variable,"
+           " tensor_cast(ref, 'bfloat16'))) FROM tensors('ckpt') WHERE role = 'model'")
+    assert db.rows("SELECT tensors, elements FROM checkpoints('slim.safetensors')") == [(20, int(count))]

@@ -146,7 +146,7 @@ static bool claim(Finder *finder, Text path, Location *location, Error *error) {
   Text stem = path;
   uint64_t count;
   if (!text_drop(&stem, ".gguf") || !path_drop_shard(&stem, &count) ||
-      path_kind_of(path, "") == PATH_ABSENT)
+      snapshot_kind(finder->snapshot, path, "") == PATH_ABSENT)
     return true;
   location->format = &gguf_format;
   return (location->name = location->path =

@@ -5,7 +5,7 @@
 
 // A zip that holds other files too is just an archive, unless its name says otherwise.
 static bool is_npz(const ZipArchive *archive, const File *file) {
-  if (text_ends(text_of(file->path), ".npz")) return true;
+  if (text_ends_folded(text_of(file->path), ".npz")) return true;
   for (size_t i = 0; i < archive->members.count; i++)
     if (!text_ends(archive->members.items[i].name, ".npy")) return false;
   return archive->members.count;

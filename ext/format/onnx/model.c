@@ -72,7 +72,7 @@ static bool add_lone_tensor(OnnxFile *onnx, Error *error) {
 // TensorFlow's TensorProto of integers also has a varint 1 and payloads 2 and 7.
 static bool is_model(const WireSurvey *top, const File *file) {
   return top->payloads & FIELD(7) && !(top->payloads & FIELD(1)) && !top->others &&
-         (top->payloads & (FIELD(8) | FIELD(3)) || text_ends(text_of(file->path), ".onnx"));
+         (top->payloads & (FIELD(8) | FIELD(3)) || text_ends_folded(text_of(file->path), ".onnx"));
 }
 
 static bool is_lone_tensor(const WireSurvey *top) {
@@ -90,7 +90,7 @@ static bool open_onnx(Checkpoint *checkpoint, File *file, Error *error) {
   if (!onnx.extent) return false;
   if (!wire_survey(onnx.extent, 0, file->size, &top, error)) {
     bool is_ours = is_model(&top, file) || (is_lone_tensor(&top) && top.payloads & FIELD(9)) ||
-                   text_ends(text_of(file->path), ".onnx");
+                   text_ends_folded(text_of(file->path), ".onnx");
     return !is_ours && decline_if_unparsed(error);
   }
   bool ok = is_model(&top, file)   ? add_model(&onnx, error)

@@ -1,8 +1,6 @@
 #include "format/onnx/tensor.h"
 
 #include <errno.h>
-#include <limits.h>
-#include <stdlib.h>
 
 #include "read/piece.h"
 
@@ -45,20 +43,19 @@ static bool locate_values(Tensor *tensor, Piece *piece, Error *error) {
   return piece_use_field(piece, field->id, field_wire_type(field), error);
 }
 
-static bool is_within(const char *path, Text folder) {
-  return !strncmp(path, folder.data, folder.size) &&
-         (path[folder.size] == '/' || text_is(folder, "/"));
-}
-
 // A link must not lead out either, except into the cache that the model itself is a link into.
-static bool check_links(const char *model, const char *folder, const char *path, Error *error) {
-  char real_path[PATH_MAX], real_folder[PATH_MAX], real_model[PATH_MAX];
-  if (!realpath(path, real_path))
-    return errno == ENOENT || fail_errno(error, errno, "open it", path);
-  if (!realpath(folder, real_folder) || !realpath(model, real_model))
-    return fail_errno(error, errno, "open it", model);
-  return is_within(real_path, text_of(real_folder)) ||
-         text_equal(path_folder(text_of(real_path)), path_folder(text_of(real_model))) ||
+static bool check_links(Snapshot *snapshot, const char *model, const char *folder, const char *path,
+                        Error *error) {
+  // That it is missing is reported when it is read.
+  if (snapshot_status(snapshot, path).system_error == ENOENT) return true;
+  const char *real_path = snapshot_resolve(snapshot, path, error);
+  if (!real_path) return false;
+  const char *real_folder = snapshot_resolve(snapshot, folder, error);
+  if (!real_folder) return false;
+  if (path_is_within(text_of(real_path), text_of(real_folder))) return true;
+  const char *real_model = snapshot_resolve(snapshot, model, error);
+  if (!real_model) return false;
+  return text_equal(path_folder(text_of(real_path)), path_folder(text_of(real_model))) ||
          malformed(error, "its external data is a link that leads outside the model's folder");
 }
 
@@ -73,7 +70,7 @@ static File *external_file(OnnxFile *onnx, Text location, Error *error) {
     return malformed(error, "its external data lies outside the model's folder"), NULL;
   const char *folder = path_with(&onnx->scratch, path_folder(text_of(model)), "", error);
   const char *path = folder ? path_join(&onnx->scratch, text_of(folder), location, error) : NULL;
-  File *file = path && check_links(model, folder, path, error)
+  File *file = path && check_links(checkpoint->snapshot, model, folder, path, error)
                    ? checkpoint_add_file(checkpoint, path, error)
                    : NULL;
   checkpoint->n_shards = checkpoint->files.count;

@@ -176,6 +176,7 @@ const Format pytorch_format = {
     .name = "pytorch",
     .suffixes = (const char *const[]){".pt", ".pth", ".pth.tar", "pytorch_model.bin",
                                       "adapter_model.bin", NULL},
+    .framework = "pt",
     .probe = probe,
     .open = open_pytorch,
     .add_metadata = add_metadata,

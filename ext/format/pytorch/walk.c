@@ -116,7 +116,7 @@ static bool visit(Walk *walk, Pickled *value) {
   bool was_in_optimizer = walk->in_optimizer;
   walk->depth++;
   value->is_open = true;
-  bool ok = host_proceed(checkpoint->host, walk->error) && visit_inside(walk, value);
+  bool ok = workers_proceed(checkpoint->workers, walk->error) && visit_inside(walk, value);
   value->is_open = false;
   value->is_barren = checkpoint->tensors.count == before;
   walk->depth--;

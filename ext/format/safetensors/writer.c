@@ -6,6 +6,9 @@
 
 enum { LARGEST_HEADER = 100000000 }; // that the safetensors library opens
 
+// transformers refuses a file whose metadata lacks it.
+#define FRAMEWORK_KEY "format"
+
 static bool is_packed(const Tensor *tensor) { return tensor->dtype == DTYPE(FLOAT4_E2M1FN); }
 
 static bool holds(const Tensor *tensor) {
@@ -21,9 +24,15 @@ static const char *name_problem(Text name) {
 
 // A key on which the sources disagree is set to null, to be dropped.
 static bool merge_metadata(json_t *merged, Checkpoint *source, Error *error) {
-  json_t *own = json_object(), *value;
+  json_t *own = json_object();
+  if (!own) return fail_memory(error);
+  bool ok = true;
+  if (source->format == &safetensors_format)
+    ok = safetensors_format.add_metadata(source, own, error);
+  else if (source->format->framework)
+    ok = json_put(own, FRAMEWORK_KEY, json_string(source->format->framework), error);
   const char *key;
-  bool ok = (own || fail_memory(error)) && safetensors_format.add_metadata(source, own, error);
+  json_t *value;
   json_object_foreach(own, key, value) {
     const json_t *earlier = json_object_get(merged, key);
     bool agrees = json_is_string(value) && (!earlier || json_equal(earlier, value));
@@ -33,37 +42,37 @@ static bool merge_metadata(json_t *merged, Checkpoint *source, Error *error) {
   return ok;
 }
 
-static json_t *carried_metadata(const WriteJob *job, Error *error) {
-  json_t *merged = json_object(), *value;
-  bool ok = merged || fail_memory(error);
-  for (size_t i = 0; ok && i < job->n_sources; i++)
-    if (job->sources[i]->format == &safetensors_format)
-      ok = merge_metadata(merged, job->sources[i], error);
-  const char *key;
-  void *next;
-  json_object_foreach_safe(merged, next, key, value) {
-    if (json_is_null(value)) json_object_del(merged, key);
-  }
-  if (!ok) json_decref(merged);
-  return ok ? merged : NULL;
-}
-
-static bool add_metadata(const WriteJob *job, Buffer *header, Error *error) {
+// The user's metadata replaces the sources', but for the framework, unless it is none at all.
+static bool gather_metadata(const WriteJob *job, json_t *merged, Error *error) {
+  if (job->metadata && json_object_size(job->metadata) == 0) return true;
+  for (size_t i = 0; i < job->n_sources; i++)
+    if (!merge_metadata(merged, job->sources[i], error)) return false;
   const char *key;
   json_t *value;
+  void *next;
+  json_object_foreach_safe(merged, next, key, value) {
+    bool is_replaced = job->metadata && strcmp(key, FRAMEWORK_KEY) != 0;
+    if (json_is_null(value) || is_replaced) json_object_del(merged, key);
+  }
   json_object_foreach(job->metadata, key, value) {
     if (!json_is_string(value))
       return misuse(error, "safetensors metadata holds only text, which '%s' is not",
                     shown(text_of(key)).text);
+    if (!json_put(merged, key, json_incref(value), error)) return false;
   }
-  json_t *metadata = job->metadata ? json_incref(job->metadata) : carried_metadata(job, error);
-  if (json_object_size(metadata) == 0) {
-    json_decref(metadata);
-    return metadata;
+  return true;
+}
+
+static bool add_metadata(const WriteJob *job, Buffer *header, Error *error) {
+  json_t *metadata = json_object();
+  if (!metadata) return fail_memory(error);
+  bool ok = gather_metadata(job, metadata, error);
+  if (ok && json_object_size(metadata)) {
+    buffer_add_text(header, TEXT("\"" SAFETENSORS_METADATA_KEY "\":"));
+    ok = json_write(header, json_incref(metadata), error);
+    buffer_add_byte(header, ',');
   }
-  buffer_add_text(header, TEXT("\"" SAFETENSORS_METADATA_KEY "\":"));
-  bool ok = json_write(header, metadata, error);
-  buffer_add_byte(header, ',');
+  json_decref(metadata);
   return ok;
 }
 

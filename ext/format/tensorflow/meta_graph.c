@@ -2,7 +2,8 @@
 
 #include "format/proto_values.h"
 #include "format/tensorflow/saver.h"
-#include "model/variable.h"
+#include "format/tensorflow/trackable.h"
+#include "model/roles.h"
 
 const LeftInFile left_for_variables[] = {TENSOR_PROTO_VALUES,
                                          {&tf__graph_def__descriptor, FIELD(2)},
@@ -64,6 +65,16 @@ static Tensor *find_saved(const Reader *reader, const Tf__VariableDef *definitio
   return checkpoint_find(reader->checkpoint, key);
 }
 
+static bool describe_part(Variable *variable, const Tf__SaveSliceInfoDef *part, Error *error) {
+  if (!rank_allowed(max_u64(part->n_full_shape, part->n_var_shape), error)) return false;
+  Text whole_name = bytes_text(part->full_name);
+  if (!arena_text(&variable->owner->arena, whole_name, &variable->whole_name, error)) return false;
+  if (!variable_set_shape(variable, (Shape){(int)part->n_full_shape, part->full_shape}, error))
+    return false;
+  variable->whole_shape = variable->shape;
+  return variable_set_shape(variable, (Shape){(int)part->n_var_shape, part->var_shape}, error);
+}
+
 static bool describe(Variable *variable, const Tf__NodeDef *node, const Tf__SaveSliceInfoDef *part,
                      Error *error) {
   Arena *arena = &variable->owner->arena;
@@ -73,9 +84,7 @@ static bool describe(Variable *variable, const Tf__NodeDef *node, const Tf__Save
   if (node && node->device.len &&
       !arena_text(arena, bytes_text(node->device), &variable->device, error))
     return false;
-  if (part)
-    return rank_allowed(part->n_var_shape, error) &&
-           variable_set_shape(variable, (Shape){(int)part->n_var_shape, part->var_shape}, error);
+  if (part) return describe_part(variable, part, error);
   Numbers dims;
   if (!shape) return true;
   if (!tf_shape(shape->shape, &dims, error)) return false;
@@ -93,6 +102,7 @@ static bool add_variable(Reader *reader, const Tf__VariableDef *definition, Erro
       !name_index_add(&reader->listed, reader->scratch, name, 0, error))
     return false;
   variable->trainable = name_index_find(&reader->trainable, name) != NULL;
+  variable->should_be_saved = !reader->graph.lists_keys || saver_key(&reader->graph, name).data;
   variable->synchronization = definition->synchronization;
   variable->aggregation = definition->aggregation;
   return describe(variable, saver_node(&reader->graph, name), definition->save_slice_info_def,
@@ -104,7 +114,8 @@ static bool add_graph(Reader *reader, const Tf__MetaGraphDef *meta, Extent *exte
   if (!read_collection(reader->scratch, meta, "variables", &all, error)) return false;
   size_t first_trainable = all.count;
   if (!read_collection(reader->scratch, meta, "trainable_variables", &all, error) ||
-      !saver_graph_read(&reader->graph, meta, extent, reader->scratch, error))
+      !saver_graph_read(&reader->graph, meta, reader->checkpoint->snapshot, extent, reader->scratch,
+                        error))
     return false;
   reader->trainable = (NameIndex){0};
   for (size_t i = first_trainable; i < all.count; i++)
@@ -139,12 +150,56 @@ bool meta_graph_add_variables(Checkpoint *checkpoint, Extent *extent, Error *err
   return ok;
 }
 
-bool meta_file_add_variables(Checkpoint *checkpoint, Text prefix, Error *error) {
-  if (!prefix.data || path_kind_of(prefix, ".meta") == PATH_ABSENT) return true;
+static bool meta_file_add_variables(Checkpoint *checkpoint, Text prefix, Error *error) {
+  if (!prefix.data || snapshot_kind(checkpoint->snapshot, prefix, ".meta") == PATH_ABSENT)
+    return true;
   const char *path = path_with(&checkpoint->arena, prefix, ".meta", error);
   File *file = path ? checkpoint_add_file(checkpoint, path, error) : NULL;
   if (!file) return false;
   Extent *extent = protobuf_extent(checkpoint, file, &tf__meta_graph_def__descriptor, error);
   return (extent && meta_graph_add_variables(checkpoint, extent, error)) ||
          fail_within(error, "%s", path);
+}
+
+bool tf_add_variables(Checkpoint *checkpoint, Text prefix, Error *error) {
+  if (!trackable_add_variables(checkpoint, NULL, error)) return false;
+  return checkpoint->graph || meta_file_add_variables(checkpoint, prefix, error);
+}
+
+// What the graph doesn't declare would lose its variable and its role.
+static bool check_describes(Checkpoint *planned, Error *error) {
+  for (size_t i = 0; i < planned->variables.count; i++) {
+    Variable *variable = planned->variables.items[i];
+    if (!variable_check_saved(variable, error)) return false;
+    if (variable->tensor) variable->tensor->variable = variable;
+  }
+  for (size_t i = 0; planned->records_variables && i < planned->tensors.count; i++) {
+    Tensor *tensor = planned->tensors.items[i], *partner;
+    if (!hash_table_partner(tensor, &partner, error)) return false;
+    if (!tensor->variable && !partner && dtype_is_number(tensor->dtype))
+      return misuse(error, "it doesn't declare '%s'", shown(tensor->name).text);
+  }
+  return true;
+}
+
+bool meta_file_check_beside(Snapshot *snapshot, const WriteJob *job, Error *error) {
+  if (snapshot_kind(snapshot, text_of(job->path), ".meta") == PATH_ABSENT) return true;
+  Checkpoint *planned = checkpoint_new(snapshot, job->path, error);
+  if (!planned) return false;
+  bool ok = true;
+  for (size_t i = 0; ok && i < job->n_items; i++) {
+    const Tensor *tensor = job->items[i].tensor;
+    ok = checkpoint_add_tensor(planned, job->items[i].name, tensor->dtype, tensor->shape, error);
+  }
+  ok = ok && checkpoint_index(planned, error);
+  ok = ok && meta_file_add_variables(planned, text_of(job->path), error);
+  ok = ok && check_describes(planned, error);
+  checkpoint_release(planned);
+  if (ok || error_is_fatal(error)) return ok;
+  Error cause = *error;
+  return misuse(
+      error,
+      "%s.meta would be taken for the new checkpoint's graph, and doesn't fit it (%.900s). "
+      "Move it, or write to another name",
+      job->path, cause.message);
 }

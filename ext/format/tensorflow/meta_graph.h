@@ -13,5 +13,8 @@ bool meta_graphs_add_variables(Checkpoint *checkpoint, Tf__MetaGraphDef **metas,
                                Extent *extent, Error *error);
 // From an extent that is one MetaGraphDef.
 bool meta_graph_add_variables(Checkpoint *checkpoint, Extent *extent, Error *error);
-// From `prefix.meta`, if there is one.
-bool meta_file_add_variables(Checkpoint *checkpoint, Text prefix, Error *error);
+// For a checkpoint of either version: from its object graph, or else from `prefix.meta`, if there
+// is one.
+bool tf_add_variables(Checkpoint *checkpoint, Text prefix, Error *error);
+// For a Writer: fails if there is a `.meta` for the target that describes other tensors.
+bool meta_file_check_beside(Snapshot *snapshot, const WriteJob *job, Error *error);

@@ -78,7 +78,8 @@ static bool open_model(Checkpoint *checkpoint, File *file, Error *error) {
   const char *index_path =
       path_join(&checkpoint->arena, path_folder(path), TEXT("variables/variables.index"), error);
   if (!index_path) return false;
-  if (path_kind(index_path) == PATH_ABSENT) return add_constants(checkpoint, error);
+  if (snapshot_status(checkpoint->snapshot, index_path).kind == PATH_ABSENT)
+    return add_constants(checkpoint, error);
   File *index = checkpoint_add_file(checkpoint, index_path, error);
   return index && bundle_open(checkpoint, index, &model->bundle, error);
 }
@@ -170,13 +171,14 @@ static Match probe(const Probe *probe) {
 }
 
 // The folder whose SavedModel `path` would be a part of.
-static Text model_folder(Text path) {
+static Text model_folder(Finder *finder, Text path) {
   static const char *const companions[] = {"fingerprint.pb", "keras_metadata.pb", "tfhub_module.pb",
                                            "variables", NULL};
   Text prefix = path;
   bundle_drop_suffix(&prefix);
   if (text_is(path_base(prefix), "variables") &&
-      text_is(path_base(path_folder(prefix)), "variables") && path_kind_of(path, "") != PATH_FOLDER)
+      text_is(path_base(path_folder(prefix)), "variables") &&
+      snapshot_kind(finder->snapshot, path, "") != PATH_FOLDER)
     return path_folder(path_folder(prefix));
   return text_is_any(path_base(path), model_names) || text_is_any(path_base(path), companions)
              ? path_folder(path)
@@ -186,7 +188,7 @@ static Text model_folder(Text path) {
 static bool claim_folder(Finder *finder, Text folder, Location *location, Error *error) {
   static const char *const in_folder[] = {"/saved_model.pb", "/saved_model.pbtxt"};
   for (size_t i = 0; i < COUNT(in_folder); i++) {
-    PathKind kind = path_kind_of(folder, in_folder[i]);
+    PathKind kind = snapshot_kind(finder->snapshot, folder, in_folder[i]);
     if (kind == PATH_ABSENT || kind == PATH_DENIED) continue;
     location->format = &savedmodel_format;
     return (location->path = path_join(finder->arena, folder, text_of(model_names[i]), error)) &&
@@ -196,7 +198,7 @@ static bool claim_folder(Finder *finder, Text folder, Location *location, Error 
 }
 
 static bool claim(Finder *finder, Text path, Location *location, Error *error) {
-  Text folder = model_folder(path);
+  Text folder = model_folder(finder, path);
   return claim_folder(finder, path, location, error) &&
          (location->name || folder.size == path.size ||
           claim_folder(finder, folder, location, error));

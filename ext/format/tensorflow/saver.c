@@ -57,6 +57,7 @@ static bool note_keys(SaverGraph *graph, const Tf__NodeDef *save, Tensor *keys, 
   if (!strings || !tensor_prepare(keys, error) ||
       !tensor_read(keys, 0, keys->elements, strings, error))
     return false;
+  graph->lists_keys = true;
   Stream stream;
   stream_init(&stream, keys->pieces->extent, 0, keys->pieces->extent->size);
   for (size_t i = 0; i < keys->elements; i++) {
@@ -75,7 +76,7 @@ static bool read_save(SaverGraph *graph, const Tf__NodeDef *save, Extent *extent
   const NameEntry *entry = save->n_input > 1 ? find_node(graph, save->input[1]) : NULL;
   const Tf__AttrValue *value = entry ? node_attribute(graph->nodes[entry->value], "value") : NULL;
   if (!value || !value->tensor) return true;
-  Checkpoint *holder = checkpoint_new(extent->file->host, extent->file->path, error);
+  Checkpoint *holder = checkpoint_new(graph->snapshot, extent->file->path, error);
   Tensor *keys = holder ? tensorproto_add(holder, entry->name, value->tensor, extent, error) : NULL;
   bool ok = keys && note_keys(graph, save, keys, arena, error);
   checkpoint_release(holder);
@@ -104,9 +105,9 @@ static bool find_saves(SaverGraph *graph, ProtobufCBinaryData last, size_t n_nod
   return true;
 }
 
-bool saver_graph_read(SaverGraph *graph, const Tf__MetaGraphDef *meta, Extent *extent, Arena *arena,
-                      Error *error) {
-  *graph = (SaverGraph){0};
+bool saver_graph_read(SaverGraph *graph, const Tf__MetaGraphDef *meta, Snapshot *snapshot,
+                      Extent *extent, Arena *arena, Error *error) {
+  *graph = (SaverGraph){.snapshot = snapshot};
   if (!meta->graph_def) return true;
   size_t n_nodes = meta->graph_def->n_node;
   graph->nodes = meta->graph_def->node;

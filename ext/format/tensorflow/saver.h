@@ -5,16 +5,18 @@
 #include "saved_model.pb-c.h"
 
 typedef struct {
+  Snapshot *snapshot;
   Tf__NodeDef **nodes;
   NameIndex by_name;
   Text *keys; // by node
   NameIndex used_keys;
   bool has_variable_nodes;
+  bool lists_keys; // so that a variable with no key is one that is not saved
 } SaverGraph;
 
 // `meta` was read from `extent`, and must outlive the result, as must the arena.
-bool saver_graph_read(SaverGraph *graph, const Tf__MetaGraphDef *meta, Extent *extent, Arena *arena,
-                      Error *error);
+bool saver_graph_read(SaverGraph *graph, const Tf__MetaGraphDef *meta, Snapshot *snapshot,
+                      Extent *extent, Arena *arena, Error *error);
 const Tf__NodeDef *saver_node(const SaverGraph *graph, Text name);
 // `data` is NULL if the saver is not known to save that variable.
 Text saver_key(const SaverGraph *graph, Text variable);

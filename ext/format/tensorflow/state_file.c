@@ -20,11 +20,18 @@ static bool read_latest(File *file, Arena *arena, Text *latest, Error *error) {
   return true;
 }
 
-bool state_file_read(Host *host, const char *path, Arena *arena, Text *latest, Error *error) {
+bool state_file_read(Snapshot *snapshot, const char *path, Arena *arena, Text *latest,
+                     Error *error) {
   File file;
-  file_init(&file, host, path);
+  file_init(&file, snapshot, path);
   *latest = (Text){0};
-  bool ok = !file.is_regular || read_latest(&file, arena, latest, error);
+  bool ok = !file_is_regular(&file) || read_latest(&file, arena, latest, error);
   file_close(&file);
   return ok;
+}
+
+Text state_file_base(Text recorded) {
+  Text name = path_base(recorded);
+  const char *backslash = memrchr(name.data, '\\', name.size);
+  return backslash ? text_from(name, (size_t)(backslash - name.data) + 1) : name;
 }

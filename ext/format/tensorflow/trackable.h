@@ -15,10 +15,10 @@ bool trackable_add_variables(Checkpoint *checkpoint, const Tf__SavedObjectGraph 
 // this added to its name. The graph names the alias, and we list only the original.
 #define VALUE_KEY_ENDING "/.ATTRIBUTES/VARIABLE_VALUE"
 
-typedef struct {
-  Buffer message; // empty if no item comes from an object-based checkpoint
-  Text *aliases;  // for each item; `data` is NULL if it needs none
-} NewGraph;
+// Whether TensorFlow would take the name for a key of an object-based checkpoint.
+static inline bool is_object_key(Text name) { return text_contains(name, "/.ATTRIBUTES/"); }
 
-// The graph that the items take along, pruned and with their new keys.
-bool trackable_rewrite(const WriteJob *job, NewGraph *out, Error *error);
+// If the items come from an object-based checkpoint, adds its graph as the last of them, pruned and
+// with their new keys. Fails for an object-based key that no graph leads to, since TensorFlow would
+// pass over it in silence.
+bool trackable_add_graph(WriteJob *job, bool makes_aliases, Error *error);

@@ -1,4 +1,6 @@
 // The object graph of a new checkpoint: that of its sources, cut down to what is written.
+#include <stdlib.h>
+
 #include "checkpoint.pb-c.h"
 #include "container/message.h"
 #include "format/tensorflow/trackable.h"
@@ -10,8 +12,9 @@ typedef struct {
   const Checkpoint *source; // the first that has a graph; the others' must be the same
   const ObjectGraph *graph;
   NameIndex new_names; // from a source's key to the items that hold its value
-  const WriteJob *job;
-  NewGraph *out;
+  WriteJob *job;
+  bool makes_aliases;
+  bool *is_placed;               // by item: the graph leads to it
   Tf__TrackableObject **objects; // by old id
   bool *is_kept;
   int32_t *new_ids;
@@ -50,32 +53,42 @@ static bool adopt_graph(Rewrite *rewrite, Checkpoint *source) {
 }
 
 // If a value is written twice, the copy that keeps its key is the variable's.
-static const WriteItem *find_item(const Rewrite *rewrite, Text key) {
-  const WriteItem *items = rewrite->job->items, *found = NULL;
+static WriteItem *find_item(const Rewrite *rewrite, Text key) {
+  WriteItem *items = rewrite->job->items, *found = NULL;
   for (const NameEntry *entry = name_index_find(&rewrite->new_names, key); entry;
        entry = name_index_next(&rewrite->new_names, entry))
     if (!found || text_equal(items[entry->value].name, key)) found = &items[entry->value];
   return found;
 }
 
-static bool make_alias(Rewrite *rewrite, const WriteItem *item, Text *alias) {
+static int compare_with_name(const void *name, const void *item) {
+  return text_compare(*(const Text *)name, ((const WriteItem *)item)->name);
+}
+
+static bool make_alias(Rewrite *rewrite, WriteItem *item, Text *alias) {
   size_t size = item->name.size + strlen(VALUE_KEY_ENDING);
   char *key = NEW(rewrite->arena, char, size + 1, rewrite->error);
   if (!key) return false;
   memcpy(key, item->name.data, item->name.size);
   memcpy(key + item->name.size, VALUE_KEY_ENDING, sizeof VALUE_KEY_ENDING);
-  *alias = rewrite->out->aliases[item - rewrite->job->items] = (Text){key, size};
-  return true;
+  item->alias = (Text){key, size};
+  *alias = item->alias;
+  const WriteJob *job = rewrite->job;
+  return !bsearch(alias, job->items, job->n_items, sizeof *item, compare_with_name) ||
+         misuse(rewrite->error, "the name '%s' is needed as another's alias", shown(*alias).text);
 }
 
 // The key of a table or an iterator may be only the start of its tensors' keys.
 static bool find_new_key(Rewrite *rewrite, const ObjectAttribute *old, Text *new_key) {
   static const char *const endings[] = {"-keys", "_STATE"};
-  const WriteItem *item = find_item(rewrite, old->key);
+  WriteItem *item = find_item(rewrite, old->key);
   *new_key = item ? item->name : (Text){0};
-  if (item)
-    return !text_is(old->name, "VARIABLE_VALUE") || text_ends(item->name, VALUE_KEY_ENDING) ||
-           make_alias(rewrite, item, new_key);
+  if (item) {
+    rewrite->is_placed[item - rewrite->job->items] = true;
+    bool needs_alias =
+        text_is(old->name, "VARIABLE_VALUE") && !text_ends(item->name, VALUE_KEY_ENDING);
+    return !needs_alias || !rewrite->makes_aliases || make_alias(rewrite, item, new_key);
+  }
   for (size_t i = 0; !new_key->data && i < COUNT(endings); i++) {
     const char *longer = path_with(rewrite->arena, old->key, endings[i], rewrite->error);
     if (!longer) return false;
@@ -202,19 +215,70 @@ static bool write_graph(Rewrite *rewrite, Buffer *out) {
   return buffer_ok(out, rewrite->error);
 }
 
-bool trackable_rewrite(const WriteJob *job, NewGraph *out, Error *error) {
-  Rewrite rewrite = {.arena = job->arena, .job = job, .out = out, .error = error};
-  if (!(out->aliases = NEW(job->arena, Text, job->n_items, error))) return false;
+// An item fills the variable whose key it is given, and otherwise the one that it came from.
+static bool index_items(Rewrite *rewrite) {
+  for (size_t i = 0; i < rewrite->job->n_items; i++) {
+    const WriteItem *item = &rewrite->job->items[i];
+    const Tensor *origin = tensor_origin(item->tensor);
+    bool has_old_key = checkpoint_find(rewrite->source, item->name);
+    Text key = !has_old_key && origin && origin->owner->graph ? origin->name : item->name;
+    if (!name_index_add(&rewrite->new_names, rewrite->arena, key, i, rewrite->error)) return false;
+  }
+  return true;
+}
+
+// A scalar string, held in memory as its length and then its bytes.
+static Tensor *add_string(Checkpoint *holder, Text string, Error *error) {
+  uint8_t *bytes = NEW(&holder->arena, uint8_t, MAX_VARINT_BYTES + string.size, error);
+  if (!bytes) return NULL;
+  size_t head = varint_encode(string.size, bytes);
+  memcpy(bytes + head, string.data, string.size);
+  File *file =
+      checkpoint_add_memory(holder, NULL, (Text){(const char *)bytes, head + string.size}, error);
+  if (!file) return NULL;
+  Tensor *tensor =
+      checkpoint_add_tensor(holder, TEXT(OBJECT_GRAPH_KEY), DTYPE(STRING), (Shape){0}, error);
+  Piece *piece = tensor ? tensor_add_range(tensor, file, 0, file->size, error) : NULL;
+  if (!piece) return NULL;
+  piece->encoding = ENCODING_STRINGS;
+  return tensor;
+}
+
+static bool add_graph_item(Rewrite *rewrite) {
+  WriteJob *job = rewrite->job;
+  Buffer message = {0};
+  bool ok = index_items(rewrite) && write_graph(rewrite, &message);
+  Tensor *graph = ok ? add_string(job->holder, buffer_text(&message), rewrite->error) : NULL;
+  buffer_free(&message);
+  WriteItem *items = graph ? NEW(job->arena, WriteItem, job->n_items + 1, rewrite->error) : NULL;
+  if (!items) return false;
+  memcpy(items, job->items, job->n_items * sizeof *items);
+  items[job->n_items++] = (WriteItem){.name = graph->name, .tensor = graph};
+  job->items = items;
+  return true;
+}
+
+bool trackable_add_graph(WriteJob *job, bool makes_aliases, Error *error) {
+  size_t n_items = job->n_items;
+  Rewrite rewrite = {
+      .arena = job->arena, .job = job, .makes_aliases = makes_aliases, .error = error};
+  rewrite.is_placed = NEW(job->arena, bool, n_items, error);
+  if (!rewrite.is_placed) return false;
   for (size_t i = 0; i < job->n_sources; i++)
     if (!adopt_graph(&rewrite, job->sources[i])) return false;
-  for (size_t i = 0; i < job->n_items; i++) {
-    // What has no variable of its own, such as a concatenation, takes the place of the key that it
-    // is given.
-    const Tensor *origin = tensor_origin(job->items[i].tensor);
-    bool is_tracked = origin && origin->owner->graph;
-    if (!name_index_add(&rewrite.new_names, job->arena,
-                        is_tracked ? origin->name : job->items[i].name, i, error))
-      return false;
+  bool has_graph = rewrite.graph && rewrite.graph->n_nodes;
+  if (has_graph && !add_graph_item(&rewrite)) return false;
+
+  for (size_t i = 0; i < n_items; i++) {
+    Text name = job->items[i].name;
+    // A graph names a hash table or an iterator only by the start of its keys.
+    bool needs_place = has_graph ? text_ends(name, VALUE_KEY_ENDING) : is_object_key(name);
+    if (!needs_place || rewrite.is_placed[i]) continue;
+    return misuse(error,
+                  "'%s' is an object-based key, but no object graph leads to it, so TensorFlow "
+                  "would not restore it. Give a plain name, or add the ref of " OBJECT_GRAPH_KEY
+                  " from a checkpoint that has this key",
+                  shown(name).text);
   }
-  return !rewrite.graph || rewrite.graph->n_nodes == 0 || write_graph(&rewrite, &out->message);
+  return true;
 }

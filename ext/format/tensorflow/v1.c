@@ -67,6 +67,7 @@ static bool locate_slice(Tensor *tensor, Piece *piece, Error *error) {
 typedef struct {
   const Tf__SavedSliceMeta *meta;
   SortedTable *table;
+  Extent *whole; // the table's file
 } Mention;
 
 // A tensor's slices may lie in several shards, each of which lists only its own.
@@ -85,7 +86,8 @@ static bool read_shard(void *context, File *file, Error *error) {
   Probe probe;
   Stream record;
   uint64_t tag;
-  if (!table || !probe_file(&probe, file, error) ||
+  Extent *whole = checkpoint_add_extent(checkpoint, whole_file(file), error);
+  if (!table || !whole || !probe_file(&probe, file, error) ||
       !table_open(table, file, &checkpoint->arena, error) ||
       !find_record(table, TEXT(""), true, &record, error) || !stream_le(&record, 1, &tag, error))
     return false;
@@ -99,7 +101,7 @@ static bool read_shard(void *context, File *file, Error *error) {
   if (!saved->meta) return malformed(error, "it has no table of contents");
   if (saved->meta->versions) ((Saved *)checkpoint->state)->versions = *saved->meta->versions;
   for (size_t i = 0; i < saved->meta->n_tensor; i++) {
-    Mention mention = {saved->meta->tensor[i], table};
+    Mention mention = {saved->meta->tensor[i], table, whole};
     if (!name_index_add(&contents->names, &contents->arena, bytes_text(mention.meta->name),
                         contents->mentions.count, error) ||
         !APPEND(&contents->arena, contents->mentions, mention, error))
@@ -117,6 +119,7 @@ static bool add_slices(Tensor *tensor, const Mention *mention, int dtype, Error 
     Piece *piece = &tensor->pieces[tensor->n_pieces++];
     piece->locate = locate_slice;
     piece->locator = mention->table;
+    piece->extent = mention->whole; // until it is located
     if (!tf_place_piece(tensor, piece, mention->meta->slice[i], error)) return false;
   }
   return true;
@@ -159,14 +162,16 @@ static Match probe(const Probe *probe) {
 // TFRecord files are sharded under the same kind of name.
 static bool check_is_v1(Finder *finder, Text prefix, const Strings *shards, bool *is_v1,
                         Error *error) {
-  *is_v1 = text_contains(path_base(prefix), "ckpt") || path_kind_of(prefix, ".meta") == PATH_FILE;
+  *is_v1 = text_contains(path_base(prefix), "ckpt") ||
+           snapshot_kind(finder->snapshot, prefix, ".meta") == PATH_FILE;
   for (size_t i = 0; !*is_v1 && i < min_u64(shards->count, 3); i++) {
     File file;
     Probe ends;
-    file_init(&file, finder->host, shards->items[i]);
+    file_init(&file, finder->snapshot, shards->items[i]);
     bool ok = probe_file(&ends, &file, error);
     file_close(&file);
-    if (!ok && (error_is_fatal(error) || (error->fault == FAULT_UNREADABLE && file.is_regular)))
+    if (!ok &&
+        (error_is_fatal(error) || (error->fault == FAULT_UNREADABLE && file_is_regular(&file))))
       return false;
     *is_v1 = ok && probe(&ends);
   }
@@ -184,13 +189,14 @@ static bool claim(Finder *finder, Text path, Location *location, Error *error) {
   Text prefix = path;
   uint64_t count = 0;
   bool is_meta = text_drop(&prefix, ".meta"), is_shard = path_drop_shard(&prefix, &count);
-  if (!is_shard && is_meta && path_kind_of(prefix, "") == PATH_FILE)
+  if (!is_shard && is_meta && snapshot_kind(finder->snapshot, prefix, "") == PATH_FILE)
     return (location->name = location->path = path_with(finder->arena, prefix, "", error));
-  if (!is_shard && !is_meta && path_kind_of(path, "") != PATH_ABSENT) return true;
+  if (!is_shard && !is_meta && snapshot_kind(finder->snapshot, path, "") != PATH_ABSENT)
+    return true;
 
   Strings shards = {0};
   bool is_v1, is_one_set = true;
-  if (!list_shards(&finder->folder, finder->arena, prefix, &shards, error) ||
+  if (!snapshot_list_shards(finder->snapshot, prefix, finder->arena, &shards, error) ||
       !check_is_v1(finder, prefix, &shards, &is_v1, error))
     return false;
   if (shards.count == 0 || !is_v1) return true;
@@ -202,14 +208,14 @@ static bool claim(Finder *finder, Text path, Location *location, Error *error) {
   location->format = &tf_v1_format;
   location->path = arena_printf(finder->arena, error, "%.*s-00000-of-%05" PRIu64, (int)prefix.size,
                                 prefix.data, count ? count : shard_count(shards.items[0]));
-  bool is_plain = is_one_set && path_kind_of(prefix, "") == PATH_ABSENT &&
-                  path_kind_of(prefix, ".index") == PATH_ABSENT;
+  bool is_plain = is_one_set && snapshot_kind(finder->snapshot, prefix, "") == PATH_ABSENT &&
+                  snapshot_kind(finder->snapshot, prefix, ".index") == PATH_ABSENT;
   return location->path &&
          (location->name = is_plain ? path_with(finder->arena, prefix, "", error) : location->path);
 }
 
 static bool add_variables(Checkpoint *checkpoint, Error *error) {
-  return meta_file_add_variables(checkpoint, ((const Saved *)checkpoint->state)->prefix, error);
+  return tf_add_variables(checkpoint, ((const Saved *)checkpoint->state)->prefix, error);
 }
 
 static bool add_metadata(Checkpoint *checkpoint, json_t *object, Error *error) {

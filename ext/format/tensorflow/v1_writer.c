@@ -4,7 +4,8 @@
 #include "checkpoint.pb-c.h"
 #include "container/sorted_table.h"
 #include "format/formats.h"
-#include "format/tensorflow/types.h"
+#include "format/tensorflow/meta_graph.h"
+#include "format/tensorflow/trackable.h"
 #include "read/content.h"
 
 // TensorFlow refuses a slice whose record might not fit in a protobuf message.
@@ -29,6 +30,7 @@ static bool holds(const Tensor *tensor) {
 }
 
 static const char *name_problem(Text name) {
+  if (text_is(name, OBJECT_GRAPH_KEY)) return "is reserved";
   return name.size == 0 ? "is empty" : !is_utf8(name) ? "is not UTF-8" : NULL;
 }
 
@@ -194,7 +196,16 @@ static int compare_keys(const void *a, const void *b) {
   return text_compare(((const Slice *)a)->key, ((const Slice *)b)->key);
 }
 
-static bool write_slices(const WriteJob *job, Error *error) {
+// Plain names are for a Saver, which needs no graph.
+static bool has_object_keys(const WriteJob *job) {
+  for (size_t i = 0; i < job->n_items; i++)
+    if (is_object_key(job->items[i].name)) return true;
+  return false;
+}
+
+static bool write_slices(const WriteJob *asked, Error *error) {
+  WriteJob planned = *asked, *job = &planned;
+  if (has_object_keys(job) && !trackable_add_graph(job, false, error)) return false;
   SliceWriter writer = {.arena = job->arena};
   bool ok = (writer.table.output = publication_create(job->publication, job->path, error)) &&
             write_contents(&writer, job, error);
@@ -211,6 +222,7 @@ static bool write_slices(const WriteJob *job, Error *error) {
 const Writer tf_v1_writer = {
     .option = "tf-v1",
     .holds = holds,
+    .check_beside = meta_file_check_beside,
     .name_problem = name_problem,
     .write = write_slices,
 };

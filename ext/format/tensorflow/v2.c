@@ -172,6 +172,10 @@ bool bundle_open(Checkpoint *checkpoint, File *index, Bundle *bundle, Error *err
     arena_free(&reader.scratch);
   }
   ok = ok && (reader.shards || malformed(error, "its index has no header"));
+  // A shard that holds nothing is one of the checkpoint's files all the same.
+  for (int32_t id = 0; ok && id < bundle->header.num_shards; id++)
+    ok = shard_file(&reader, id, error);
+  arena_free(&reader.scratch);
   extent_release_all(index);
   arena_free(&reader.slice_arena);
   buffer_free(&reader.bytes);
@@ -190,27 +194,20 @@ bool bundle_drop_suffix(Text *path) {
 
 static bool bundle_list_shards(Finder *finder, Text prefix, Strings *paths, Error *error) {
   Text stem = text_of(path_with(finder->arena, prefix, ".data", error));
-  return stem.data && list_shards(&finder->folder, finder->arena, stem, paths, error);
-}
-
-bool bundle_list_namesakes(Finder *finder, const char *prefix, Strings *paths, Error *error) {
-  // An index hides a V1 file, which must not come to light while the two are being replaced.
-  const char *index = path_with(finder->arena, text_of(prefix), ".index", error);
-  return index &&
-         (path_kind(prefix) == PATH_ABSENT || APPEND(finder->arena, *paths, prefix, error)) &&
-         list_shards(&finder->folder, finder->arena, text_of(prefix), paths, error) &&
-         (path_kind(index) == PATH_ABSENT || APPEND(finder->arena, *paths, index, error)) &&
-         bundle_list_shards(finder, text_of(prefix), paths, error);
+  return stem.data && snapshot_list_shards(finder->snapshot, stem, finder->arena, paths, error);
 }
 
 static bool claim(Finder *finder, Text path, Location *location, Error *error) {
   Text prefix = path;
-  if (path_kind_of(path, ".index") == PATH_ABSENT) {
-    if (path_kind_of(path, "") != PATH_ABSENT && !bundle_drop_suffix(&prefix)) return true;
+  if (snapshot_kind(finder->snapshot, path, ".index") == PATH_ABSENT) {
+    if (snapshot_kind(finder->snapshot, path, "") != PATH_ABSENT && !bundle_drop_suffix(&prefix))
+      return true;
     // With no index, data shards show that one is missing, unless a V1 checkpoint is meant.
     Strings shards = {0};
-    bool has_index = prefix.size < path.size && path_kind_of(prefix, ".index") != PATH_ABSENT;
-    if (!has_index && text_ends(path, ".meta") && path_kind_of(prefix, "") == PATH_FILE)
+    bool has_index =
+        prefix.size < path.size && snapshot_kind(finder->snapshot, prefix, ".index") != PATH_ABSENT;
+    if (!has_index && text_ends(path, ".meta") &&
+        snapshot_kind(finder->snapshot, prefix, "") == PATH_FILE)
       return true;
     if (!has_index && !bundle_list_shards(finder, prefix, &shards, error)) return false;
     if (!has_index && shards.count == 0) return true;
@@ -218,7 +215,8 @@ static bool claim(Finder *finder, Text path, Location *location, Error *error) {
   location->format = &tf_v2_format;
   if (!(location->path = path_with(finder->arena, prefix, ".index", error))) return false;
   // As a source, the prefix would mean a folder of that name.
-  bool is_hidden = path_kind_of(prefix, "") == PATH_FOLDER || path_base(prefix).size == 0;
+  bool is_hidden =
+      snapshot_kind(finder->snapshot, prefix, "") == PATH_FOLDER || path_base(prefix).size == 0;
   return (location->name =
               is_hidden ? location->path : path_with(finder->arena, prefix, "", error));
 }
@@ -230,8 +228,7 @@ static bool open_bundle(Checkpoint *checkpoint, File *index, Error *error) {
 
 static bool add_variables(Checkpoint *checkpoint, Error *error) {
   const Bundle *bundle = checkpoint->state;
-  return trackable_add_variables(checkpoint, NULL, error) &&
-         (checkpoint->graph || meta_file_add_variables(checkpoint, bundle->prefix, error));
+  return tf_add_variables(checkpoint, bundle->prefix, error);
 }
 
 static bool add_metadata(Checkpoint *checkpoint, json_t *object, Error *error) {

@@ -14,8 +14,6 @@ typedef struct {
 bool bundle_open(Checkpoint *checkpoint, File *index, Bundle *bundle, Error *error);
 // Takes ".index", ".meta" or a data shard's suffix off the path; false if it has none of them.
 bool bundle_drop_suffix(Text *path);
-// Adds the file of that name, and those of any checkpoint with that prefix; data shards last.
-bool bundle_list_namesakes(Finder *finder, const char *prefix, Strings *paths, Error *error);
 
 // How strings and variants are framed and checksummed.
 bool bundle_locate_strings(Tensor *tensor, Piece *piece, Error *error);

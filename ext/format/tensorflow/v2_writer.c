@@ -3,10 +3,14 @@
 
 #include "container/sorted_table.h"
 #include "format/formats.h"
+#include "format/tensorflow/meta_graph.h"
 #include "format/tensorflow/trackable.h"
 #include "format/tensorflow/v2.h"
 #include "model/object_graph.h"
 #include "read/content.h"
+
+#define DATA_ENDING ".data-00000-of-00001"
+#define INDEX_ENDING ".index"
 
 typedef struct {
   Text key, value;
@@ -86,21 +90,14 @@ static bool add_entry(BundleWriter *writer, Text name, const Dtype *dtype, Shape
   return ok;
 }
 
-static bool write_item(BundleWriter *writer, const WriteItem *item, Text alias, Error *error) {
+static bool write_item(BundleWriter *writer, const WriteItem *item, Error *error) {
   Tensor *tensor = item->tensor;
   uint64_t start = writer->data->position;
   writer->sum = 0;
   return write_values(writer, tensor, error) &&
          add_entry(writer, item->name, tensor->dtype, tensor->shape, start, error) &&
-         (!alias.data || add_entry(writer, alias, tensor->dtype, tensor->shape, start, error));
-}
-
-static bool write_graph(BundleWriter *writer, const Buffer *graph, Error *error) {
-  uint64_t start = writer->data->position;
-  writer->sum = 0;
-  return write_length(writer, graph->size, error) && end_lengths(writer, error) &&
-         write_summed(writer, graph->data, graph->size, error) &&
-         add_entry(writer, TEXT(OBJECT_GRAPH_KEY), DTYPE(STRING), (Shape){0}, start, error);
+         (!item->alias.data ||
+          add_entry(writer, item->alias, tensor->dtype, tensor->shape, start, error));
 }
 
 static int compare_keys(const void *a, const void *b) {
@@ -118,10 +115,7 @@ static bool write_index(BundleWriter *writer, Output *output, Error *error) {
   TableWriter table = {.output = output};
   bool ok = true;
   for (size_t i = 0; ok && i < writer->records.count; i++)
-    ok = i && text_equal(records[i - 1].key, records[i].key)
-             ? misuse(error, "the name '%s' is needed as another's alias",
-                      shown(records[i].key).text)
-             : table_add_entry(&table, records[i].key, records[i].value, error);
+    ok = table_add_entry(&table, records[i].key, records[i].value, error);
   ok = ok && table_finish(&table, error);
   table_writer_free(&table);
   return ok;
@@ -132,23 +126,22 @@ static Output *create(const WriteJob *job, const char *suffix, Error *error) {
   return path ? publication_create(job->publication, path, error) : NULL;
 }
 
-static bool write_bundle(const WriteJob *job, Error *error) {
-  BundleWriter writer = {.arena = job->arena};
-  NewGraph graph = {0};
-  bool ok = trackable_rewrite(job, &graph, error) &&
-            (writer.data = create(job, ".data-00000-of-00001", error));
-  for (size_t i = 0; ok && i < job->n_items; i++)
-    ok = write_item(&writer, &job->items[i], graph.aliases[i], error);
-  ok = ok && (!graph.message.size || write_graph(&writer, &graph.message, error)) &&
-       write_index(&writer, create(job, ".index", error), error);
+static bool write_bundle(const WriteJob *asked, Error *error) {
+  WriteJob job = *asked;
+  if (!trackable_add_graph(&job, true, error)) return false;
+  BundleWriter writer = {.arena = job.arena, .data = create(&job, DATA_ENDING, error)};
+  bool ok = writer.data;
+  for (size_t i = 0; ok && i < job.n_items; i++) ok = write_item(&writer, &job.items[i], error);
+  ok = ok && write_index(&writer, create(&job, INDEX_ENDING, error), error);
   buffer_free(&writer.scratch);
-  buffer_free(&graph.message);
   return ok;
 }
 
 const Writer tf_v2_writer = {
     .option = "tf-v2",
+    .endings = (const char *const[]){DATA_ENDING, INDEX_ENDING, NULL},
     .holds = holds,
+    .check_beside = meta_file_check_beside,
     .name_problem = name_problem,
     .write = write_bundle,
 };

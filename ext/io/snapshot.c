@@ -1,0 +1,147 @@
+#include "io/snapshot.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+typedef struct SeenPath {
+  Text path;
+  FileStatus status;
+  bool is_listed;
+  Strings names;
+} SeenPath;
+
+void snapshot_free(Snapshot *snapshot) {
+  arena_free(&snapshot->arena);
+  *snapshot = snapshot_new(snapshot->storage);
+}
+
+static FileStatus ask_store(Snapshot *snapshot, const char *path) {
+  Store *store = storage_store_for(snapshot->storage, path);
+  return store->status(store, path);
+}
+
+static SeenPath *look_at(Snapshot *snapshot, Text path, Error *error) {
+  const NameEntry *entry = name_index_find(&snapshot->paths, path);
+  if (entry) return snapshot->seen.items[entry->value];
+  Arena *arena = &snapshot->arena;
+  SeenPath *seen = NEW(arena, SeenPath, 1, error);
+  if (!seen || !arena_text(arena, path, &seen->path, error)) return NULL;
+  seen->status = ask_store(snapshot, seen->path.data);
+  size_t place = snapshot->seen.count;
+  if (!APPEND(arena, snapshot->seen, seen, error)) return NULL;
+  return name_index_add(&snapshot->paths, arena, seen->path, place, error) ? seen : NULL;
+}
+
+FileStatus snapshot_status(Snapshot *snapshot, const char *path) {
+  // With no memory to keep the answer in, it is still the right one.
+  Error ignored;
+  const SeenPath *seen = look_at(snapshot, text_of(path), &ignored);
+  return seen ? seen->status : ask_store(snapshot, path);
+}
+
+PathKind snapshot_kind(Snapshot *snapshot, Text stem, const char *suffix) {
+  char path[PATH_MAX];
+  size_t suffix_size = strlen(suffix) + 1;
+  if (stem.size + suffix_size > sizeof path) return PATH_ABSENT;
+  memcpy(path, stem.data, stem.size);
+  memcpy(path + stem.size, suffix, suffix_size);
+  return snapshot_status(snapshot, path).kind;
+}
+
+bool snapshot_is_current(Snapshot *snapshot, const char *path) {
+  FileStatus first = snapshot_status(snapshot, path);
+  FileStatus now = ask_store(snapshot, path);
+  return status_equal(&first, &now);
+}
+
+const char *snapshot_resolve(Snapshot *snapshot, const char *path, Error *error) {
+  Store *store = storage_store_for(snapshot->storage, path);
+  if (!store->resolve) return path_with(&snapshot->arena, text_of(path), "", error);
+  return store->resolve(store, path, &snapshot->arena, error);
+}
+
+static int compare_names(const void *a, const void *b) {
+  return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+bool snapshot_list(Snapshot *snapshot, Text folder, Strings *names, Error *error) {
+  *names = (Strings){0};
+  SeenPath *seen = look_at(snapshot, folder, error);
+  if (!seen) return false;
+  if (!seen->is_listed) {
+    Store *store = storage_store_for(snapshot->storage, seen->path.data);
+    Strings listed = {0};
+    if (!store->list(store, seen->path.data, &snapshot->arena, &listed, error)) return false;
+    if (listed.count) qsort(listed.items, listed.count, sizeof *listed.items, compare_names);
+    seen->names = listed;
+    seen->is_listed = true;
+  }
+  *names = seen->names;
+  return true;
+}
+
+// The place of the first name that doesn't sort before `prefix`.
+static size_t lower_bound(const Strings *names, Text prefix) {
+  size_t first = 0;
+  for (size_t end = names->count; first < end;) {
+    size_t middle = (first + end) / 2;
+    if (text_compare(text_of(names->items[middle]), prefix) < 0)
+      first = middle + 1;
+    else
+      end = middle;
+  }
+  return first;
+}
+
+bool snapshot_list_prefixed(Snapshot *snapshot, Text folder, Text prefix, Strings *names,
+                            Error *error) {
+  *names = (Strings){0};
+  if (snapshot_kind(snapshot, folder, "") != PATH_FOLDER) return true;
+  Strings all;
+  if (!snapshot_list(snapshot, folder, &all, error)) return false;
+  size_t first = lower_bound(&all, prefix), end = first;
+  while (end < all.count && !strncmp(all.items[end], prefix.data, prefix.size)) end++;
+  if (end > first) *names = (Strings){.items = all.items + first, .count = end - first};
+  return true;
+}
+
+bool snapshot_list_shards(Snapshot *snapshot, Text stem, Arena *arena, Strings *paths,
+                          Error *error) {
+  Text base = path_base(stem);
+  const char *start = path_with(arena, base, "-", error);
+  Strings names;
+  if (!start || !snapshot_list_prefixed(snapshot, path_folder(stem), text_of(start), &names, error))
+    return false;
+  for (size_t i = 0; i < names.count; i++) {
+    Text name = text_of(names.items[i]);
+    uint64_t count;
+    if (!path_drop_shard(&name, &count) || name.size != base.size) continue;
+    const char *path = path_with(arena, stem, names.items[i] + base.size, error);
+    if (!path || !APPEND(arena, *paths, path, error)) return false;
+  }
+  return true;
+}
+
+void snapshot_look_again(Snapshot *snapshot, Text folder) {
+  for (size_t i = 0; i < snapshot->seen.count; i++) {
+    SeenPath *seen = snapshot->seen.items[i];
+    if (text_equal(seen->path, folder)) seen->is_listed = false;
+    if (seen->status.kind == PATH_ABSENT && text_equal(path_folder(seen->path), folder))
+      seen->status = ask_store(snapshot, seen->path.data);
+  }
+}
+
+// A path may be spelt in many ways, so identities decide what the change has touched.
+void snapshot_admit(Snapshot *snapshot, const FileChange *change) {
+  for (size_t i = 0; i < snapshot->seen.count; i++) {
+    SeenPath *seen = snapshot->seen.items[i];
+    if (identity_equal(seen->status.identity, change->folder)) seen->is_listed = false;
+    if (!change->is_new) {
+      if (identity_equal(seen->status.identity, change->identity))
+        seen->status = ask_store(snapshot, seen->path.data);
+    } else if (text_is(path_base(seen->path), change->name)) {
+      FileStatus now = ask_store(snapshot, seen->path.data);
+      if (identity_equal(now.identity, change->identity)) seen->status = now;
+    }
+  }
+}

@@ -1,0 +1,49 @@
+// The files as one statement sees them. A store is asked about each path once, and its answer
+// stands until the statement ends: so asking again is cheap, and gives the same version of a file.
+//
+// For the connection's thread only. All that it returns lasts as long as it does.
+#pragma once
+
+#include "base/name_index.h"
+#include "io/path.h"
+#include "io/storage.h"
+
+typedef struct {
+  Storage *storage;
+  Arena arena;
+  NameIndex paths;
+  LIST(struct SeenPath *) seen;
+} Snapshot;
+
+static inline Snapshot snapshot_new(Storage *storage) { return (Snapshot){.storage = storage}; }
+void snapshot_free(Snapshot *snapshot);
+
+FileStatus snapshot_status(Snapshot *snapshot, const char *path);
+// Of the path that is `stem` and then `suffix`.
+PathKind snapshot_kind(Snapshot *snapshot, Text stem, const char *suffix);
+// Whether the path leads to the same thing now as when it was first seen. It asks the store again.
+bool snapshot_is_current(Snapshot *snapshot, const char *path);
+// The path with its links resolved. Something must be there.
+const char *snapshot_resolve(Snapshot *snapshot, const char *path, Error *error);
+
+// The names in a folder, in byte order.
+bool snapshot_list(Snapshot *snapshot, Text folder, Strings *names, Error *error);
+// Those that start with `prefix`. There are none if there is no such folder.
+bool snapshot_list_prefixed(Snapshot *snapshot, Text folder, Text prefix, Strings *names,
+                            Error *error);
+// Adds the paths that are `stem` and a shard's suffix, such as "-00001-of-00004".
+bool snapshot_list_shards(Snapshot *snapshot, Text stem, Arena *arena, Strings *paths,
+                          Error *error);
+
+// Looks again at the paths in a folder where it saw nothing, and so saw no version of any file.
+void snapshot_look_again(Snapshot *snapshot, Text folder);
+
+// A file that we have put in place, or taken away.
+typedef struct {
+  const char *name; // within its folder
+  FileIdentity folder, identity;
+  bool is_new;
+} FileChange;
+
+// Lets the snapshot see a change that its own statement made, and nothing else that has changed.
+void snapshot_admit(Snapshot *snapshot, const FileChange *change);

@@ -1,0 +1,25 @@
+// What all the reading of one connection shares: its stores, its permissions and its threads.
+#pragma once
+
+#include "io/local_store.h"
+
+enum { MAX_STORES = 8 };
+
+typedef struct {
+  Workers *workers;
+  Permissions permissions;
+  LocalStore local;
+  Store *stores[MAX_STORES]; // borrowed; those with a scheme
+  size_t n_stores;
+
+  pthread_mutex_t extent_lock; // guards checksums in progress
+  pthread_mutex_t snappy_lock;
+  TAILQ_HEAD(, ExtentState) snappy_blocks; // oldest first
+  uint64_t snappy_bytes;
+} Storage;
+
+// Borrows the workers. It must not be moved afterwards.
+void storage_init(Storage *storage, Workers *workers);
+void storage_destroy(Storage *storage);
+void storage_add_store(Storage *storage, Store *store);
+Store *storage_store_for(Storage *storage, const char *path);

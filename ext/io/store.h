@@ -1,0 +1,76 @@
+// The one way to the outside for reading: every status, listing and read is a call to a Store.
+//
+// A store caches nothing and knows no format. `read` may be called from any thread, and the other
+// calls only from the connection's.
+#pragma once
+
+#include "base/arena.h"
+
+typedef enum {
+  PATH_ABSENT,
+  PATH_FILE,
+  PATH_FOLDER,
+  PATH_OTHER,  // a pipe, a device or a broken link
+  PATH_DENIED, // it may not be examined
+} PathKind;
+
+// Tells files apart on this machine, however they are named. It is never stored.
+typedef struct {
+  uint64_t device, inode;
+} FileIdentity;
+
+// What a path led to at one moment. Equal statuses are taken for the same version of a file.
+typedef struct {
+  PathKind kind;
+  int system_error; // why nothing could be seen there, or 0
+  uint64_t size;
+  int64_t modified_seconds, modified_ns;
+  FileIdentity identity;
+} FileStatus;
+
+static inline bool identity_equal(FileIdentity a, FileIdentity b) {
+  return a.device == b.device && a.inode == b.inode;
+}
+
+static inline bool status_equal(const FileStatus *a, const FileStatus *b) {
+  return a->kind == b->kind && a->size == b->size && a->modified_seconds == b->modified_seconds &&
+         a->modified_ns == b->modified_ns && identity_equal(a->identity, b->identity);
+}
+
+// Bytes of a file, and where to put them.
+typedef struct {
+  uint64_t offset;
+  size_t size;
+  void *out;
+} ReadRange;
+
+// One version of one file, as a store is asked about it.
+typedef struct {
+  const char *path; // borrowed
+  FileStatus status;
+  void *handle; // the store's own; NULL at first
+} StoredFile;
+
+typedef struct Store Store;
+
+struct Store {
+  // What its paths start with, such as "s3://". The local store takes all other paths.
+  const char *scheme;
+  // Follows links.
+  FileStatus (*status)(Store *store, const char *path);
+  // Adds the names in a folder, in any order, without "." and "..".
+  bool (*list)(Store *store, const char *folder, Arena *arena, Strings *names, Error *error);
+  // Optional. The path with its links resolved.
+  const char *(*resolve)(Store *store, const char *path, Arena *arena, Error *error);
+  // The ranges lie within the file, in order. It fails if that version is no longer to be had.
+  bool (*read)(Store *store, StoredFile *file, const ReadRange *ranges, size_t count, Error *error);
+  // Optional. Fails if what has been read of the file may not all be of that version.
+  bool (*confirm)(Store *store, StoredFile *file, Error *error);
+  // Optional. Frees the handle.
+  void (*close)(Store *store, StoredFile *file);
+};
+
+static inline bool fail_changed(Error *error, const char *path) {
+  error_set(error, FAULT_CHANGED, "it was changed, replaced or deleted while it was being read");
+  return fail_within(error, "%s", path);
+}

@@ -1,0 +1,14 @@
+// Closes the routes by which a database from elsewhere could use us in spite of DIRECTONLY.
+#pragma once
+
+#include "sqlite/connection.h"
+
+// SQLite refuses our tables to stored views and triggers, but not to other virtual tables, which
+// run statements of their own: to read a full-text table's content, or their shadow tables. This
+// fails if it may be such a statement that reads our table `name` in `schema`. The schema is NULL
+// for a table-valued function, which can be named in any.
+bool guard_table(Connection *connection, const char *schema, const char *name, Error *error);
+
+// SQLite marks the calls in a table's constraints and columns as it reads the schema, and misses
+// those to a function that is loaded only later. This fails if the call may be one of them.
+bool guard_function(Connection *connection, const char *name, Error *error);

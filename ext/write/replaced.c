@@ -1,0 +1,135 @@
+#include "write/replaced.h"
+
+#include "format/registry.h"
+#include "source/locate.h"
+
+#define CHOOSE_ANOTHER "; write to another name"
+
+// The target, in its folder's real place. A link that is the target itself gives way as a link.
+static const char *resolve_target(Finder *finder, Text path, Error *error) {
+  const char *folder = path_with(finder->arena, path_folder(path), "", error);
+  const char *resolved = folder ? snapshot_resolve(finder->snapshot, folder, error) : NULL;
+  return resolved ? path_join(finder->arena, text_of(resolved), path_base(path), error) : NULL;
+}
+
+// A database may be an empty file so far, and its journals may not exist yet.
+static bool check_spares_databases(const char *resolved, const Strings *databases, Error *error) {
+  static const char *const endings[] = {"", "-journal", "-wal", "-shm", NULL};
+  for (size_t i = 0; i < databases->count; i++) {
+    Text ending = text_of(resolved);
+    if (text_take(&ending, databases->items[i]) && text_is_any(ending, endings))
+      return misuse(error, "it belongs to a database that is open" CHOOSE_ANOTHER);
+  }
+  return true;
+}
+
+static bool is_named_as_one_of_several(Text path) {
+  uint64_t count = 0;
+  if (path_drop_shard(&path, &count)) return count > 1;
+  const char *dot = strrchr(path.data, '.');
+  if (dot) path.size = (size_t)(dot - path.data);
+  return path_drop_shard(&path, &count) && count > 1;
+}
+
+static bool check_is_no_part(Finder *finder, const char *resolved, Error *error) {
+  Location whole;
+  if (!format_claim(finder, text_of(resolved), &whole, error)) return false;
+  if (whole.name && strcmp(whole.name, resolved) != 0)
+    return misuse(error, "it is a part of the checkpoint '%s'" CHOOSE_ANOTHER,
+                  path_base(text_of(whole.name)).data);
+  bool exists = snapshot_status(finder->snapshot, resolved).kind != PATH_ABSENT;
+  if (exists && is_named_as_one_of_several(text_of(resolved)))
+    return misuse(error, "it is one shard of several" CHOOSE_ANOTHER);
+  return true;
+}
+
+static bool in_the_way(const char *path, Error *error) {
+  return misuse(error,
+                "%s is in the way, and is no part of a checkpoint that can be replaced. Move it, "
+                "or write to another name",
+                path);
+}
+
+// Pickled settings open as a checkpoint too, and an index or a model may lead to other files.
+static bool is_replaceable(const Checkpoint *old, const Location *location) {
+  bool holds_weights = old->tensors.count || old->format->writer;
+  return holds_weights && (location->format || old->files.count == 1);
+}
+
+static bool is_unlisted_shard(const Checkpoint *checkpoint, const File *file) {
+  for (size_t i = 0; i < checkpoint->flaws.count; i++)
+    if (checkpoint->flaws.items[i]->shard == file) return true;
+  return false;
+}
+
+static bool add_files(Arena *arena, const Checkpoint *old, Strings *paths, Error *error) {
+  for (size_t i = 0; i < old->files.count; i++) {
+    const File *file = old->files.items[i];
+    if (!file_is_regular(file) || is_unlisted_shard(old, file)) continue;
+    const char *path = path_with(arena, text_of(file->path), "", error);
+    if (!path || !APPEND(arena, *paths, path, error)) return false;
+  }
+  return true;
+}
+
+// A name proves nothing: a data set's shards are named as a V1 checkpoint's are. So only what
+// opens as a checkpoint is one.
+static bool list_old_files(Finder *finder, const char *path, Strings *paths, Error *error) {
+  Location location;
+  if (!locate_path(finder, path, &location, error)) return false;
+  if (!location.name) return true;
+  // An empty file, as mkstemp leaves one, has nothing to lose.
+  FileStatus first = snapshot_status(finder->snapshot, location.path);
+  if (!location.format && first.kind == PATH_FILE && first.size == 0)
+    return APPEND(finder->arena, *paths, path, error);
+
+  Checkpoint *old = checkpoint_open(finder->snapshot, &location, error);
+  if (!old) {
+    if (error_is_fatal(error) || error->fault == FAULT_CHANGED) return false;
+    // An index that stayed would be taken for the new checkpoint's.
+    return first.kind == PATH_ABSENT || in_the_way(location.path, error);
+  }
+  bool ok = !is_replaceable(old, &location) || add_files(finder->arena, old, paths, error);
+  checkpoint_release(old);
+  return ok;
+}
+
+// The path that is the target and then `ending` must be free, once the old files are gone.
+static bool check_is_free(Finder *finder, const char *target, const char *ending,
+                          const Strings *replaced, Error *error) {
+  const char *path = path_with(finder->arena, text_of(target), ending, error);
+  if (!path) return false;
+  FileStatus status = snapshot_status(finder->snapshot, path);
+  if (status.kind == PATH_DENIED) return fail_errno(error, status.system_error, "write it", path);
+  if (status.kind == PATH_ABSENT) return true;
+  for (size_t i = 0; i < replaced->count; i++)
+    if (!strcmp(replaced->items[i], path)) return true;
+  return in_the_way(path, error);
+}
+
+static bool is_a_source(const WriteJob *job, FileIdentity identity) {
+  for (size_t i = 0; i < job->n_sources; i++)
+    if (checkpoint_has_file(job->sources[i], identity)) return true;
+  return false;
+}
+
+bool find_replaced(Finder *finder, const WriteJob *job, const Strings *databases, Strings *replaced,
+                   Error *error) {
+  *replaced = (Strings){0};
+  if (snapshot_status(finder->snapshot, job->path).kind == PATH_FOLDER)
+    return misuse(error, "it is a folder; give a name in it, such as '%s/model'", job->path);
+  const char *resolved = resolve_target(finder, text_of(job->path), error);
+  if (!resolved || !check_spares_databases(resolved, databases, error)) return false;
+  if (!check_is_no_part(finder, resolved, error)) return false;
+  if (!list_old_files(finder, job->path, replaced, error)) return false;
+
+  // The bare path too, or the new checkpoint's name would mean two things.
+  if (!check_is_free(finder, job->path, "", replaced, error)) return false;
+  for (const char *const *ending = job->writer->endings; ending && *ending; ending++)
+    if (!check_is_free(finder, job->path, *ending, replaced, error)) return false;
+
+  for (size_t i = 0; i < replaced->count; i++)
+    if (is_a_source(job, snapshot_status(finder->snapshot, replaced->items[i]).identity))
+      return misuse(error, "the target is one of the sources" CHOOSE_ANOTHER);
+  return true;
+}

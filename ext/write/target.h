@@ -1,0 +1,9 @@
+// The path that a checkpoint is to be written to, and the format that it asks for.
+#pragma once
+
+#include "model/format.h"
+
+// Cleans a path as the user typed it, and refuses what can't name a new checkpoint.
+const char *target_path(Arena *arena, Text typed, Error *error);
+// `option` is tensor_write's `format`; without it, the path's suffix decides.
+const Writer *target_writer(Text path, Text option, Error *error);
