@@ -4,7 +4,7 @@
 #include "model/format.h"
 #include "model/variable.h"
 #include "read/content.h"
-#include "read/reduce.h"
+#include "read/engine.h"
 
 #define FETCH_AGAIN "Copy or download the file again"
 
@@ -115,7 +115,7 @@ static bool explain_checksum(Checker *checker, const Tensor *tensor, Error *erro
   enum { FEWEST_ZEROS = 8 };
   for (const Piece *piece = tensor->pieces; piece < tensor->pieces + tensor->n_pieces; piece++) {
     const Extent *extent = piece->extent;
-    if (!extent || (piece->is_prepared && extent->verdict != VERDICT_DAMAGED)) continue;
+    if (!extent || (piece->state.is_prepared && extent->verdict != VERDICT_DAMAGED)) continue;
     Shard *shard = shard_of(checker, extent->file, error);
     if (!shard || !find_zeros(shard, error)) return false;
     uint64_t size = extent->compression ? extent->stored_size : extent->size;

@@ -211,7 +211,7 @@ static bool add(void *result, const Chunk *chunk, Error *error) {
   return true;
 }
 
-const Reducer difference_reducer = {sizeof(Difference), add, merge};
+const Reducer difference_reducer = {sizeof(Difference), add, merge, .ignores_order = true};
 
 // A sum of squares has an even exponent.
 double difference_l2(const Difference *difference) {

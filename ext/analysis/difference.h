@@ -1,7 +1,7 @@
 // How the values of two tensors of one shape differ.
 #pragma once
 
-#include "read/reduce.h"
+#include "read/engine.h"
 
 // sum * 2^exponent
 typedef struct {

@@ -205,7 +205,7 @@ static bool add(void *result, const Chunk *chunk, Error *error) {
   return true;
 }
 
-const Reducer stats_reducer = {sizeof(Stats), add, merge};
+const Reducer stats_reducer = {sizeof(Stats), add, merge, .ignores_order = true};
 
 double stats_mean(const Stats *stats) {
   return ldexp(stats->pivot + stats->offset, stats->exponent);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernel/decode.h"
-#include "read/reduce.h"
+#include "read/engine.h"
 
 typedef struct {
   uint64_t finite, nans, infs, zeros;

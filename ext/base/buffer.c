@@ -49,6 +49,23 @@ void buffer_add_decimal(Buffer *buffer, int64_t value) {
   buffer_add(buffer, digits + at, sizeof digits - at);
 }
 
+void buffer_add_double(Buffer *buffer, double value) {
+  char text[40];
+  snprintf(text, sizeof text, "%.17g", value);
+  const char *at = text + (*text == '-');
+  at += strspn(at, "0123456789");
+  buffer_add(buffer, text, (size_t)(at - text));
+  // Whatever follows the digits, up to the next digit or the exponent, is the locale's point.
+  size_t point = strcspn(at, "0123456789e");
+  if (point || !*at) buffer_add_text(buffer, *at ? TEXT(".") : TEXT(".0"));
+  at += point;
+  size_t fraction = strcspn(at, "e");
+  buffer_add(buffer, at, fraction);
+  if (!at[fraction]) return;
+  buffer_add_byte(buffer, 'e');
+  buffer_add_decimal(buffer, strtol(at + fraction + 1, NULL, 10));
+}
+
 void buffer_printf(Buffer *buffer, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);

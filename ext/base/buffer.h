@@ -17,6 +17,8 @@ void buffer_add_byte(Buffer *buffer, int byte);
 void buffer_add_le(Buffer *buffer, uint64_t value, size_t size);
 void buffer_add_varint(Buffer *buffer, uint64_t value);
 void buffer_add_decimal(Buffer *buffer, int64_t value);
+// With as many digits as tell it from other doubles, and a point in any locale. It must be finite.
+void buffer_add_double(Buffer *buffer, double value);
 PRINTF_LIKE(2) void buffer_printf(Buffer *buffer, const char *format, ...);
 void buffer_free(Buffer *buffer);
 

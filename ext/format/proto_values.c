@@ -16,7 +16,7 @@ bool piece_find_field(const Piece *piece, uint32_t number, FieldUse *use, Error 
 }
 
 void piece_use_payload(Piece *piece, const FieldUse *use) {
-  piece->encoding = ENCODING_RAW;
+  piece->encoding.kind = ENCODING_RAW;
   piece->offset = use->offset;
   piece->size = use->size;
 }
@@ -26,9 +26,9 @@ bool piece_use_field(Piece *piece, uint32_t number, WireType type, Error *error)
   if ((type == WIRE_FIXED32 || type == WIRE_FIXED64) &&
       !piece_find_field(piece, number, &use, error))
     return false;
-  piece->encoding = ENCODING_FIELD;
-  piece->field = (uint8_t)number;
-  piece->wire_type = type;
+  piece->encoding.kind = ENCODING_FIELD;
+  piece->encoding.field = (uint8_t)number;
+  piece->encoding.wire_type = type;
   if (use.count == 1 && use.is_payload) piece_use_payload(piece, &use);
   return true;
 }

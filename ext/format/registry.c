@@ -55,7 +55,7 @@ static Checkpoint *open_as(const Format *format, const Input *input, Error *erro
                : arena_text(&checkpoint->arena, input->blob, &copy, error)
                    ? checkpoint_add_memory(checkpoint, NULL, copy, error)
                    : NULL;
-  bool ok = file && format->open(checkpoint, file, error);
+  bool ok = file && checkpoint_open_file(checkpoint, file, error);
   // A listing that was read while its files were being rewritten may mix two saves.
   for (size_t i = 0; ok && i < checkpoint->files.count; i++)
     ok = file_unchanged(checkpoint->files.items[i], error);

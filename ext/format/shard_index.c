@@ -154,7 +154,7 @@ static bool sift_tensors(Checkpoint *checkpoint, const Index *index, size_t shar
               index->paths.items[shard]);
     if (!checkpoint_defer(checkpoint, tensor->name, false, error)) return false;
   }
-  checkpoint->tensors.count = kept;
+  checkpoint_keep_tensors(checkpoint, kept);
   return true;
 }
 
@@ -167,9 +167,8 @@ static bool open_shards(Checkpoint *checkpoint, const Index *index, Error *error
     size_t first = checkpoint->tensors.count;
     Probe probe;
     if (!file) return false;
-    failed[i] =
-        !probe_file(&probe, file, error) || !checkpoint->format->open(checkpoint, file, error);
-    if (failed[i]) checkpoint->tensors.count = first;
+    failed[i] = !probe_file(&probe, file, error) || !checkpoint_open_file(checkpoint, file, error);
+    if (failed[i]) checkpoint_keep_tensors(checkpoint, first);
     if (failed[i] ? !checkpoint_defer_shard(checkpoint, file, error)
                   : !sift_tensors(checkpoint, index, i, first, found, error))
       return false;
@@ -184,7 +183,8 @@ static bool open_shards(Checkpoint *checkpoint, const Index *index, Error *error
   return true;
 }
 
-static bool open_set(Checkpoint *checkpoint, File *file, Error *error) {
+static bool open_set(Checkpoint *checkpoint, Extent *whole, Error *error) {
+  File *file = whole->file;
   Arena scratch = {0};
   Index index = {.arena = &scratch};
   bool ok = read_index(&index, file, error);

@@ -102,6 +102,16 @@ bool extent_read(Extent *extent, uint64_t offset, size_t size, void *out, Error 
          (!needs_summing(extent) || note_read(extent, offset, size, out, error));
 }
 
+bool extent_read_ranges(Extent *extent, const ReadRange *ranges, size_t count, Error *error) {
+  for (size_t i = 0; i < count; i++)
+    if (!extent_read(extent, ranges[i].offset, ranges[i].size, ranges[i].out, error)) return false;
+  return true;
+}
+
+bool extent_is_sequential(const Extent *extent) {
+  return extent->compression == COMPRESSION_DEFLATE;
+}
+
 typedef struct {
   Extent *extent;
   uint64_t start, end, task_bytes;

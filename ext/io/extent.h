@@ -26,7 +26,12 @@ typedef struct Extent {
 
 static inline Extent whole_file(File *file) { return (Extent){.file = file, .size = file->size}; }
 
+// Whether it is far cheaper to read from front to back, on one thread.
+bool extent_is_sequential(const Extent *extent);
+
 bool extent_read(Extent *extent, uint64_t offset, size_t size, void *out, Error *error);
+// The same for several ranges, in order, which the store is asked for together.
+bool extent_read_ranges(Extent *extent, const ReadRange *ranges, size_t count, Error *error);
 // Reads without summing: for headers, and other bytes that will be read again.
 bool extent_peek(Extent *extent, uint64_t offset, size_t size, void *out, Error *error);
 // Checks that all of it is there and matches its checksum. The verdict is remembered.

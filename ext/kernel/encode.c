@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "base/json.h"
+#include "base/buffer.h"
 #include "kernel/vector.h"
 
 // E8M0 is a scale, with no sign and no zero.
@@ -17,8 +17,13 @@ static bool does_not_fit(const Dtype *dtype, Exact value, const char *how, Error
   else if (fabs(value.real) <= 0x1p63 && value.real == rint(value.real) &&
            exact_integer(value) <= INT64_MAX)
     buffer_add_decimal(&text, (int64_t)exact_integer(value));
-  else if (!json_write(&text, json_of_double(value.real), error))
-    text.failed = true;
+  else if (isfinite(value.real))
+    buffer_add_double(&text, value.real);
+  else
+    buffer_printf(&text, "\"%s\"",
+                  isnan(value.real) ? "NaN"
+                  : value.real > 0  ? "Infinity"
+                                    : "-Infinity");
   if (buffer_ok(&text, error))
     misuse(error, "%s can't hold the value %s%s", dtype->name, shown(buffer_text(&text)).text, how);
   buffer_free(&text);

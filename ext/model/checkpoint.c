@@ -1,5 +1,6 @@
 #include "model/checkpoint.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <xxhash.h>
 
@@ -100,11 +101,16 @@ Tensor *checkpoint_add_tensor(Checkpoint *checkpoint, Text name, const Dtype *dt
   return APPEND(&checkpoint->arena, checkpoint->tensors, tensor, error) ? tensor : NULL;
 }
 
+void checkpoint_keep_tensors(Checkpoint *checkpoint, size_t count) {
+  assert(count <= checkpoint->tensors.count && !checkpoint->by_name.n_slots);
+  checkpoint->tensors.count = count;
+}
+
 Piece *tensor_add_piece(Tensor *tensor, Extent *extent, Error *error) {
   Piece *piece = NEW(&tensor->owner->arena, Piece, 1, error);
   if (!piece) return NULL;
-  piece->dims = tensor->shape.dims;
-  piece->whole_axes = UINT64_MAX;
+  piece->region.dims = tensor->shape.dims;
+  piece->region.whole_axes = UINT64_MAX;
   piece->extent = extent;
   piece->size = extent ? extent->size : 0;
   tensor->pieces = piece;
@@ -208,12 +214,13 @@ static uint64_t mix(uint64_t hash, const void *bytes, size_t size) {
 
 // A zip member's checksum covers a whole storage, so which view of it this is counts too.
 static uint64_t mix_summed_piece(uint64_t hash, const Tensor *tensor, const Piece *piece) {
-  uint64_t marks[] = {piece->crc, piece->offset, piece->is_big_endian, piece->negates_real,
-                      piece->negates_imaginary};
+  uint64_t marks[] = {piece->crc, piece->offset, piece->encoding.is_big_endian,
+                      piece->encoding.negates_real, piece->encoding.negates_imaginary};
   hash = mix(hash, marks, sizeof marks);
   // The pieces of a sparse tensor have ranks of their own.
   if (!tensor_has_values(tensor)) return hash;
-  return mix(hash, piece->strides, (size_t)tensor->shape.rank * sizeof *piece->strides);
+  return mix(hash, piece->encoding.strides,
+             (size_t)tensor->shape.rank * sizeof *piece->encoding.strides);
 }
 
 static bool mix_file(File *file, uint64_t *hash, Error *error) {

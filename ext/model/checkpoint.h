@@ -56,6 +56,8 @@ Extent *checkpoint_add_extent(Checkpoint *checkpoint, Extent extent, Error *erro
 // Copies the name and the shape. The tensor has no pieces yet.
 Tensor *checkpoint_add_tensor(Checkpoint *checkpoint, Text name, const Dtype *dtype, Shape shape,
                               Error *error);
+// Takes back all but the first `count` tensors that were added.
+void checkpoint_keep_tensors(Checkpoint *checkpoint, size_t count);
 bool tensor_count_allowed(uint64_t count, Error *error);
 // Gives the tensor a single piece, which is all of `extent` until the caller says otherwise.
 Piece *tensor_add_piece(Tensor *tensor, Extent *extent, Error *error);

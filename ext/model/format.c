@@ -12,6 +12,11 @@ bool probe_file(Probe *probe, File *file, Error *error) {
   return ok || fail_within(error, "%s", file_label(file));
 }
 
+bool checkpoint_open_file(Checkpoint *checkpoint, File *file, Error *error) {
+  Extent *whole = checkpoint_add_extent(checkpoint, whole_file(file), error);
+  return whole && checkpoint->format->open(checkpoint, whole, error);
+}
+
 bool checkpoint_defer_shard(Checkpoint *checkpoint, File *file, Error *error) {
   if (!error->blamed) error_wrap(error, "%s", file->path);
   if (!checkpoint_defer(checkpoint, (Text){0}, true, error)) return false;

@@ -94,14 +94,19 @@ struct Format {
   // in `location`.
   bool (*claim)(Finder *finder, Text path, Location *location, Error *error);
   Match (*probe)(const Probe *probe);
-  // Adds the tensors of `file`, and of its siblings, without reading their values.
-  bool (*open)(Checkpoint *checkpoint, File *file, Error *error);
+  // Adds the tensors in `whole`, and in its file's siblings, without reading their values. The
+  // extent lasts as long as the checkpoint. It is all of a file unless the format needs no
+  // siblings.
+  bool (*open)(Checkpoint *checkpoint, Extent *whole, Error *error);
   // Optional. Adds the variables that the files record; with no record, each tensor is one.
   bool (*add_variables)(Checkpoint *checkpoint, Error *error);
   // Optional. Fills in the `metadata` column.
   bool (*add_metadata)(Checkpoint *checkpoint, json_t *object, Error *error);
   const Writer *writer;
 };
+
+// Opens all of a file of the checkpoint, in the checkpoint's format.
+bool checkpoint_open_file(Checkpoint *checkpoint, File *file, Error *error);
 
 typedef bool ShardReader(void *context, File *file, Error *error);
 

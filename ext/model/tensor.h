@@ -13,39 +13,52 @@ typedef struct Piece Piece;
 
 typedef enum { ROLE_UNSET, ROLE_MODEL, ROLE_OPTIMIZER, ROLE_COPY, ROLE_OTHER } Role;
 
+// The part of its tensor that a piece holds.
+typedef struct {
+  const int64_t *start; // NULL: the origin
+  const int64_t *dims;
+  uint64_t whole_axes; // a bit for each axis that is stored as "all of it"
+} Region;
+
 typedef enum {
   ENCODING_RAW,     // elements back to back
   ENCODING_FIELD,   // a protobuf message, with the values in its repeated `field`
   ENCODING_STRINGS, // a varint length for each string, `string_gap` bytes, then all the strings
-} Encoding;
+} EncodingKind;
 
-// One stored box of a tensor.
-struct Piece {
-  const int64_t *start; // NULL: the origin
-  const int64_t *dims;
-  uint64_t whole_axes;    // a bit for each axis that is stored as "all of it"
+// How a piece's bytes give its elements. All zeros means little-endian and row-major.
+typedef struct {
   const int64_t *strides; // in elements, for a view of the stored values; NULL: row-major
-
-  // Finishes the description on first use, where that means reading more of the file.
-  bool (*locate)(Tensor *tensor, Piece *piece, Error *error);
-  void *locator;
-
-  Extent *extent;
-  uint64_t offset, size; // within the extent
-  uint32_t crc;          // as the file records it for this piece alone
-  bool has_crc;
-  uint8_t encoding; // an Encoding
+  uint8_t kind;           // an EncodingKind
   uint8_t field, wire_type, string_gap;
   bool is_big_endian;
   bool is_packed; // elements narrower than a byte share one, the first in the low bits
   bool fills;     // the last value repeats to fill the shape, and a surplus is dropped
   bool negates_real, negates_imaginary;
+} Encoding;
 
-  // Kept by ext/read/.
+// What ext/read/ has learnt of a piece. No format touches it.
+typedef struct {
   bool is_prepared;
   atomic_bool was_read;
   uint64_t stored; // elements present
   struct Mark *marks;
+} PieceState;
+
+// One stored box of a tensor.
+struct Piece {
+  Region region;
+  Encoding encoding;
+
+  Extent *extent;
+  uint64_t offset, size; // within the extent
+  uint32_t crc;          // as the file records it for this piece alone
+  bool has_crc;
+  // Finishes the description on first use, where that means reading more of the file.
+  bool (*locate)(Tensor *tensor, Piece *piece, Error *error);
+  void *locator;
+
+  PieceState state;
 };
 
 // How a tensor is computed from others, when it is read.
@@ -56,6 +69,7 @@ typedef struct {
   const int64_t *numbers; // the operation's own
   uint32_t scratch_bytes; // for each element, beyond its input's and its own
   bool scatters;          // consecutive elements may come from far apart
+  bool only_reorders;     // it has just its one input's elements, in some order
   Tensor *origin;         // the stored tensor whose variable this still is, if any
 } Derivation;
 
@@ -97,11 +111,11 @@ static inline bool tensor_has_values(const Tensor *tensor) {
 }
 
 static inline Shape piece_shape(const Tensor *tensor, const Piece *piece) {
-  return (Shape){tensor->shape.rank, piece->dims};
+  return (Shape){tensor->shape.rank, piece->region.dims};
 }
 
 static inline int64_t piece_start(const Piece *piece, int axis) {
-  return piece->start ? piece->start[axis] : 0;
+  return piece->region.start ? piece->region.start[axis] : 0;
 }
 
 // The stored tensor whose variable this one holds, or NULL.

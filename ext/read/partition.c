@@ -21,8 +21,8 @@ struct Partition {
 static int compare_starts(const void *first, const void *second) {
   const Leaf *a = first, *b = second;
   for (int i = 0; i < a->rank; i++)
-    if (a->piece->start[i] != b->piece->start[i])
-      return a->piece->start[i] < b->piece->start[i] ? -1 : 1;
+    if (a->piece->region.start[i] != b->piece->region.start[i])
+      return a->piece->region.start[i] < b->piece->region.start[i] ? -1 : 1;
   return 0;
 }
 
@@ -30,8 +30,8 @@ static void bounds_of(const struct Partition *tree, size_t first, size_t end, in
                       int64_t *low, int64_t *high) {
   const Leaf *leaf = &tree->leaves[first];
   const int64_t *bounds = tree->bounds + (first + end) / 2 * 2 * (size_t)leaf->rank;
-  *low = end - first == 1 ? leaf->piece->start[axis] : bounds[axis];
-  *high = end - first == 1 ? *low + leaf->piece->dims[axis] : bounds[leaf->rank + axis];
+  *low = end - first == 1 ? leaf->piece->region.start[axis] : bounds[axis];
+  *high = end - first == 1 ? *low + leaf->piece->region.dims[axis] : bounds[leaf->rank + axis];
 }
 
 static void build(struct Partition *tree, size_t first, size_t end) {
@@ -74,10 +74,10 @@ static bool search_range(Search *search, size_t first, size_t end, Error *error)
 
 static bool refuse_overlap(Search *search, Error *error) {
   int rank = search->tensor->shape.rank;
-  return search->found->start == search->start ||
+  return search->found->region.start == search->start ||
          fail(error, FAULT_COVERAGE, "its slices at %s and %s overlap",
               shape_shown((Shape){rank, search->start}).text,
-              shape_shown((Shape){rank, search->found->start}).text);
+              shape_shown((Shape){rank, search->found->region.start}).text);
 }
 
 static bool index_pieces(Tensor *tensor, Error *error) {
@@ -88,7 +88,8 @@ static bool index_pieces(Tensor *tensor, Error *error) {
       !(tree->bounds = NEW(arena, int64_t, 2 * rank * tensor->n_pieces, error)))
     return false;
   for (Piece *piece = tensor->pieces; piece < tensor->pieces + tensor->n_pieces; piece++) {
-    if (!piece->start && !(piece->start = NEW(arena, int64_t, rank, error))) return false;
+    if (!piece->region.start && !(piece->region.start = NEW(arena, int64_t, rank, error)))
+      return false;
     if (shape_elements(piece_shape(tensor, piece)))
       tree->leaves[tree->n_leaves++] = (Leaf){piece, (int)rank};
   }
@@ -97,8 +98,10 @@ static bool index_pieces(Tensor *tensor, Error *error) {
   tensor->partition = tree;
   for (size_t i = 0; i < tree->n_leaves; i++) {
     const Piece *piece = tree->leaves[i].piece;
-    Search search = {
-        .tensor = tensor, .start = piece->start, .size = piece->dims, .visit = refuse_overlap};
+    Search search = {.tensor = tensor,
+                     .start = piece->region.start,
+                     .size = piece->region.dims,
+                     .visit = refuse_overlap};
     if (!workers_proceed(tensor->owner->workers, error) ||
         !search_range(&search, 0, tree->n_leaves, error))
       return false;
@@ -123,7 +126,7 @@ static bool read_found_box(void *context, const Box *box, void *out, Error *erro
 }
 
 static bool read_found(Search *search, Error *error) {
-  return read_part(search->box, search->found->start, search->found->dims,
+  return read_part(search->box, search->found->region.start, search->found->region.dims,
                    search->tensor->dtype->size, search->out, read_found_box, search, error);
 }
 

@@ -6,47 +6,49 @@ static size_t scalar_width(const Dtype *dtype) {
 }
 
 static uint64_t scalars_for(const Piece *piece, const Dtype *dtype, uint64_t elements) {
-  if (piece->is_packed) return divide_up(elements, 8 / dtype->bits);
+  if (piece->encoding.is_packed) return divide_up(elements, 8 / dtype->bits);
   return dtype->part ? elements * 2 : elements / dtype->block;
 }
 
 static bool check_view(Tensor *tensor, Piece *piece, Error *error) {
-  uint64_t span = shape_span(tensor->shape, piece->strides), size = tensor->dtype->size;
-  piece->stored = piece->size / size;
-  if (span > piece->stored)
+  uint64_t span = shape_span(tensor->shape, piece->encoding.strides), size = tensor->dtype->size;
+  piece->state.stored = piece->size / size;
+  if (span > piece->state.stored)
     return malformed(error,
                      "its strides reach %" PRIu64 " elements, outside the %" PRIu64 " stored", span,
-                     piece->stored);
+                     piece->state.stored);
   return span >= tensor->elements ||
          checkpoint_expand(tensor->owner, (tensor->elements - span) * size, error);
 }
 
 static bool check_fill(Tensor *tensor, Piece *piece, uint64_t elements, uint64_t scalars,
                        Error *error) {
-  piece->stored = min_u64(tensor->dtype->part ? scalars / 2 : scalars, elements);
+  piece->state.stored = min_u64(tensor->dtype->part ? scalars / 2 : scalars, elements);
   uint64_t each = tensor->dtype->size;
-  if (tensor->dtype->kind == KIND_STRING && piece->stored) {
+  if (tensor->dtype->kind == KIND_STRING && piece->state.stored) {
     StringRef last;
-    if (!piece_read(tensor, piece, piece->stored - 1, 1, &last, error)) return false;
+    if (!piece_read(tensor, piece, piece->state.stored - 1, 1, &last, error)) return false;
     each += last.size;
   }
-  return checkpoint_expand(tensor->owner, multiply_capped(elements - piece->stored, each), error);
+  return checkpoint_expand(tensor->owner, multiply_capped(elements - piece->state.stored, each),
+                           error);
 }
 
 static bool check_count(Tensor *tensor, Piece *piece, Error *error) {
   const Dtype *dtype = tensor->dtype;
   Shape shape = piece_shape(tensor, piece);
-  uint64_t elements = piece->stored = shape_elements(shape);
-  if (piece->strides) return elements == 0 || check_view(tensor, piece, error);
+  uint64_t elements = piece->state.stored = shape_elements(shape);
+  if (piece->encoding.strides) return elements == 0 || check_view(tensor, piece, error);
 
   uint64_t width = scalar_width(dtype), scalars = piece->size / width;
   uint64_t needed = scalars_for(piece, dtype, elements);
-  if (piece->encoding != ENCODING_RAW && !values_index(tensor, piece, &scalars, error))
+  if (piece->encoding.kind != ENCODING_RAW && !values_index(tensor, piece, &scalars, error))
     return false;
-  bool is_ragged = piece->encoding == ENCODING_RAW && piece->size % width;
-  if (piece->fills && !is_ragged) return check_fill(tensor, piece, elements, scalars, error);
+  bool is_ragged = piece->encoding.kind == ENCODING_RAW && piece->size % width;
+  if (piece->encoding.fills && !is_ragged)
+    return check_fill(tensor, piece, elements, scalars, error);
   if (scalars == needed && !is_ragged) return true;
-  bool in_bytes = piece->encoding == ENCODING_RAW;
+  bool in_bytes = piece->encoding.kind == ENCODING_RAW;
   return malformed(error, "it holds %" PRIu64 " %s, but %s of shape %s needs %" PRIu64,
                    in_bytes ? piece->size : scalars, in_bytes ? "bytes" : "values", dtype->name,
                    shape_shown(shape).text, in_bytes ? needed * width : needed);
@@ -59,20 +61,20 @@ static bool check_present(const Piece *piece, Error *error) {
 }
 
 bool piece_prepare(Tensor *tensor, Piece *piece, Error *error) {
-  if (piece->is_prepared) return true;
+  if (piece->state.is_prepared) return true;
   if (!check_present(piece, error) || (piece->locate && !piece->locate(tensor, piece, error)))
     return false;
   piece->locate = NULL;
   if (!check_present(piece, error)) return false;
   if (tensor_has_values(tensor) && !check_count(tensor, piece, error))
-    return piece->encoding != ENCODING_RAW && extent_explain(piece->extent, error);
-  return piece->is_prepared = true;
+    return piece->encoding.kind != ENCODING_RAW && extent_explain(piece->extent, error);
+  return piece->state.is_prepared = true;
 }
 
 static bool read_scalars(const Piece *piece, const Dtype *dtype, uint64_t first, uint64_t count,
                          void *out, Error *error) {
   size_t width = scalar_width(dtype);
-  if (piece->encoding != ENCODING_RAW)
+  if (piece->encoding.kind != ENCODING_RAW)
     return values_read(piece, dtype, width, first, count, out, error);
   return extent_read(piece->extent, piece->offset + first * width, count * width, out, error);
 }
@@ -109,8 +111,8 @@ static void swap_bytes(const Dtype *dtype, uint8_t *bytes, size_t size) {
 
 static void negate(const Piece *piece, const Dtype *dtype, uint8_t *bytes, size_t size) {
   for (size_t at = 0; at < size; at += dtype->size) {
-    if (piece->negates_real) bytes[at + scalar_width(dtype) - 1] ^= 0x80;
-    if (piece->negates_imaginary && dtype->part) bytes[at + dtype->size - 1] ^= 0x80;
+    if (piece->encoding.negates_real) bytes[at + scalar_width(dtype) - 1] ^= 0x80;
+    if (piece->encoding.negates_imaginary && dtype->part) bytes[at + dtype->size - 1] ^= 0x80;
   }
 }
 
@@ -127,31 +129,40 @@ static void clean_narrow(const Dtype *dtype, uint8_t *bytes, size_t size) {
 static bool read_stored(const Tensor *tensor, const Piece *piece, uint64_t first, uint64_t count,
                         void *out, Error *error) {
   const Dtype *dtype = tensor->dtype;
-  if (piece->is_packed ? !read_packed(piece, dtype, first, count, out, error)
-                       : !read_scalars(piece, dtype, scalars_for(piece, dtype, first),
-                                       scalars_for(piece, dtype, count), out, error))
+  if (piece->encoding.is_packed ? !read_packed(piece, dtype, first, count, out, error)
+                                : !read_scalars(piece, dtype, scalars_for(piece, dtype, first),
+                                                scalars_for(piece, dtype, count), out, error))
     return false;
   size_t size = dtype_bytes(dtype, count);
-  if (piece->is_big_endian) swap_bytes(dtype, out, size);
-  if (piece->negates_real || piece->negates_imaginary) negate(piece, dtype, out, size);
+  if (piece->encoding.is_big_endian) swap_bytes(dtype, out, size);
+  if (piece->encoding.negates_real || piece->encoding.negates_imaginary)
+    negate(piece, dtype, out, size);
   if (dtype_is_number(dtype) && dtype->bits < 8) clean_narrow(dtype, out, size);
   return true;
 }
 
 bool piece_read(const Tensor *tensor, Piece *piece, uint64_t first, uint64_t count, void *out,
                 Error *error) {
-  if (!atomic_load_explicit(&piece->was_read, memory_order_relaxed)) piece->was_read = true;
-  uint64_t present = first < piece->stored ? min_u64(count, piece->stored - first) : 0;
+  if (!atomic_load_explicit(&piece->state.was_read, memory_order_relaxed))
+    piece->state.was_read = true;
+  uint64_t present = first < piece->state.stored ? min_u64(count, piece->state.stored - first) : 0;
   if (present && !read_stored(tensor, piece, first, present, out, error)) return false;
   if (present == count) return true;
 
   size_t each = tensor->dtype->size, size = (count - present) * each;
   char *rest = (char *)out + present * each;
-  if (piece->stored == 0)
+  if (piece->state.stored == 0)
     memset(rest, 0, each);
-  else if (!read_stored(tensor, piece, piece->stored - 1, 1, rest, error))
+  else if (!read_stored(tensor, piece, piece->state.stored - 1, 1, rest, error))
     return false;
   for (size_t done = each; done < size; done *= 2)
     memcpy(rest + done, rest, min_u64(done, size - done));
   return workers_proceed(tensor->owner->workers, error);
+}
+
+bool piece_read_runs(const Tensor *tensor, Piece *piece, const ElementRun *runs, size_t count,
+                     Error *error) {
+  for (size_t i = 0; i < count; i++)
+    if (!piece_read(tensor, piece, runs[i].first, runs[i].count, runs[i].out, error)) return false;
+  return true;
 }

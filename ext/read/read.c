@@ -3,51 +3,28 @@
 #include "read/partition.h"
 #include "read/piece.h"
 
-enum {
-  CACHED_BYTES = 256 * KIB,   // a chunk that is still in cache when it is summed and used
-  SCATTERED_BYTES = 32 * MIB, // a chunk gathered from all over: larger means fewer, longer reads
-  LARGEST_BLOCK = 256,
-  FEW_PIECES = 8,
-};
-
 static bool prepare_stored(Tensor *tensor, Error *error) {
   if (tensor->flaw) return fail(error, tensor->flaw->fault, "%s", tensor->flaw->message);
   if (tensor_has_values(tensor) && !partition_prepare(tensor, error)) return false;
-  for (Piece *piece = tensor->pieces; piece < tensor->pieces + tensor->n_pieces; piece++) {
-    if (!piece_prepare(tensor, piece, error)) return false;
-    bool is_compressed = piece->extent->compression;
-    bool is_rows =
-        tensor->shape.rank == 0 || !memcmp(piece->dims + 1, tensor->shape.dims + 1,
-                                           (size_t)(tensor->shape.rank - 1) * sizeof(int64_t));
-    tensor->is_sequential |= is_compressed;
-    tensor->is_scattered |=
-        piece->strides || (!is_rows && (is_compressed || tensor->n_pieces > FEW_PIECES));
-  }
-  uint32_t size = (uint32_t)divide_up(tensor->dtype->size, tensor->dtype->block);
-  tensor->footprint = tensor->is_scattered ? 2 * size : size;
+  for (size_t i = 0; i < tensor->n_pieces; i++)
+    if (!piece_prepare(tensor, &tensor->pieces[i], error)) return false;
   return true;
 }
 
-static bool prepare_derived(Tensor *tensor, Error *error) {
+static bool prepare_inputs(Tensor *tensor, Error *error) {
   const Derivation *derivation = tensor->derivation;
-  uint32_t deepest = 0;
-  tensor->is_scattered = derivation->scatters;
-  for (size_t i = 0; i < derivation->n_inputs; i++) {
-    Tensor *input = derivation->inputs[i];
-    if (!tensor_prepare(input, error)) return false;
-    tensor->is_scattered |= input->is_scattered;
-    tensor->is_sequential |= input->is_sequential;
-    deepest = (uint32_t)max_u64(deepest, input->footprint);
-  }
-  tensor->footprint = deepest + tensor->dtype->size + derivation->scratch_bytes;
+  for (size_t i = 0; i < derivation->n_inputs; i++)
+    if (!tensor_prepare(derivation->inputs[i], error)) return false;
   return true;
 }
 
 bool tensor_prepare(Tensor *tensor, Error *error) {
-  if (!tensor->is_prepared)
-    tensor->is_prepared =
-        tensor->derivation ? prepare_derived(tensor, error) : prepare_stored(tensor, error);
-  return tensor->is_prepared || blame_tensor(tensor, error);
+  if (tensor->is_prepared) return true;
+  bool ok = tensor->derivation ? prepare_inputs(tensor, error) : prepare_stored(tensor, error);
+  if (!ok) return blame_tensor(tensor, error);
+  tensor_estimate_cost(tensor);
+  tensor->is_prepared = true;
+  return true;
 }
 
 bool tensor_read_box(const Tensor *tensor, const Box *box, void *out, Error *error) {
@@ -56,7 +33,7 @@ bool tensor_read_box(const Tensor *tensor, const Box *box, void *out, Error *err
 }
 
 bool tensor_read(const Tensor *tensor, uint64_t first, uint64_t count, void *out, Error *error) {
-  if (tensor->n_pieces == 1 && !tensor->pieces->strides)
+  if (tensor->n_pieces == 1 && !tensor->pieces->encoding.strides)
     return piece_read(tensor, tensor->pieces, first, count, out, error) ||
            blame_tensor(tensor, error);
   for (uint64_t done = 0; done < count;) {
@@ -67,20 +44,6 @@ bool tensor_read(const Tensor *tensor, uint64_t first, uint64_t count, void *out
     done += box_elements(&box);
   }
   return true;
-}
-
-Pace tensor_pace(Tensor *const *tensors, size_t count) {
-  bool is_scattered = false, is_sequential = false;
-  uint64_t footprint = 0;
-  for (size_t i = 0; i < count; i++) {
-    is_scattered |= tensors[i]->is_scattered;
-    is_sequential |= tensors[i]->is_sequential;
-    footprint += max_u64(tensors[i]->footprint, 1);
-  }
-  uint64_t budget = is_scattered ? SCATTERED_BYTES : CACHED_BYTES;
-  Pace pace = {LARGEST_BLOCK, is_sequential ? 1 : is_scattered ? 2 : MAX_THREADS};
-  while (pace.chunk * 2 * max_u64(footprint, 1) <= budget) pace.chunk *= 2;
-  return pace;
 }
 
 typedef struct {
@@ -113,7 +76,7 @@ bool tensor_read_all(const Tensor *tensor, uint64_t first, uint64_t count, void 
 static bool verify_stored(Tensor *tensor, Verification which, Error *error) {
   File *checked = NULL;
   for (Piece *piece = tensor->pieces; piece < tensor->pieces + tensor->n_pieces; piece++) {
-    if (which != VERIFY_ALL && !piece->was_read) continue;
+    if (which != VERIFY_ALL && !piece->state.was_read) continue;
     Extent *extent = piece->extent;
     bool ok = extent_verify(extent, error);
     // A Snappy block stays inflated for the next tensor in it.

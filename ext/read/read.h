@@ -7,7 +7,7 @@
 // Errors name the file and the tensor.
 #pragma once
 
-#include "model/checkpoint.h"
+#include "read/pace.h"
 
 bool tensor_prepare(Tensor *tensor, Error *error);
 
@@ -25,12 +25,3 @@ typedef enum {
 } Verification;
 
 bool tensor_verify(Tensor *tensor, Verification which, Error *error);
-
-// How best to go through tensors of equal size side by side. It depends on the tensors alone, so
-// that sums don't vary with the number of threads.
-typedef struct {
-  uint64_t chunk;   // elements to read at a time: a power of two, and whole blocks
-  unsigned threads; // at most
-} Pace;
-
-Pace tensor_pace(Tensor *const *tensors, size_t count);

@@ -157,7 +157,8 @@ bool piece_read_box(const Tensor *tensor, Piece *piece, const Box *box, void *ou
   int rank = box->rank;
   shape_strides(piece_shape(tensor, piece), strides);
   for (int i = 0; i < rank; i++) {
-    if (piece->strides) strides[i] = piece->dims[i] > 1 ? piece->strides[i] : 0;
+    if (piece->encoding.strides)
+      strides[i] = piece->region.dims[i] > 1 ? piece->encoding.strides[i] : 0;
     first += box->start[i] * strides[i];
   }
   bool is_in_order = true;

@@ -23,9 +23,9 @@ static bool next_in_field(ValueCursor *cursor, bool *found, StringRef *value, Er
     if (!(*found = stream_left(stream))) return true;
     WireField field;
     if (!wire_next(stream, &field, error)) return false;
-    if (field.number != piece->field) {
+    if (field.number != piece->encoding.field) {
       wire_skip(stream, &field);
-    } else if (field.type == piece->wire_type) {
+    } else if (field.type == piece->encoding.wire_type) {
       *value = (StringRef){piece->extent, stream->at, field.value};
       wire_skip(stream, &field);
       return true;
@@ -35,15 +35,17 @@ static bool next_in_field(ValueCursor *cursor, bool *found, StringRef *value, Er
       return malformed(error, "its values have the wrong wire type");
     }
   }
-  if (piece->wire_type == WIRE_VARINT ? !stream_varint(stream, &value->size, error)
-                                      : !wire_scalar(stream, piece->wire_type, &value->size, error))
+  if (piece->encoding.wire_type == WIRE_VARINT
+          ? !stream_varint(stream, &value->size, error)
+          : !wire_scalar(stream, piece->encoding.wire_type, &value->size, error))
     return false;
   return stream->at <= cursor->extra || malformed(error, "its last value is cut short");
 }
 
 // A number comes back in `value->size`, where a string's length does.
 static bool next_value(ValueCursor *cursor, bool *found, StringRef *value, Error *error) {
-  if (cursor->piece->encoding == ENCODING_FIELD) return next_in_field(cursor, found, value, error);
+  if (cursor->piece->encoding.kind == ENCODING_FIELD)
+    return next_in_field(cursor, found, value, error);
   *found = true;
   *value = (StringRef){cursor->piece->extent, cursor->extra, 0};
   if (!stream_varint(&cursor->stream, &value->size, error)) return false;
@@ -53,7 +55,7 @@ static bool next_value(ValueCursor *cursor, bool *found, StringRef *value, Error
 
 // The strings' bytes start after their lengths, which is known only once those have been read.
 static bool place_strings(ValueCursor *cursor, struct Mark *marks, size_t n_marks, Error *error) {
-  uint64_t gap = cursor->piece->size ? cursor->piece->string_gap : 0;
+  uint64_t gap = cursor->piece->size ? cursor->piece->encoding.string_gap : 0;
   if (add_capped(cursor->extra, gap) != stream_left(&cursor->stream))
     return malformed(error, "the lengths of its strings don't add up to its size");
   for (size_t i = 0; i < n_marks; i++) marks[i].extra += cursor->stream.at + gap;
@@ -61,7 +63,7 @@ static bool place_strings(ValueCursor *cursor, struct Mark *marks, size_t n_mark
 }
 
 bool values_index(Tensor *tensor, Piece *piece, uint64_t *count, Error *error) {
-  bool is_field = piece->encoding == ENCODING_FIELD;
+  bool is_field = piece->encoding.kind == ENCODING_FIELD;
   uint64_t most = is_field ? UINT64_MAX : shape_elements(piece_shape(tensor, piece));
   if (!is_field && most > piece->size)
     return malformed(error, "its size is too small for its shape");
@@ -76,14 +78,14 @@ bool values_index(Tensor *tensor, Piece *piece, uint64_t *count, Error *error) {
     if (!next_value(&cursor, &found, &value, error)) return false;
     if (!found) break;
   }
-  piece->marks = marks.items;
+  piece->state.marks = marks.items;
   return is_field || place_strings(&cursor, marks.items, marks.count, error);
 }
 
 bool values_read(const Piece *piece, const Dtype *dtype, size_t width, uint64_t first,
                  uint64_t count, void *out, Error *error) {
   ValueCursor cursor;
-  start(&cursor, piece, piece->marks[first / MARK_STEP]);
+  start(&cursor, piece, piece->state.marks[first / MARK_STEP]);
   uint64_t end = piece->offset + piece->size;
   char *to = out;
   for (uint64_t at = first - first % MARK_STEP; at < first + count; at++) {

@@ -266,7 +266,7 @@ Checkpoint *ref_open(Snapshot *snapshot, Catalog *catalog, Text ref, Error *erro
   Checkpoint *holder = checkpoint_new(snapshot, NULL, error);
   if (!holder) return NULL;
   holder->only = ref_build(holder, catalog, ref, error);
-  holder->tensors.count = 0;
+  checkpoint_keep_tensors(holder, 0);
   if (holder->only && arena_text(&holder->arena, ref, &holder->ref, error) &&
       APPEND(&holder->arena, holder->tensors, holder->only, error))
     return holder;

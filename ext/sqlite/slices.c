@@ -37,10 +37,12 @@ static bool enter(Scan *scan, Error *error) {
 
 static bool row_place(const Scan *scan, Piece *place, Error *error) {
   Slice slice = row_slice(scan);
-  *place = (Piece){.dims = slice.tensor->shape.dims, .whole_axes = UINT64_MAX};
+  *place = (Piece){.region.dims = slice.tensor->shape.dims, .region.whole_axes = UINT64_MAX};
   if (slice.tensor->n_pieces == 0) return tensor_prepare(slice.tensor, error);
   const Piece *piece = &slice.tensor->pieces[slice.index];
-  *place = (Piece){.start = piece->start, .dims = piece->dims, .whole_axes = piece->whole_axes};
+  *place = (Piece){.region.start = piece->region.start,
+                   .region.dims = piece->region.dims,
+                   .region.whole_axes = piece->region.whole_axes};
   return true;
 }
 
@@ -89,9 +91,10 @@ static bool read_start(Scan *scan, sqlite3_context *out, Error *error) {
   static const int64_t origin[MAX_RANK];
   Piece place;
   return row_place(scan, &place, error) &&
-         result_shape(
-             out, (Shape){row_slice(scan).tensor->shape.rank, place.start ? place.start : origin},
-             error);
+         result_shape(out,
+                      (Shape){row_slice(scan).tensor->shape.rank,
+                              place.region.start ? place.region.start : origin},
+                      error);
 }
 
 static bool read_shape(Scan *scan, sqlite3_context *out, Error *error) {
@@ -106,10 +109,11 @@ static bool read_spec(Scan *scan, sqlite3_context *out, Error *error) {
   if (!row_place(scan, &place, error)) return false;
   for (int axis = 0; axis < row_slice(scan).tensor->shape.rank; axis++) {
     if (axis) buffer_add_byte(&spec, ':');
-    if (place.whole_axes >> axis & 1)
+    if (place.region.whole_axes >> axis & 1)
       buffer_add_byte(&spec, '-');
     else
-      buffer_printf(&spec, "%" PRId64 ",%" PRId64, piece_start(&place, axis), place.dims[axis]);
+      buffer_printf(&spec, "%" PRId64 ",%" PRId64, piece_start(&place, axis),
+                    place.region.dims[axis]);
   }
   return result_buffer(out, &spec, error);
 }

@@ -53,7 +53,7 @@ static bool read_description(Reader *reader, Error *error) {
   if (!tensor || !tensor_add_range(tensor, header->whole.file, offset,
                                    tensor_has_values(tensor) ? tensor->bytes : 0, error))
     return false;
-  tensor->pieces->is_big_endian = header->is_big_endian;
+  tensor->pieces->encoding.is_big_endian = header->is_big_endian;
   if (name_index_find(&reader->names, tensor->name))
     return malformed(error, "the tensor '%s' is declared more than once", shown(tensor->name).text);
   if (header->is_big_endian && dtype->kind == KIND_BLOCK && !dtype->n_halves) {
@@ -112,7 +112,7 @@ static bool read_shard(void *context, File *file, Error *error) {
     ok = read_description(reader, error);
   reader->n_splits = max_u64(reader->n_splits, reader->header.n_splits);
   reader->n_promised = max_u64(reader->n_promised, reader->header.n_split_tensors);
-  if (!ok) reader->checkpoint->tensors.count = first;
+  if (!ok) checkpoint_keep_tensors(reader->checkpoint, first);
   return ok && place_tensors(reader, first, error);
 }
 
@@ -130,7 +130,8 @@ static bool check_split(const Reader *reader, Error *error) {
   return checkpoint_defer(checkpoint, (Text){0}, is_set, error);
 }
 
-static bool open_gguf(Checkpoint *checkpoint, File *file, Error *error) {
+static bool open_gguf(Checkpoint *checkpoint, Extent *whole, Error *error) {
+  File *file = whole->file;
   Reader reader = {.checkpoint = checkpoint};
   Text stem;
   checkpoint->state = file;

@@ -78,7 +78,7 @@ static bool use_fortran_order(Tensor *tensor, Piece *piece, Error *error) {
   int64_t *strides = NEW(&tensor->owner->arena, int64_t, (size_t)tensor->shape.rank, error);
   for (int axis = 0; strides && axis < tensor->shape.rank; axis++)
     strides[axis] = axis ? strides[axis - 1] * tensor->shape.dims[axis - 1] : 1;
-  return (piece->strides = strides);
+  return (piece->encoding.strides = strides);
 }
 
 static bool check_size(Tensor *tensor, Piece *piece, Error *error) {
@@ -106,7 +106,7 @@ static bool add_array(Checkpoint *checkpoint, Text name, const Header *header, c
   if (!piece) return false;
   piece->offset = values->at;
   piece->size = stream_left(values);
-  piece->is_big_endian = *header->descr.data == '>';
+  piece->encoding.is_big_endian = *header->descr.data == '>';
   piece->crc = values->extent->expected;
   piece->has_crc = values->extent->checksum;
   if (!tensor_has_values(tensor)) {

@@ -27,7 +27,8 @@ static bool open_npz(Checkpoint *checkpoint, File *file, Error *error) {
   return true;
 }
 
-static bool open_numpy(Checkpoint *checkpoint, File *file, Error *error) {
+static bool open_numpy(Checkpoint *checkpoint, Extent *whole, Error *error) {
+  File *file = whole->file;
   Probe probe;
   if (!probe_file(&probe, file, error)) return false;
   if (zip_has_magic(probe.head)) return open_npz(checkpoint, file, error);

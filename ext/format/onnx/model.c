@@ -83,7 +83,8 @@ static bool is_lone_tensor(const WireSurvey *top) {
          fields != FIELD(2);
 }
 
-static bool open_onnx(Checkpoint *checkpoint, File *file, Error *error) {
+static bool open_onnx(Checkpoint *checkpoint, Extent *whole, Error *error) {
+  File *file = whole->file;
   OnnxFile onnx = {checkpoint, checkpoint_add_extent(checkpoint, whole_file(file), error),
                    .scratch = message_arena()};
   WireSurvey top;

@@ -116,7 +116,7 @@ bool onnx_add_tensor(OnnxFile *onnx, Text name, const Onnx__TensorProto *proto, 
     if (!tensor_add_message(tensor, onnx->extent, proto->span, proto->n_span, error)) return false;
     if (tensor_has_values(tensor)) tensor->pieces->locate = locate_values;
   }
-  tensor->pieces->is_packed = is_packed(tensor->dtype);
+  tensor->pieces->encoding.is_packed = is_packed(tensor->dtype);
   if (!tensor_has_values(tensor)) tensor->bytes = tensor->pieces->size;
   return true;
 }
@@ -150,11 +150,11 @@ bool onnx_add_constant(OnnxFile *onnx, Text name, const Onnx__AttributeProto *at
   for (size_t i = 0; i < COUNT(plain_values) && !attribute->ref_attr_name.len; i++) {
     if (!text_is(bytes_text(attribute->name), plain_values[i].name)) continue;
     Piece piece = {.extent = onnx->extent,
-                   .encoding = ENCODING_FIELD,
-                   .field = plain_values[i].field,
-                   .wire_type = plain_values[i].wire_type,
-                   .whole_axes = UINT64_MAX,
-                   .fills = true};
+                   .encoding.kind = ENCODING_FIELD,
+                   .encoding.field = plain_values[i].field,
+                   .encoding.wire_type = plain_values[i].wire_type,
+                   .region.whole_axes = UINT64_MAX,
+                   .encoding.fills = true};
     uint64_t count;
     if (!message_span(attribute->span, attribute->n_span, &piece.offset, &piece.size, error) ||
         !values_index(&(Tensor){.owner = onnx->checkpoint}, &piece, &count, error))
@@ -163,7 +163,7 @@ bool onnx_add_constant(OnnxFile *onnx, Text name, const Onnx__AttributeProto *at
     Tensor *tensor =
         checkpoint_add_tensor(onnx->checkpoint, name, DTYPE(plain_values[i].dtype), shape, error);
     if (!tensor || !tensor_add_piece(tensor, NULL, error)) return false;
-    piece.dims = tensor->shape.dims;
+    piece.region.dims = tensor->shape.dims;
     *tensor->pieces = piece;
   }
   return true;

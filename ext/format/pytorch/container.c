@@ -149,7 +149,8 @@ static Match probe(const Probe *probe) {
   return has_magic ? MATCH_CERTAIN : MATCH_NO;
 }
 
-static bool open_pytorch(Checkpoint *checkpoint, File *file, Error *error) {
+static bool open_pytorch(Checkpoint *checkpoint, Extent *whole, Error *error) {
+  File *file = whole->file;
   TorchFile torch = {checkpoint, file, .scratch = {.limit = MAX_PARSED_BYTES},
                      .storage_folder = TEXT("")};
   Probe ends;

@@ -156,7 +156,7 @@ static bool place_view(TorchFile *torch, Tensor *tensor, const TorchStorage *sto
   Extent *extent = zip_member_extent(member, error);
   Piece *piece = extent ? tensor_add_piece(tensor, extent, error) : NULL;
   if (!piece) return false;
-  piece->is_big_endian = torch->is_big_endian;
+  piece->encoding.is_big_endian = torch->is_big_endian;
   piece->crc = extent->expected;
   piece->has_crc = extent->checksum;
   uint64_t promised = multiply_capped(storage->elements, storage->element_size),
@@ -181,8 +181,9 @@ static bool place_view(TorchFile *torch, Tensor *tensor, const TorchStorage *sto
   shape_strides(tensor->shape, row_major);
   for (int axis = 0; span && axis < strides->count; axis++)
     if (tensor->shape.dims[axis] > 1 && strides->items[axis] != row_major[axis])
-      return (piece->strides = arena_copy(&torch->checkpoint->arena, strides->items,
-                                          (size_t)strides->count * sizeof(int64_t), error));
+      return (piece->encoding.strides =
+                  arena_copy(&torch->checkpoint->arena, strides->items,
+                             (size_t)strides->count * sizeof(int64_t), error));
   return true;
 }
 
@@ -204,9 +205,9 @@ static bool place_dense(TorchFile *torch, Tensor *tensor, Call call, const Torch
   const Pickled *flags =
       pickled_item(call.arguments, text_is(call.function, "_rebuild_tensor_v3") ? 7 : 6);
   Piece *piece = tensor->pieces;
-  piece->negates_real = has_flag(flags, "neg");
-  piece->negates_imaginary = piece->negates_real != has_flag(flags, "conj");
-  return !piece->negates_real || !dtype_is_integer(tensor->dtype) ||
+  piece->encoding.negates_real = has_flag(flags, "neg");
+  piece->encoding.negates_imaginary = piece->encoding.negates_real != has_flag(flags, "conj");
+  return !piece->encoding.negates_real || !dtype_is_integer(tensor->dtype) ||
          fail(error, FAULT_UNSUPPORTED, "it is a negated view of integers");
 }
 
@@ -254,7 +255,7 @@ static Tensor *add_sparse(TorchFile *torch, Text name, const Pickled *parts, Err
        count++) {
     const Tensor *part = add_dense(torch, name, call, error);
     if (!part) return NULL;
-    torch->checkpoint->tensors.count--;
+    checkpoint_keep_tensors(torch->checkpoint, torch->checkpoint->tensors.count - 1);
     if (part->flaw) return fail(error, part->flaw->fault, "%s", part->flaw->message), NULL;
     pieces[count] = *part->pieces;
     dtype = part->dtype;
@@ -265,7 +266,7 @@ static Tensor *add_sparse(TorchFile *torch, Text name, const Pickled *parts, Err
   if (!tensor) return NULL;
   tensor->pieces = pieces;
   for (tensor->n_pieces = 0; tensor->n_pieces < count; tensor->n_pieces++)
-    pieces[tensor->n_pieces].dims = tensor->shape.dims;
+    pieces[tensor->n_pieces].region.dims = tensor->shape.dims;
   return tensor;
 }
 
@@ -287,12 +288,15 @@ static bool assign_role(TorchFile *torch, Tensor *tensor, bool is_optimizer_stat
   const Piece *piece = tensor->pieces;
   size_t rank = (size_t)tensor->shape.rank;
   Buffer key = {0};
-  uint64_t place[] = {
-      piece->extent->offset, piece->offset,           (uint64_t)(tensor->dtype - dtypes), rank,
-      piece->negates_real,   piece->negates_imaginary};
+  uint64_t place[] = {piece->extent->offset,
+                      piece->offset,
+                      (uint64_t)(tensor->dtype - dtypes),
+                      rank,
+                      piece->encoding.negates_real,
+                      piece->encoding.negates_imaginary};
   buffer_add(&key, place, sizeof place);
   buffer_add(&key, tensor->shape.dims, rank * sizeof(int64_t));
-  if (piece->strides) buffer_add(&key, piece->strides, rank * sizeof(int64_t));
+  if (piece->encoding.strides) buffer_add(&key, piece->encoding.strides, rank * sizeof(int64_t));
   Text kept;
   bool ok = buffer_ok(&key, error);
   if (ok && name_index_find(&torch->views, buffer_text(&key)))

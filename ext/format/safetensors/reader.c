@@ -87,7 +87,7 @@ static bool add_tensor(Header *header, Text name, const json_t *entry, Error *er
                                         header->data_start + (uint64_t)range.items[0], size, error)
                      : NULL;
   if (!piece) return false;
-  piece->is_packed = dtype == DTYPE(FLOAT4_E2M1FN);
+  piece->encoding.is_packed = dtype == DTYPE(FLOAT4_E2M1FN);
   if (!tensor_has_values(tensor)) tensor->bytes = size;
   return name_index_add(&header->names, &header->scratch, tensor->name, 0, error) &&
          APPEND(&header->scratch, header->tensors, tensor, error);
@@ -170,7 +170,8 @@ static uint64_t count_entries(Text json) {
   return count;
 }
 
-static bool open_safetensors(Checkpoint *checkpoint, File *file, Error *error) {
+static bool open_safetensors(Checkpoint *checkpoint, Extent *whole, Error *error) {
+  File *file = whole->file;
   if (!checkpoint->state && !(checkpoint->state = NEW(&checkpoint->arena, MetadataTexts, 1, error)))
     return false;
   uint64_t size;

@@ -102,7 +102,8 @@ static bool read_graph(Checkpoint *checkpoint, Graph *state, Extent *extent, Are
   return graph_add_constants(checkpoint, graph, extent, error);
 }
 
-static bool open_graph(Checkpoint *checkpoint, File *file, Error *error) {
+static bool open_graph(Checkpoint *checkpoint, Extent *whole, Error *error) {
+  File *file = whole->file;
   Probe probe;
   Graph *state = checkpoint->state = NEW(&checkpoint->arena, Graph, 1, error);
   if (!state || !probe_file(&probe, file, error)) return false;

@@ -68,7 +68,8 @@ static bool check_is_model(Checkpoint *checkpoint, Model *model, Error *error) {
          decline(error, "it is not a SavedModel");
 }
 
-static bool open_model(Checkpoint *checkpoint, File *file, Error *error) {
+static bool open_model(Checkpoint *checkpoint, Extent *whole, Error *error) {
+  File *file = whole->file;
   Model *model = checkpoint->state = NEW(&checkpoint->arena, Model, 1, error);
   if (!model) return false;
   model->file = file;

@@ -23,11 +23,11 @@ static bool locate_values(Tensor *tensor, Piece *piece, Error *error) {
   FieldUse content;
   if (!piece_find_field(piece, CONTENT_FIELD, &content, error)) return false;
   if (content.size == 0 || tensor->elements == 0) {
-    piece->fills = true;
+    piece->encoding.fills = true;
     return tensorproto_use_typed_field(tensor, piece, error);
   }
   piece_use_payload(piece, &content);
-  if (tensor->dtype->kind == KIND_STRING) piece->encoding = ENCODING_STRINGS;
+  if (tensor->dtype->kind == KIND_STRING) piece->encoding.kind = ENCODING_STRINGS;
   return true;
 }
 
@@ -89,7 +89,8 @@ static bool add_only_tensor(Checkpoint *checkpoint, Extent *extent, bool is_name
   return ok;
 }
 
-static bool open_tensorproto(Checkpoint *checkpoint, File *file, Error *error) {
+static bool open_tensorproto(Checkpoint *checkpoint, Extent *whole, Error *error) {
+  File *file = whole->file;
   Extent *extent = protobuf_extent(checkpoint, file, &tf__tensor_proto__descriptor, error);
   if (!extent) return false;
   WireSurvey top, inner;

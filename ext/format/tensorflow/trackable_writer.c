@@ -240,7 +240,7 @@ static Tensor *add_string(Checkpoint *holder, Text string, Error *error) {
       checkpoint_add_tensor(holder, TEXT(OBJECT_GRAPH_KEY), DTYPE(STRING), (Shape){0}, error);
   Piece *piece = tensor ? tensor_add_range(tensor, file, 0, file->size, error) : NULL;
   if (!piece) return NULL;
-  piece->encoding = ENCODING_STRINGS;
+  piece->encoding.kind = ENCODING_STRINGS;
   return tensor;
 }
 

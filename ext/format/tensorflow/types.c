@@ -79,11 +79,11 @@ bool tf_place_piece(Tensor *tensor, Piece *piece, const Tf__TensorSliceProto *sl
   size_t rank = (size_t)shape.rank;
   if (slice->n_extent != rank)
     return malformed(error, "a slice has %zu axes, but its shape has %zu", slice->n_extent, rank);
-  piece->dims = shape.dims;
-  piece->whole_axes = UINT64_MAX;
+  piece->region.dims = shape.dims;
+  piece->region.whole_axes = UINT64_MAX;
   for (size_t i = 0; i < rank; i++)
-    if (!is_whole_axis(slice->extent[i])) piece->whole_axes &= ~((uint64_t)1 << i);
-  if (piece->whole_axes == UINT64_MAX) return true;
+    if (!is_whole_axis(slice->extent[i])) piece->region.whole_axes &= ~((uint64_t)1 << i);
+  if (piece->region.whole_axes == UINT64_MAX) return true;
 
   int64_t *start = NEW(&tensor->owner->arena, int64_t, 2 * rank, error), *dims = start + rank;
   if (!start) return false;
@@ -96,8 +96,8 @@ bool tf_place_piece(Tensor *tensor, Piece *piece, const Tf__TensorSliceProto *sl
                   "a slice of %" PRId64 " from %" PRId64 " on axis %zu lies outside its shape %s",
                   dims[i], start[i], i, shape_shown(shape).text);
   }
-  piece->start = start;
-  piece->dims = dims;
+  piece->region.start = start;
+  piece->region.dims = dims;
   return true;
 }
 
@@ -125,7 +125,7 @@ void tf_slice_key(Buffer *key, Text name, int rank, const Piece *piece) {
   buffer_add_byte(key, rank);
   for (int axis = 0; axis < rank; axis++) {
     add_ordered(key, piece_start(piece, axis));
-    add_ordered(key, piece->whole_axes >> axis & 1 ? -1 : piece->dims[axis]);
+    add_ordered(key, piece->region.whole_axes >> axis & 1 ? -1 : piece->region.dims[axis]);
   }
 }
 
@@ -146,10 +146,10 @@ Tf__TensorSliceProto *tf_slice_message(Arena *arena, int rank, const Piece *piec
     return NULL;
   for (int axis = 0; axis < rank; axis++) {
     Tf__TensorSliceProto__Extent *extent = message->extent[message->n_extent++];
-    if (piece->whole_axes >> axis & 1) continue;
+    if (piece->region.whole_axes >> axis & 1) continue;
     extent->start = piece_start(piece, axis);
     extent->has_length_case = TF__TENSOR_SLICE_PROTO__EXTENT__HAS_LENGTH_LENGTH;
-    extent->length = piece->dims[axis];
+    extent->length = piece->region.dims[axis];
   }
   return message;
 }

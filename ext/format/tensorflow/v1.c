@@ -140,7 +140,8 @@ static bool add_tensor(Contents *contents, const NameEntry *first, Error *error)
   return true;
 }
 
-static bool open_slices(Checkpoint *checkpoint, File *file, Error *error) {
+static bool open_slices(Checkpoint *checkpoint, Extent *whole, Error *error) {
+  File *file = whole->file;
   Saved *saved = checkpoint->state = NEW(&checkpoint->arena, Saved, 1, error);
   if (!saved) return false;
   Contents contents = {.checkpoint = checkpoint, .arena = {.limit = MAX_LISTING_BYTES / 2}};

@@ -37,8 +37,8 @@ static const char *name_problem(Text name) {
 static bool add_slice(SliceWriter *writer, const WriteItem *item, uint64_t first, const Box *box,
                       Error *error) {
   const Tensor *tensor = item->tensor;
-  Piece piece = {.dims = tensor->shape.dims, .whole_axes = UINT64_MAX};
-  if (box) piece = (Piece){.start = box->start, .dims = box->size};
+  Piece piece = {.region.dims = tensor->shape.dims, .region.whole_axes = UINT64_MAX};
+  if (box) piece = (Piece){.region.start = box->start, .region.dims = box->size};
   Slice slice = {item, first, box ? box_elements(box) : tensor->elements,
                  .place = tf_slice_message(writer->arena, tensor->shape.rank, &piece, error)};
   writer->scratch.size = 0;

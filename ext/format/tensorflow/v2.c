@@ -44,10 +44,10 @@ static bool fill_piece(Reader *reader, Tensor *tensor, Piece *piece,
   piece->size = extent.size;
   piece->crc = entry->crc32c;
   piece->has_crc = true;
-  piece->is_big_endian = reader->bundle->header.endianness == 1;
+  piece->encoding.is_big_endian = reader->bundle->header.endianness == 1;
   if (tensor->dtype == DTYPE(STRING)) {
-    piece->encoding = ENCODING_STRINGS;
-    piece->string_gap = STRING_CHECKSUM_BYTES;
+    piece->encoding.kind = ENCODING_STRINGS;
+    piece->encoding.string_gap = STRING_CHECKSUM_BYTES;
     piece->locate = bundle_locate_strings;
   } else if (tensor->dtype == DTYPE(VARIANT)) {
     piece->locate = bundle_locate_variants;
@@ -56,9 +56,9 @@ static bool fill_piece(Reader *reader, Tensor *tensor, Piece *piece,
     extent.expected = crc_unmask(entry->crc32c);
   }
   if (!dtype_is_number(tensor->dtype))
-    tensor->bytes =
-        min_u64(add_capped(tensor->bytes, extent.size - min_u64(extent.size, piece->string_gap)),
-                INT64_MAX);
+    tensor->bytes = min_u64(
+        add_capped(tensor->bytes, extent.size - min_u64(extent.size, piece->encoding.string_gap)),
+        INT64_MAX);
   return (piece->extent = checkpoint_add_extent(reader->checkpoint, extent, error));
 }
 
@@ -221,7 +221,8 @@ static bool claim(Finder *finder, Text path, Location *location, Error *error) {
               is_hidden ? location->path : path_with(finder->arena, prefix, "", error));
 }
 
-static bool open_bundle(Checkpoint *checkpoint, File *index, Error *error) {
+static bool open_bundle(Checkpoint *checkpoint, Extent *whole, Error *error) {
+  File *index = whole->file;
   return (checkpoint->state = NEW(&checkpoint->arena, Bundle, 1, error)) &&
          bundle_open(checkpoint, index, checkpoint->state, error);
 }

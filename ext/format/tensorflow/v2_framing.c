@@ -34,13 +34,14 @@ bool bundle_locate_strings(Tensor *tensor, Piece *piece, Error *error) {
   for (uint64_t length; count; count--) {
     uint8_t varint[MAX_VARINT_BYTES];
     if (!stream_varint(&stream, &length, error)) return bad_lengths(piece, what, error);
-    as_fixed = bundle_sum_length(as_fixed, length, piece->is_big_endian);
+    as_fixed = bundle_sum_length(as_fixed, length, piece->encoding.is_big_endian);
     as_varints =
         checksum_extend(CHECKSUM_CRC32C, as_varints, varint, varint_encode(length, varint));
   }
   uint64_t rest = stream_left(&stream);
   if (!stream_le(&stream, 4, &stored, error)) return bad_lengths(piece, what, error);
-  if (!checksums_agree(crc_mask(as_fixed), piece->is_big_endian ? load_be(&stored, 4) : stored))
+  if (!checksums_agree(crc_mask(as_fixed),
+                       piece->encoding.is_big_endian ? load_be(&stored, 4) : stored))
     return bad_sum(piece, what, error);
   piece->extent->checksum = CHECKSUM_CRC32C;
   piece->extent->expected =

@@ -1,4 +1,4 @@
-#include "read/reduce.h"
+#include "read/engine.h"
 
 #include <stdlib.h>
 
@@ -71,7 +71,8 @@ static bool add_shares(Batch *batch, Job *job, Error *error) {
 static bool reduce_chunk(const Share *share, uint64_t first, char *buffer, unsigned worker,
                          void *partial, Error *error) {
   const Job *job = share->job;
-  Chunk chunk = {job, .count = min_u64(share->chunk, share->end - first), .worker = worker};
+  Chunk chunk = {job, .first = first, .count = min_u64(share->chunk, share->end - first),
+                 .worker = worker};
   for (size_t i = 0; i < n_tensors(job); i++) {
     if (!tensor_read(job->tensors[i], first, chunk.count, buffer, error)) return false;
     chunk.elements[i] = buffer;

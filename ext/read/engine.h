@@ -10,6 +10,7 @@ typedef struct Job Job;
 typedef struct {
   const Job *job;
   const void *elements[2];
+  uint64_t first; // the position of its first element
   size_t count;
   unsigned worker;
 } Chunk;
@@ -18,6 +19,9 @@ typedef struct {
   size_t size; // of a result, which starts as zeros
   bool (*add)(void *result, const Chunk *chunk, Error *error);
   void (*merge)(void *result, const void *later);
+  // It may be given the elements in any order that is the same for both tensors. A transposed view
+  // is then read as it is stored.
+  bool ignores_order;
 } Reducer;
 
 struct Job {
