@@ -1,151 +1,119 @@
 #include "base/json.h"
 
-#include <errno.h>
+#include <assert.h>
 #include <math.h>
 
-#include "base/bounds.h"
+#include "base/name_index.h"
 
-typedef struct {
-  Text rest;
-  size_t n_values;
-} Feed;
+// A smaller object is quicker to search than to index.
+enum { FEWEST_INDEXED_MEMBERS = 16 };
 
-// Feeds the parser in small steps, and stops before a flood of tiny values can exhaust memory.
-static size_t feed_parser(void *buffer, size_t capacity, void *context) {
-  Feed *feed = context;
-  size_t size = min_u64(min_u64(capacity, 64), feed->rest.size);
-  for (size_t i = 0; i < size; i++) {
-    char c = feed->rest.data[i];
-    feed->n_values += c == ',' || c == '[' || c == '{';
+struct JsonIndex {
+  NameIndex places; // in `members`
+  LIST(Json *) members;
+};
+
+static Json *find_member(const Json *object, Text key) {
+  const struct JsonIndex *index = object->children.index;
+  if (index) {
+    const NameEntry *entry = name_index_find(&index->places, key);
+    return entry ? index->members.items[entry->value] : NULL;
   }
-  if (feed->n_values > MAX_JSON_VALUES) return (size_t)-1;
-  memcpy(buffer, feed->rest.data, size);
-  feed->rest = text_from(feed->rest, size);
-  return size;
+  for (Json *member = object->children.first; member; member = member->next)
+    if (member->key.size == key.size && text_equal(member->key, key)) return member;
+  return NULL;
 }
 
-// jansson's own message quotes the input, which errors must not.
-static const char *describe(enum json_error_code code) {
-  switch (code) {
-  case json_error_duplicate_key: return "a key is repeated";
-  case json_error_stack_overflow: return "it is nested too deeply";
-  case json_error_invalid_utf8: return "it is not UTF-8";
-  case json_error_premature_end_of_input: return "it ends early";
-  case json_error_numeric_overflow: return "a number is too large";
-  default: return "a syntax error";
-  }
+const Json *json_get_at(const Json *object, Text key) {
+  return json_is(object, JSON_OBJECT) ? find_member(object, key) : NULL;
 }
 
-static bool invalid(const char *cause, size_t offset, Error *error) {
-  return malformed(error, "invalid JSON: %s, at byte %zu", cause, offset);
+bool json_read_flag(const Json *value, bool *flag) {
+  if (json_is(value, JSON_BOOLEAN)) {
+    *flag = value->boolean;
+    return true;
+  }
+  if (!json_is(value, JSON_INTEGER)) return false;
+  *flag = value->integer == 1;
+  return value->integer == 0 || value->integer == 1;
 }
 
-static json_t *take_value(Text whole, Text *rest, Error *error) {
-  Feed feed = {.rest = *rest};
-  json_error_t problem;
-  size_t flags = JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL;
-  errno = 0;
-  json_t *value = json_load_callback(feed_parser, &feed, flags, &problem);
-  // Short of memory, jansson can drop characters and carry on; only errno tells.
-  if (errno == ENOMEM) {
-    json_decref(value);
-    return fail_memory(error), NULL;
-  }
-  if (value)
-    *rest = text_trim(text_from(*rest, (size_t)problem.position));
-  else if (feed.n_values > MAX_JSON_VALUES)
-    error_set(error, FAULT_LIMIT, "a JSON value has more parts than the limit of %d",
-              MAX_JSON_VALUES);
+Json json_real(double value) {
+  if (isnan(value)) return json_string(TEXT("NaN"));
+  if (isinf(value)) return json_string(value > 0 ? TEXT("Infinity") : TEXT("-Infinity"));
+  return (Json){.kind = JSON_REAL, .real = value};
+}
+
+static bool is_ascii(Text text) {
+  uint8_t all_bits = 0;
+  for (size_t i = 0; i < text.size; i++) all_bits |= (uint8_t)text.data[i];
+  return all_bits < 0x80;
+}
+
+static bool copy_as_utf8(Arena *arena, Text text, Text *copy, Error *error) {
+  if (is_ascii(text) || is_utf8(text)) return arena_text(arena, text, copy, error);
+  size_t capacity = (text.size + 1) * strlen("\\xNN") + 1;
+  char *escaped = NEW(arena, char, capacity, error);
+  if (!escaped) return false;
+  text_escape(text, escaped, capacity);
+  *copy = text_of(escaped);
+  return true;
+}
+
+Json *json_new(Arena *arena, Json value, Error *error) {
+  Json *stored = NEW(arena, Json, 1, error);
+  if (!stored) return NULL;
+  *stored = value;
+  stored->key = (Text){0};
+  stored->next = NULL;
+  if (value.kind == JSON_ARRAY || value.kind == JSON_OBJECT) stored->children.arena = arena;
+  if (value.kind == JSON_STRING && !copy_as_utf8(arena, value.string, &stored->string, error))
+    return NULL;
+  return stored;
+}
+
+static void append_child(Json *parent, Json *child) {
+  if (parent->count)
+    parent->children.last->next = child;
   else
-    invalid(describe(json_error_code(&problem)),
-            (size_t)(rest->data - whole.data) + (size_t)problem.position, error);
-  return value;
+    parent->children.first = child;
+  parent->children.last = child;
+  parent->count++;
 }
 
-static bool stray_text(Text whole, Text rest, Error *error) {
-  return invalid(rest.size ? "a syntax error" : "it ends early", (size_t)(rest.data - whole.data),
-                 error);
+Json *json_push(Json *array, Json value, Error *error) {
+  assert(array->kind == JSON_ARRAY && array->children.arena);
+  Json *item = json_new(array->children.arena, value, error);
+  if (item) append_child(array, item);
+  return item;
 }
 
-json_t *json_parse(Text text, Error *error) {
-  Text rest = text;
-  json_t *value = take_value(text, &rest, error);
-  if (!value || rest.size == 0) return value;
-  json_decref(value);
-  return stray_text(text, rest, error), NULL;
-}
-
-static bool visit_member(Text whole, Text *rest, MemberVisitor *visit, void *context,
-                         Error *error) {
-  json_t *key = take_value(whole, rest, error), *value = NULL;
-  bool ok =
-      key && ((json_is_string(key) && text_take(rest, ":")) || stray_text(whole, *rest, error)) &&
-      (value = take_value(whole, rest, error)) && visit(context, json_text(key), value, error);
-  json_decref(key);
-  json_decref(value);
-  return ok;
-}
-
-bool json_each_member(Text object, MemberVisitor *visit, void *context, Error *error) {
-  Text rest = text_trim(object);
-  if (!text_take(&rest, "{")) return malformed(error, "a JSON object was expected");
-  rest = text_trim(rest);
-  if (!text_starts(rest, "}")) {
-    do {
-      if (!visit_member(object, &rest, visit, context, error)) return false;
-    } while (text_take(&rest, ","));
+// Adds the members that the index lacks.
+static bool update_index(Json *object, Error *error) {
+  Arena *arena = object->children.arena;
+  if (!object->children.index) object->children.index = NEW(arena, struct JsonIndex, 1, error);
+  struct JsonIndex *index = object->children.index;
+  if (!index) return false;
+  size_t n_indexed = index->members.count;
+  Json *member = n_indexed ? index->members.items[n_indexed - 1]->next : object->children.first;
+  for (; member; member = member->next) {
+    if (!APPEND(arena, index->members, member, error)) return false;
+    if (!name_index_add(&index->places, arena, member->key, n_indexed++, error)) return false;
   }
-  return text_is(rest, "}") || stray_text(object, rest, error);
+  return true;
 }
 
-bool json_read_flag(const json_t *value, bool *flag) {
-  json_int_t number = json_integer_value(value);
-  *flag = json_is_true(value) || number == 1;
-  return json_is_boolean(value) || (json_is_integer(value) && (number == 0 || number == 1));
-}
-
-json_t *json_of_text(Text text) {
-  if (is_utf8(text)) return json_stringn_nocheck(text.size ? text.data : "", text.size);
-  Buffer escaped = {0};
-  char *space = buffer_extend(&escaped, text.size * 4 + 5);
-  if (space) text_escape(text, space, escaped.size);
-  json_t *string = space ? json_string_nocheck(space) : NULL;
-  buffer_free(&escaped);
-  return string;
-}
-
-json_t *json_of_double(double value) {
-  if (isfinite(value)) return json_real(value);
-  return json_string(isnan(value) ? "NaN" : value > 0 ? "Infinity" : "-Infinity");
-}
-
-bool json_put(json_t *object, const char *key, json_t *value, Error *error) {
-  return json_object_set_new_nocheck(object, key, value) == 0 || fail_memory(error);
-}
-
-bool json_put_at(json_t *object, Text key, json_t *value, Error *error) {
-  json_t *name = json_of_text(key);
-  Text clean = json_text(name);
-  int status = json_object_setn_new_nocheck(object, clean.data, clean.size, value);
-  json_decref(name);
-  return status == 0 || fail_memory(error);
-}
-
-bool json_push(json_t *array, json_t *value, Error *error) {
-  return json_array_append_new(array, value) == 0 || fail_memory(error);
-}
-
-json_t *json_child(json_t *object, const char *key, json_t *value, Error *error) {
-  return json_put(object, key, value, error) ? value : NULL;
-}
-
-static int append_output(const char *bytes, size_t size, void *buffer) {
-  buffer_add(buffer, bytes, size);
-  return 0;
-}
-
-bool json_write(Buffer *out, json_t *value, Error *error) {
-  bool ok = value && !json_dump_callback(value, append_output, out, JSON_COMPACT | JSON_ENCODE_ANY);
-  json_decref(value);
-  return ok ? buffer_ok(out, error) : fail_memory(error);
+Json *json_put_at(Json *object, Text key, Json value, Error *error) {
+  assert(object->kind == JSON_OBJECT && object->children.arena);
+  Json *member = json_new(object->children.arena, value, error);
+  if (!member || !copy_as_utf8(object->children.arena, key, &member->key, error)) return NULL;
+  Json *earlier = find_member(object, member->key);
+  if (earlier) {
+    member->next = earlier->next;
+    *earlier = *member;
+    return earlier;
+  }
+  append_child(object, member);
+  if (object->count >= FEWEST_INDEXED_MEMBERS && !update_index(object, error)) return NULL;
+  return member;
 }

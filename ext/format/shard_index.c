@@ -24,12 +24,11 @@ static bool add_shard(Index *index, Text name, Error *error) {
          APPEND(index->arena, index->paths, path, error);
 }
 
-static bool read_member(void *context, Text key, json_t *map, Error *error) {
+static bool read_member(void *context, Text key, const Json *map, Error *error) {
   Index *index = context;
-  if (!text_is(key, "weight_map") || !(index->has_map = json_is_object(map))) return true;
-  for (void *at = json_object_iter(map); at; at = json_object_iter_next(map, at)) {
-    Text name = {json_object_iter_key(at), json_object_iter_key_len(at)},
-         shard = json_text(json_object_iter_value(at));
+  if (!text_is(key, "weight_map") || !(index->has_map = json_is(map, JSON_OBJECT))) return true;
+  for (const Json *member = json_first(map); member; member = member->next) {
+    Text name = member->key, shard = json_text(member);
     if (!shard.data)
       return malformed(error, "its weight_map holds something other than file names");
     if ((!name_index_find(&index->shards, shard) && !add_shard(index, shard, error)) ||

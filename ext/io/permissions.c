@@ -8,7 +8,7 @@
 #include "base/json.h"
 #include "io/path.h"
 
-static bool add_folder(Arena *arena, const json_t *item, Strings *folders, Error *error) {
+static bool add_folder(Arena *arena, const Json *item, Strings *folders, Error *error) {
   Text typed = json_text(item);
   if (typed.size == 0 || strlen(typed.data) != typed.size)
     return misuse(error, "`folders` must be a list of paths");
@@ -20,36 +20,33 @@ static bool add_folder(Arena *arena, const json_t *item, Strings *folders, Error
   return kept && APPEND(arena, *folders, kept, error);
 }
 
-static bool read_setting(Permissions *asked, const char *key, const json_t *value, Error *error) {
+static bool read_setting(Permissions *asked, const Json *value, Error *error) {
   bool is_allowed;
-  if (!strcmp(key, "write") && json_read_flag(value, &is_allowed)) {
+  if (text_is(value->key, "write") && json_read_flag(value, &is_allowed)) {
     asked->forbids_writing = !is_allowed;
-  } else if (!strcmp(key, "remote") && json_read_flag(value, &is_allowed)) {
+  } else if (text_is(value->key, "remote") && json_read_flag(value, &is_allowed)) {
     asked->forbids_remote = !is_allowed;
-  } else if (!strcmp(key, "folders") && json_is_array(value)) {
+  } else if (text_is(value->key, "folders") && json_is(value, JSON_ARRAY)) {
     asked->is_confined = true;
-    for (size_t i = 0; i < json_array_size(value); i++)
-      if (!add_folder(&asked->arena, json_array_get(value, i), &asked->folders, error))
-        return false;
+    for (const Json *item = json_first(value); item; item = item->next)
+      if (!add_folder(&asked->arena, item, &asked->folders, error)) return false;
   } else {
     return misuse(error,
                   "the setting '%s' is unknown, or has the wrong type: there are folders (a list "
                   "of paths), write and remote (true or false)",
-                  shown(text_of(key)).text);
+                  shown(value->key).text);
   }
   return true;
 }
 
 static bool read_settings(Permissions *asked, Text json, Error *error) {
-  json_t *object = json_parse(text_without_bom(json), error);
+  const Json *object = json_parse(text_without_bom(json), &asked->arena, error);
   if (!object) return false;
-  bool ok = json_is_object(object) ||
-            misuse(error, "a JSON object is needed, such as '{\"write\": false}'");
-  const char *key;
-  json_t *value;
-  json_object_foreach(object, key, value) ok = ok && read_setting(asked, key, value, error);
-  json_decref(object);
-  return ok;
+  if (object->kind != JSON_OBJECT)
+    return misuse(error, "a JSON object is needed, such as '{\"write\": false}'");
+  for (const Json *setting = json_first(object); setting; setting = setting->next)
+    if (!read_setting(asked, setting, error)) return false;
+  return true;
 }
 
 static Reach reach_of_resolved(const Permissions *permissions, const char *resolved) {
@@ -89,12 +86,12 @@ bool permissions_narrow(Permissions *permissions, Text json, Error *error) {
   return ok;
 }
 
-static bool put_settings(const Permissions *permissions, json_t *object, Error *error) {
+static bool put_settings(const Permissions *permissions, Json *object, Error *error) {
   if (permissions->is_confined) {
-    json_t *folders = json_child(object, "folders", json_array(), error);
+    Json *folders = json_put(object, "folders", json_array(), error);
     if (!folders) return false;
     for (size_t i = 0; i < permissions->folders.count; i++)
-      if (!json_push(folders, json_of_text(text_of(permissions->folders.items[i])), error))
+      if (!json_push(folders, json_string(text_of(permissions->folders.items[i])), error))
         return false;
   }
   return json_put(object, "write", json_boolean(!permissions->forbids_writing), error) &&
@@ -102,10 +99,12 @@ static bool put_settings(const Permissions *permissions, json_t *object, Error *
 }
 
 bool permissions_describe(const Permissions *permissions, Buffer *out, Error *error) {
-  json_t *object = json_object();
-  if (put_settings(permissions, object, error)) return json_write(out, object, error);
-  json_decref(object);
-  return false;
+  Arena scratch = {0};
+  Json *object = json_new(&scratch, json_object(), error);
+  bool ok = object && put_settings(permissions, object, error);
+  if (ok) json_write(out, object);
+  arena_free(&scratch);
+  return ok && buffer_ok(out, error);
 }
 
 void permissions_free(Permissions *permissions) { arena_free(&permissions->arena); }

@@ -50,7 +50,7 @@ typedef struct {
   size_t n_items;
   Checkpoint **sources; // that hold the items' values, each once
   size_t n_sources;
-  json_t *metadata; // borrowed; NULL unless the user gave some
+  const Json *metadata; // borrowed; NULL unless the user gave some
   Arena *arena;
   Publication *publication;
 } WriteJob;
@@ -101,7 +101,7 @@ struct Format {
   // Optional. Adds the variables that the files record; with no record, each tensor is one.
   bool (*add_variables)(Checkpoint *checkpoint, Error *error);
   // Optional. Fills in the `metadata` column.
-  bool (*add_metadata)(Checkpoint *checkpoint, json_t *object, Error *error);
+  bool (*add_metadata)(Checkpoint *checkpoint, Json *object, Error *error);
   const Writer *writer;
 };
 

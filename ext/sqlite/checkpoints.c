@@ -114,15 +114,16 @@ static bool read_error(Scan *scan, sqlite3_context *out, Error *error) {
 static bool read_metadata(Scan *scan, sqlite3_context *out, Error *error) {
   if (scan->failure) return true;
   Checkpoint *checkpoint = stored_checkpoint(scan);
-  json_t *object = json_object();
+  Arena scratch = {0};
+  Json *object = json_new(&scratch, json_object(), error);
+  bool ok = object != NULL;
+  if (ok && checkpoint->format->add_metadata)
+    ok = checkpoint->format->add_metadata(checkpoint, object, error);
   Buffer text = {0};
-  bool ok = (object || fail_memory(error)) &&
-            (!checkpoint->format->add_metadata ||
-             checkpoint->format->add_metadata(checkpoint, object, error)) &&
-            json_write(&text, json_incref(object), error) && result_text(out, buffer_text(&text));
+  if (ok) json_write(&text, object);
+  arena_free(&scratch);
+  ok = ok && result_buffer(out, &text, error);
   if (!ok) error_blame(error, checkpoint->name, (Text){0});
-  json_decref(object);
-  buffer_free(&text);
   return ok;
 }
 

@@ -65,13 +65,13 @@ static bool result_stored_string(sqlite3_context *out, StringRef string, Error *
 static bool result_complex(sqlite3_context *out, Exact value, Error *error) {
   Buffer text = {0};
   if (isnan(value.real) || isnan(value.imaginary)) return true;
-  bool ok =
-      json_write(&text,
-                 json_pack("[oo]", json_of_double(value.real), json_of_double(value.imaginary)),
-                 error) &&
-      result_text(out, buffer_text(&text));
-  buffer_free(&text);
-  return ok;
+  Json real = json_real(value.real), imaginary = json_real(value.imaginary);
+  buffer_add_byte(&text, '[');
+  json_write(&text, &real);
+  buffer_add_byte(&text, ',');
+  json_write(&text, &imaginary);
+  buffer_add_byte(&text, ']');
+  return result_buffer(out, &text, error);
 }
 
 bool result_element(sqlite3_context *out, const Tensor *tensor, const void *elements, size_t index,

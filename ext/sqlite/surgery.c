@@ -11,18 +11,24 @@ static bool add_node(const Call *call, Text ref, Buffer *out, Error *error) {
   return true;
 }
 
-static bool add_nodes(const Call *call, Buffer *out, Error *error) {
-  json_t *refs = json_parse(call->arguments[0], error);
+static bool add_listed_nodes(const Call *call, Arena *scratch, Buffer *out, Error *error) {
+  const Json *refs = json_parse(call->arguments[0], scratch, error);
   if (!refs && error->fault != FAULT_MALFORMED) return false;
-  bool ok =
-      json_array_size(refs) ||
-      misuse(error, "%s takes a JSON array of one or more refs, such as json_array(a.ref, b.ref)",
-             call->name);
-  for (size_t i = 0; ok && i < json_array_size(refs); i++) {
-    if (i) buffer_add_byte(out, ',');
-    ok = add_node(call, json_text(json_array_get(refs, i)), out, error);
+  if (!json_is(refs, JSON_ARRAY) || refs->count == 0)
+    return misuse(error,
+                  "%s takes a JSON array of one or more refs, such as json_array(a.ref, b.ref)",
+                  call->name);
+  for (const Json *ref = json_first(refs); ref; ref = ref->next) {
+    if (!add_node(call, json_text(ref), out, error)) return false;
+    if (ref->next) buffer_add_byte(out, ',');
   }
-  json_decref(refs);
+  return true;
+}
+
+static bool add_nodes(const Call *call, Buffer *out, Error *error) {
+  Arena scratch = {0};
+  bool ok = add_listed_nodes(call, &scratch, out, error);
+  arena_free(&scratch);
   return ok;
 }
 

@@ -9,25 +9,23 @@
 typedef struct {
   Text format;
   bool overwrites;
-  json_t *metadata;
+  const Json *metadata;
 } Options;
 
 // The options borrow from `object`, which may be NULL.
-static bool read_options(json_t *object, Options *options, Error *error) {
-  if (object && !json_is_object(object))
+static bool read_options(const Json *object, Options *options, Error *error) {
+  if (object && !json_is(object, JSON_OBJECT))
     return misuse(error, "the options must be a JSON object, such as '{\"overwrite\": true}'");
-  const char *key;
-  json_t *value;
-  json_object_foreach(object, key, value) {
-    if (!strcmp(key, "format") && json_is_string(value))
+  for (const Json *value = json_first(object); value; value = value->next) {
+    if (text_is(value->key, "format") && json_is(value, JSON_STRING))
       options->format = json_text(value);
-    else if (!strcmp(key, "metadata") && json_is_object(value))
+    else if (text_is(value->key, "metadata") && json_is(value, JSON_OBJECT))
       options->metadata = value;
-    else if (strcmp(key, "overwrite") != 0 || !json_read_flag(value, &options->overwrites))
+    else if (!text_is(value->key, "overwrite") || !json_read_flag(value, &options->overwrites))
       return misuse(error,
                     "the option '%s' is unknown, or has the wrong type: there are format (text), "
                     "overwrite (true or false) and metadata (an object)",
-                    shown(text_of(key)).text);
+                    shown(value->key).text);
   }
   return true;
 }
@@ -79,7 +77,7 @@ static bool check_is_permitted(const Permissions *permissions, const char *path,
          fail_errno(error, ERRNO_RESTRICTED, "write it", path);
 }
 
-static bool export_with(Export *export, json_t *parsed_options, Error *error) {
+static bool export_with(Export *export, const Json *parsed_options, Error *error) {
   Options options = {0};
   if (!read_options(parsed_options, &options, error)) return false;
   WriteJob job = {.path = export->name, .metadata = options.metadata, .arena = export->arena};
@@ -99,14 +97,12 @@ static bool export_with(Export *export, json_t *parsed_options, Error *error) {
 static bool export_named(Export *export, Error *error) {
   if (!check_is_permitted(&export->catalog->snapshot->storage->permissions, export->name, error))
     return false;
-  json_t *options = NULL;
+  Json *options = NULL;
   if (export->options.data) {
-    options = json_parse(export->options, error);
+    options = json_parse(export->options, export->arena, error);
     if (!options) return fail_within(error, "the options");
   }
-  bool ok = export_with(export, options, error);
-  json_decref(options);
-  return ok;
+  return export_with(export, options, error);
 }
 
 bool export_checkpoint(Export *export, Error *error) {

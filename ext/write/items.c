@@ -35,7 +35,7 @@ static bool check_is_held(const Writer *writer, Text name, const Tensor *tensor,
                 tensor->dtype->name);
 }
 
-static bool add_item(void *context, Text name, json_t *ref, Error *error) {
+static bool add_item(void *context, Text name, const Json *ref, Error *error) {
   Gathering *gathering = context;
   WriteJob *job = gathering->job;
   if (!is_ref(json_text(ref)))

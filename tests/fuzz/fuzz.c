@@ -83,10 +83,9 @@ static void read_all(Checkpoint *checkpoint) {
   }
   read_graph(checkpoint, &arena);
   if (is_small) check_checkpoint(checkpoint, &arena, &(Problems){0}, &error);
-  json_t *metadata = json_object();
-  if (checkpoint->format && checkpoint->format->add_metadata)
+  Json *metadata = json_new(&arena, json_object(), &error);
+  if (metadata && checkpoint->format && checkpoint->format->add_metadata)
     checkpoint->format->add_metadata(checkpoint, metadata, &error);
-  json_decref(metadata);
   arena_free(&arena);
   checkpoint_release(checkpoint);
 }

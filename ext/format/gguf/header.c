@@ -54,28 +54,32 @@ static bool read_type(GgufHeader *header, ValueType *type, Error *error) {
          malformed(error, "its header has a value of the unknown type %" PRIu64, number);
 }
 
-static json_t *number_json(ValueType type, uint64_t bits) {
+// An integer beyond int64 becomes a string, which borrows from `digits`.
+static Json number_json(ValueType type, uint64_t bits, Buffer *digits) {
   float single;
   double wide;
   memcpy(&single, &bits, sizeof single);
   memcpy(&wide, &bits, sizeof wide);
   switch (type) {
   case VALUE_BOOL: return json_boolean(bits);
-  case VALUE_FLOAT32: return json_of_double(single);
-  case VALUE_FLOAT64: return json_of_double(wide);
+  case VALUE_FLOAT32: return json_real(single);
+  case VALUE_FLOAT64: return json_real(wide);
   case VALUE_INT8:
   case VALUE_INT16:
   case VALUE_INT32:
   case VALUE_INT64: return json_integer(sign_extend(bits, 8U * value_bytes[type]));
   default:
-    return bits > INT64_MAX ? json_sprintf("%" PRIu64, bits) : json_integer((json_int_t)bits);
+    if (bits <= INT64_MAX) return json_integer((int64_t)bits);
+    buffer_printf(digits, "%" PRIu64, bits);
+    return json_string(buffer_text(digits));
   }
 }
 
-// With no `json`, the value is skipped. A failure to allocate it is left for the caller to see.
-static bool read_value(GgufHeader *header, ValueType type, int depth, json_t **json, Error *error);
+// Adds the value to `parent`, under `key` if that is an object. With no parent, skips it.
+static bool read_value(GgufHeader *header, ValueType type, int depth, Json *parent, Text key,
+                       Error *error);
 
-static bool read_array(GgufHeader *header, int depth, json_t *array, Error *error) {
+static bool read_array(GgufHeader *header, int depth, Json *array, Error *error) {
   ValueType type;
   uint64_t count;
   if (depth > MAX_NESTING)
@@ -86,32 +90,36 @@ static bool read_array(GgufHeader *header, int depth, json_t *array, Error *erro
     return false;
   if (!array && type != VALUE_STRING && type != VALUE_ARRAY)
     return stream_skip(&header->stream, count * value_bytes[type], error);
-  for (json_t *item; count; count--)
-    if (!read_value(header, type, depth + 1, array ? &item : NULL, error) ||
-        (array && !json_push(array, item, error)))
-      return false;
+  for (; count; count--)
+    if (!read_value(header, type, depth + 1, array, (Text){0}, error)) return false;
   return true;
 }
 
-static bool read_value(GgufHeader *header, ValueType type, int depth, json_t **json, Error *error) {
-  if (json && ++header->n_values > MAX_JSON_VALUES)
+static Json *add_to(Json *parent, Text key, Json value, Error *error) {
+  if (parent->kind == JSON_ARRAY) return json_push(parent, value, error);
+  return json_put_at(parent, key, value, error);
+}
+
+static bool read_value(GgufHeader *header, ValueType type, int depth, Json *parent, Text key,
+                       Error *error) {
+  if (parent && ++header->n_values > MAX_JSON_VALUES)
     return fail(error, FAULT_LIMIT, "its metadata has more values than the limit of %d",
                 MAX_JSON_VALUES);
-  bool ok;
   if (type == VALUE_ARRAY) {
-    if (json && !(*json = json_array())) return fail_memory(error);
-    ok = read_array(header, depth, json ? *json : NULL, error);
-    if (!ok && json) json_decref(*json);
-  } else if (type == VALUE_STRING) {
-    Buffer string = {0};
-    ok = read_string(header, MAX_HEADER_BYTES, json ? &string : NULL, error);
-    if (ok && json) *json = json_of_text(buffer_text(&string));
-    buffer_free(&string);
-  } else {
-    uint64_t bits;
-    ok = gguf_number(header, value_bytes[type], &bits, error);
-    if (ok && json) *json = number_json(type, bits);
+    Json *array = parent ? add_to(parent, key, json_array(), error) : NULL;
+    return (array || !parent) && read_array(header, depth, array, error);
   }
+  Buffer text = {0};
+  uint64_t bits = 0;
+  bool ok = type == VALUE_STRING
+                ? read_string(header, MAX_HEADER_BYTES, parent ? &text : NULL, error)
+                : gguf_number(header, value_bytes[type], &bits, error);
+  if (ok && parent) {
+    Json value =
+        type == VALUE_STRING ? json_string(buffer_text(&text)) : number_json(type, bits, &text);
+    ok = buffer_ok(&text, error) && add_to(parent, key, value, error);
+  }
+  buffer_free(&text);
   return ok;
 }
 
@@ -122,15 +130,12 @@ static uint64_t *setting_for(GgufHeader *header, Text key) {
                                                : NULL;
 }
 
-static bool read_pair(GgufHeader *header, Buffer *key, json_t *object, Error *error) {
+static bool read_pair(GgufHeader *header, Buffer *key, Json *object, Error *error) {
   ValueType type;
-  json_t *value;
   if (!gguf_name(header, key, error) || !read_type(header, &type, error)) return false;
-  if (object)
-    return read_value(header, type, 0, &value, error) &&
-           json_put_at(object, buffer_text(key), value, error);
+  if (object) return read_value(header, type, 0, object, buffer_text(key), error);
   uint64_t *setting = setting_for(header, buffer_text(key));
-  if (!setting) return read_value(header, type, 0, NULL, error);
+  if (!setting) return read_value(header, type, 0, NULL, (Text){0}, error);
   if (type > VALUE_INT32 && type != VALUE_UINT64 && type != VALUE_INT64)
     return malformed(error, "its %s is not an integer", shown(buffer_text(key)).text);
   return gguf_number(header, value_bytes[type], setting, error);
@@ -148,7 +153,7 @@ static bool read_version(GgufHeader *header, Error *error) {
               version);
 }
 
-bool gguf_read_header(GgufHeader *header, File *file, json_t *object, Error *error) {
+bool gguf_read_header(GgufHeader *header, File *file, Json *object, Error *error) {
   *header = (GgufHeader){.whole = whole_file(file), .alignment = DEFAULT_ALIGNMENT};
   stream_init(&header->stream, &header->whole, 0, file->size);
   uint64_t n_pairs;

@@ -15,7 +15,7 @@ typedef struct {
 } GgufHeader;
 
 // Leaves the stream at the tensors' descriptions. If there is an `object`, the pairs are put in it.
-bool gguf_read_header(GgufHeader *header, File *file, json_t *object, Error *error);
+bool gguf_read_header(GgufHeader *header, File *file, Json *object, Error *error);
 bool gguf_number(GgufHeader *header, size_t size, uint64_t *value, Error *error);
 // Replaces the contents of `name`.
 bool gguf_name(GgufHeader *header, Buffer *name, Error *error);

@@ -159,7 +159,7 @@ static Match probe(const Probe *probe) {
   return text_starts(probe->head, GGUF_MAGIC) ? MATCH_CERTAIN : MATCH_NO;
 }
 
-static bool add_metadata(Checkpoint *checkpoint, json_t *object, Error *error) {
+static bool add_metadata(Checkpoint *checkpoint, Json *object, Error *error) {
   GgufHeader header;
   return gguf_read_header(&header, checkpoint->state, object, error);
 }

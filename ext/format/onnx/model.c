@@ -105,14 +105,14 @@ static Match probe(const Probe *probe) {
   return strchr("\x08\x0a\x10\x12", probe->head.data[0]) ? MATCH_POSSIBLE : MATCH_NO;
 }
 
-static bool put_model(json_t *object, const Onnx__ModelProto *model, Error *error) {
-  json_t *opsets, *properties;
+static bool put_model(Json *object, const Onnx__ModelProto *model, Error *error) {
+  Json *opsets, *properties;
   if (!json_put(object, "ir_version", json_integer(model->ir_version), error) ||
-      !json_put(object, "producer_name", json_of_text(bytes_text(model->producer_name)), error) ||
-      !json_put(object, "producer_version", json_of_text(bytes_text(model->producer_version)),
+      !json_put(object, "producer_name", json_string(bytes_text(model->producer_name)), error) ||
+      !json_put(object, "producer_version", json_string(bytes_text(model->producer_version)),
                 error) ||
-      !(opsets = json_child(object, "opsets", json_object(), error)) ||
-      !(properties = json_child(object, "properties", json_object(), error)))
+      !(opsets = json_put(object, "opsets", json_object(), error)) ||
+      !(properties = json_put(object, "properties", json_object(), error)))
     return false;
   for (size_t i = 0; i < model->n_opset_import; i++) {
     const Onnx__OperatorSetIdProto *opset = model->opset_import[i];
@@ -122,12 +122,12 @@ static bool put_model(json_t *object, const Onnx__ModelProto *model, Error *erro
   }
   for (size_t i = 0; i < model->n_metadata_props; i++)
     if (!json_put_at(properties, bytes_text(model->metadata_props[i]->key),
-                     json_of_text(bytes_text(model->metadata_props[i]->value)), error))
+                     json_string(bytes_text(model->metadata_props[i]->value)), error))
       return false;
   return true;
 }
 
-static bool add_metadata(Checkpoint *checkpoint, json_t *object, Error *error) {
+static bool add_metadata(Checkpoint *checkpoint, Json *object, Error *error) {
   static const LeftInFile left[] = {{&onnx__model_proto__descriptor, FIELD(7) | FIELD(25)}, {0}};
   if (!checkpoint->state) return true;
   Arena scratch = message_arena();

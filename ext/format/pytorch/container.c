@@ -163,7 +163,7 @@ static bool open_pytorch(Checkpoint *checkpoint, Extent *whole, Error *error) {
 }
 
 // Shards hold nothing but tensors, so the first speaks for all.
-static bool add_metadata(Checkpoint *checkpoint, json_t *object, Error *error) {
+static bool add_metadata(Checkpoint *checkpoint, Json *object, Error *error) {
   const PicklePlaces *places = checkpoint->state;
   Arena scratch = {.limit = MAX_PARSED_BYTES};
   Pickle pickle;

@@ -32,4 +32,4 @@ bool torch_add_tensor(TorchFile *torch, Text name, const Pickled *value, bool is
 // Adds every tensor that can be reached from `root`, with `prefix` before its name.
 bool torch_add_tensors(TorchFile *torch, Pickled *root, Text prefix, Error *error);
 // Puts what the pickle holds besides tensors under "values", and what it names under "globals".
-bool torch_put_plain_values(const Pickle *pickle, json_t *object, Error *error);
+bool torch_put_plain_values(const Pickle *pickle, Json *object, Error *error);

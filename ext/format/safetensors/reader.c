@@ -56,24 +56,24 @@ typedef struct {
   LIST(Tensor *) tensors;
 } Header;
 
-static bool read_numbers(const json_t *array, const char *what, Numbers *numbers, Error *error) {
-  if (!json_is_array(array)) return malformed(error, "it has no list for its %s", what);
-  if (!rank_allowed(json_array_size(array), error)) return false;
-  for (numbers->count = 0; (size_t)numbers->count < json_array_size(array); numbers->count++) {
-    const json_t *item = json_array_get(array, (size_t)numbers->count);
-    if (!json_is_integer(item) || json_integer_value(item) < 0)
+static bool read_numbers(const Json *array, const char *what, Numbers *numbers, Error *error) {
+  if (!json_is(array, JSON_ARRAY)) return malformed(error, "it has no list for its %s", what);
+  if (!rank_allowed(array->count, error)) return false;
+  numbers->count = 0;
+  for (const Json *item = json_first(array); item; item = item->next) {
+    if (item->kind != JSON_INTEGER || item->integer < 0)
       return malformed(error, "its %s must be whole numbers, none negative", what);
-    numbers->items[numbers->count] = json_integer_value(item);
+    numbers->items[numbers->count++] = item->integer;
   }
   return true;
 }
 
-static bool add_tensor(Header *header, Text name, const json_t *entry, Error *error) {
-  const json_t *code = json_object_get(entry, "dtype");
+static bool add_tensor(Header *header, Text name, const Json *entry, Error *error) {
+  const Json *code = json_get(entry, "dtype");
   Numbers dims, range;
-  if (!json_is_string(code)) return malformed(error, "it has no dtype");
-  if (!read_numbers(json_object_get(entry, "shape"), "shape", &dims, error) ||
-      !read_numbers(json_object_get(entry, "data_offsets"), "data_offsets", &range, error))
+  if (!json_is(code, JSON_STRING)) return malformed(error, "it has no dtype");
+  if (!read_numbers(json_get(entry, "shape"), "shape", &dims, error) ||
+      !read_numbers(json_get(entry, "data_offsets"), "data_offsets", &range, error))
     return false;
   if (range.count != 2 || range.items[1] < range.items[0])
     return malformed(error, "its data_offsets are not a start and an end");
@@ -93,23 +93,19 @@ static bool add_tensor(Header *header, Text name, const json_t *entry, Error *er
          APPEND(&header->scratch, header->tensors, tensor, error);
 }
 
-static bool keep_metadata(Header *header, json_t *value, Error *error) {
+static bool keep_metadata(Header *header, const Json *value, Error *error) {
   Checkpoint *checkpoint = header->checkpoint;
   if (!name_index_add(&header->names, &header->scratch, TEXT(SAFETENSORS_METADATA_KEY), 0, error))
     return false;
-  if (!json_is_object(value))
-    return json_is_null(value) || malformed(error, "it is not a JSON object");
+  if (!json_is(value, JSON_OBJECT))
+    return json_is(value, JSON_NULL) || malformed(error, "it is not a JSON object");
   MetadataTexts *texts = checkpoint->state;
-  Buffer json = {0};
   Text kept;
-  bool ok = json_write(&json, json_incref(value), error) &&
-            arena_text(&checkpoint->arena, buffer_text(&json), &kept, error) &&
-            APPEND(&checkpoint->arena, *texts, kept, error);
-  buffer_free(&json);
-  return ok;
+  return json_to_text(value, &checkpoint->arena, &kept, error) &&
+         APPEND(&checkpoint->arena, *texts, kept, error);
 }
 
-static bool read_member(void *context, Text key, json_t *value, Error *error) {
+static bool read_member(void *context, Text key, const Json *value, Error *error) {
   Header *header = context;
   bool ok = name_index_find(&header->names, key) ? malformed(error, "it is declared more than once")
             : text_is(key, SAFETENSORS_METADATA_KEY) ? keep_metadata(header, value, error)
@@ -202,13 +198,15 @@ static Match probe(const Probe *probe) {
   return text_starts(json, "\"") || text_starts(json, "}") ? MATCH_CERTAIN : MATCH_NO;
 }
 
-static bool add_metadata(Checkpoint *checkpoint, json_t *object, Error *error) {
+static bool add_metadata(Checkpoint *checkpoint, Json *object, Error *error) {
   const MetadataTexts *texts = checkpoint->state;
   for (size_t i = 0; texts && i < texts->count; i++) {
-    json_t *more = json_parse(texts->items[i], error);
-    bool ok = more && (json_object_update_missing(object, more) == 0 || fail_memory(error));
-    json_decref(more);
-    if (!ok) return false;
+    const Json *more = json_parse(texts->items[i], object->children.arena, error);
+    if (!more) return false;
+    for (const Json *member = json_first(more); member; member = member->next) {
+      if (json_get_at(object, member->key)) continue;
+      if (!json_put_at(object, member->key, *member, error)) return false;
+    }
   }
   return true;
 }

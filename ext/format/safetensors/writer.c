@@ -23,56 +23,56 @@ static const char *name_problem(Text name) {
 }
 
 // A key on which the sources disagree is set to null, to be dropped.
-static bool merge_metadata(json_t *merged, Checkpoint *source, Error *error) {
-  json_t *own = json_object();
-  if (!own) return fail_memory(error);
-  bool ok = true;
-  if (source->format == &safetensors_format)
-    ok = safetensors_format.add_metadata(source, own, error);
-  else if (source->format->framework)
-    ok = json_put(own, FRAMEWORK_KEY, json_string(source->format->framework), error);
-  const char *key;
-  json_t *value;
-  json_object_foreach(own, key, value) {
-    const json_t *earlier = json_object_get(merged, key);
-    bool agrees = json_is_string(value) && (!earlier || json_equal(earlier, value));
-    ok = ok && json_put(merged, key, agrees ? json_incref(value) : json_null(), error);
+static bool merge_metadata(Json *merged, Checkpoint *source, Arena *scratch, Error *error) {
+  Json *own = json_new(scratch, json_object(), error);
+  if (!own) return false;
+  const char *framework = source->format->framework;
+  if (source->format == &safetensors_format) {
+    if (!safetensors_format.add_metadata(source, own, error)) return false;
+  } else if (framework) {
+    if (!json_put(own, FRAMEWORK_KEY, json_string(text_of(framework)), error)) return false;
   }
-  json_decref(own);
-  return ok;
+  for (const Json *value = json_first(own); value; value = value->next) {
+    const Json *earlier = json_get_at(merged, value->key);
+    bool agrees = value->kind == JSON_STRING;
+    if (agrees && earlier)
+      agrees = earlier->kind == JSON_STRING && text_equal(earlier->string, value->string);
+    if (!json_put_at(merged, value->key, agrees ? *value : json_null(), error)) return false;
+  }
+  return true;
 }
 
 // The user's metadata replaces the sources', but for the framework, unless it is none at all.
-static bool gather_metadata(const WriteJob *job, json_t *merged, Error *error) {
-  if (job->metadata && json_object_size(job->metadata) == 0) return true;
+static bool gather_metadata(const WriteJob *job, Json *metadata, Arena *scratch, Error *error) {
+  if (job->metadata && job->metadata->count == 0) return true;
+  Json *merged = json_new(scratch, json_object(), error);
+  if (!merged) return false;
   for (size_t i = 0; i < job->n_sources; i++)
-    if (!merge_metadata(merged, job->sources[i], error)) return false;
-  const char *key;
-  json_t *value;
-  void *next;
-  json_object_foreach_safe(merged, next, key, value) {
-    bool is_replaced = job->metadata && strcmp(key, FRAMEWORK_KEY) != 0;
-    if (json_is_null(value) || is_replaced) json_object_del(merged, key);
+    if (!merge_metadata(merged, job->sources[i], scratch, error)) return false;
+  for (const Json *value = json_first(merged); value; value = value->next) {
+    bool is_replaced = job->metadata && !text_is(value->key, FRAMEWORK_KEY);
+    if (value->kind == JSON_NULL || is_replaced) continue;
+    if (!json_put_at(metadata, value->key, *value, error)) return false;
   }
-  json_object_foreach(job->metadata, key, value) {
-    if (!json_is_string(value))
+  for (const Json *value = json_first(job->metadata); value; value = value->next) {
+    if (value->kind != JSON_STRING)
       return misuse(error, "safetensors metadata holds only text, which '%s' is not",
-                    shown(text_of(key)).text);
-    if (!json_put(merged, key, json_incref(value), error)) return false;
+                    shown(value->key).text);
+    if (!json_put_at(metadata, value->key, *value, error)) return false;
   }
   return true;
 }
 
 static bool add_metadata(const WriteJob *job, Buffer *header, Error *error) {
-  json_t *metadata = json_object();
-  if (!metadata) return fail_memory(error);
-  bool ok = gather_metadata(job, metadata, error);
-  if (ok && json_object_size(metadata)) {
+  Arena scratch = {0};
+  Json *metadata = json_new(&scratch, json_object(), error);
+  bool ok = metadata && gather_metadata(job, metadata, &scratch, error);
+  if (ok && metadata->count) {
     buffer_add_text(header, TEXT("\"" SAFETENSORS_METADATA_KEY "\":"));
-    ok = json_write(header, json_incref(metadata), error);
+    json_write(header, metadata);
     buffer_add_byte(header, ',');
   }
-  json_decref(metadata);
+  arena_free(&scratch);
   return ok;
 }
 
@@ -84,7 +84,7 @@ static bool make_header(const WriteJob *job, Buffer *header, Error *error) {
   for (const WriteItem *item = job->items; item < job->items + job->n_items; item++) {
     const Tensor *tensor = item->tensor;
     uint64_t end = offset + (is_packed(tensor) ? tensor->bytes / 2 : tensor->bytes);
-    if (!json_write(header, json_of_text(item->name), error)) return false;
+    json_write_string(header, item->name);
     buffer_printf(header, ":{\"dtype\":\"%s\",\"shape\":", safetensors_code(tensor->dtype));
     shape_write(header, tensor->shape);
     buffer_printf(header, ",\"data_offsets\":[%" PRIu64 ",%" PRIu64 "]}%c", offset, end,

@@ -124,10 +124,10 @@ static bool add_variables(Checkpoint *checkpoint, Error *error) {
   return !state->meta_graph || meta_graph_add_variables(checkpoint, state->meta_graph, error);
 }
 
-static bool add_metadata(Checkpoint *checkpoint, json_t *object, Error *error) {
+static bool add_metadata(Checkpoint *checkpoint, Json *object, Error *error) {
   const Graph *state = checkpoint->state;
   return tf_put_versions(object, &state->versions, error) &&
-         json_put(object, "nodes", json_integer((json_int_t)state->n_nodes), error);
+         json_put(object, "nodes", json_integer((int64_t)state->n_nodes), error);
 }
 
 const Format graphdef_format = {

@@ -105,40 +105,40 @@ static bool add_variables(Checkpoint *checkpoint, Error *error) {
   return ok;
 }
 
-static bool put_tensors(json_t *signature, const char *key, Tf__TensorInfoEntry **entries,
+static bool put_tensors(Json *signature, const char *key, Tf__TensorInfoEntry **entries,
                         size_t count, Arena *arena, Error *error) {
-  json_t *tensors = json_child(signature, key, json_object(), error);
+  Json *tensors = json_put(signature, key, json_object(), error);
   for (size_t i = 0; tensors && i < count; i++) {
     const Tf__TensorInfo *info = entries[i]->value;
     if (!info) continue;
     const Dtype *dtype = tf_dtype(arena, info->dtype, error);
-    json_t *object = dtype ? json_object() : NULL;
-    if (!json_put_at(tensors, bytes_text(entries[i]->key), object, error) || !dtype ||
-        !json_put(object, "name", json_of_text(bytes_text(info->name)), error) ||
-        !json_put(object, "dtype", json_string(dtype->name), error) ||
-        !json_put(object, "shape", tf_shape_json(info->tensor_shape, error), error))
+    if (!dtype) return false;
+    Json *object = json_put_at(tensors, bytes_text(entries[i]->key), json_object(), error);
+    if (!object || !json_put(object, "name", json_string(bytes_text(info->name)), error) ||
+        !json_put(object, "dtype", json_string(text_of(dtype->name)), error) ||
+        !tf_put_shape(object, info->tensor_shape, error))
       return false;
   }
   return tensors;
 }
 
-static bool put_meta_graph(json_t *object, const Tf__MetaGraphDef *meta, Arena *arena,
-                           Error *error) {
+static bool put_meta_graph(Json *object, const Tf__MetaGraphDef *meta, Arena *arena, Error *error) {
   const Tf__MetaInfoDef *info = meta->meta_info_def;
   if (info && info->tensorflow_version.len &&
-      !json_put(object, "tensorflow_version", json_of_text(bytes_text(info->tensorflow_version)),
+      !json_put(object, "tensorflow_version", json_string(bytes_text(info->tensorflow_version)),
                 error))
     return false;
-  json_t *tags = json_child(object, "tags", json_array(), error);
+  Json *tags = json_put(object, "tags", json_array(), error);
   for (size_t i = 0; tags && info && i < info->n_tags; i++)
-    if (!json_push(tags, json_of_text(bytes_text(info->tags[i])), error)) return false;
-  json_t *signatures = tags ? json_child(object, "signatures", json_object(), error) : NULL;
+    if (!json_push(tags, json_string(bytes_text(info->tags[i])), error)) return false;
+  Json *signatures = tags ? json_put(object, "signatures", json_object(), error) : NULL;
   for (size_t i = 0; signatures && i < meta->n_signature_def; i++) {
     const Tf__SignatureDef *definition = meta->signature_def[i]->value;
     if (!definition) continue;
-    json_t *signature = json_object();
-    if (!json_put_at(signatures, bytes_text(meta->signature_def[i]->key), signature, error) ||
-        !json_put(signature, "method", json_of_text(bytes_text(definition->method_name)), error) ||
+    Json *signature =
+        json_put_at(signatures, bytes_text(meta->signature_def[i]->key), json_object(), error);
+    if (!signature ||
+        !json_put(signature, "method", json_string(bytes_text(definition->method_name)), error) ||
         !put_tensors(signature, "inputs", definition->inputs, definition->n_inputs, arena, error) ||
         !put_tensors(signature, "outputs", definition->outputs, definition->n_outputs, arena,
                      error))
@@ -148,18 +148,17 @@ static bool put_meta_graph(json_t *object, const Tf__MetaGraphDef *meta, Arena *
 }
 
 // The first meta graph is at the top level, since there is seldom another.
-static bool add_metadata(Checkpoint *checkpoint, json_t *object, Error *error) {
+static bool add_metadata(Checkpoint *checkpoint, Json *object, Error *error) {
   static const LeftInFile left[] = {{&tf__meta_graph_def__descriptor, ~(FIELD(1) | FIELD(5))}, {0}};
   Arena scratch = message_arena();
   const Tf__SavedModel *saved = load(checkpoint, left, &scratch, error);
   bool ok = saved && put_meta_graph(object, saved->meta_graphs[0], &scratch, error);
-  json_t *others = ok && saved->n_meta_graphs > 1
-                       ? json_child(object, "other_meta_graphs", json_array(), error)
-                       : NULL;
+  Json *others = ok && saved->n_meta_graphs > 1
+                     ? json_put(object, "other_meta_graphs", json_array(), error)
+                     : NULL;
   for (size_t i = 1; ok && i < saved->n_meta_graphs; i++) {
-    json_t *other = json_object();
-    ok = json_push(others, other, error) &&
-         put_meta_graph(other, saved->meta_graphs[i], &scratch, error);
+    Json *other = others ? json_push(others, json_object(), error) : NULL;
+    ok = other && put_meta_graph(other, saved->meta_graphs[i], &scratch, error);
   }
   arena_free(&scratch);
   return ok;

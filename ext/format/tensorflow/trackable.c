@@ -66,40 +66,40 @@ static bool copy_trackable(Builder *builder, ObjectNode *node, const Tf__Trackab
          link_slots(builder, node, object->slot_variables, object->n_slot_variables);
 }
 
-static bool add_components(json_t *array, const Tf__SavedVariable *parent, int depth, Arena *arena,
+static bool add_components(Json *array, const Tf__SavedVariable *parent, int depth, Arena *arena,
                            Error *error);
 
-static bool describe_component(json_t *object, const Tf__SavedVariable *part, int depth,
-                               Arena *arena, Error *error) {
+static bool describe_component(Json *object, const Tf__SavedVariable *part, int depth, Arena *arena,
+                               Error *error) {
   const Dtype *dtype = part->dtype ? tf_dtype(arena, part->dtype, error) : NULL;
   if ((part->dtype && !dtype) ||
-      !json_put(object, "name", json_of_text(bytes_text(part->name)), error) ||
+      !json_put(object, "name", json_string(bytes_text(part->name)), error) ||
       !json_put(object, "device",
-                part->device.len ? json_of_text(bytes_text(part->device)) : json_null(), error) ||
-      (dtype && !json_put(object, "dtype", json_string(dtype->name), error)) ||
-      (part->shape && !json_put(object, "shape", tf_shape_json(part->shape, error), error)) ||
+                part->device.len ? json_string(bytes_text(part->device)) : json_null(), error) ||
+      (dtype && !json_put(object, "dtype", json_string(text_of(dtype->name)), error)) ||
+      (part->shape && !tf_put_shape(object, part->shape, error)) ||
       (part->trainable && !json_put(object, "trainable", json_integer(1), error)) ||
       (part->synchronization &&
        !json_put(object, "synchronization",
-                 json_string(synchronization_name(part->synchronization).text), error)) ||
+                 json_string(text_of(synchronization_name(part->synchronization).text)), error)) ||
       (part->aggregation &&
-       !json_put(object, "aggregation", json_string(aggregation_name(part->aggregation).text),
-                 error)))
+       !json_put(object, "aggregation",
+                 json_string(text_of(aggregation_name(part->aggregation).text)), error)))
     return false;
   if (!part->n_experimental_distributed_variable_components) return true;
-  json_t *inner = json_child(object, "components", json_array(), error);
+  Json *inner = json_put(object, "components", json_array(), error);
   return inner && add_components(inner, part, depth + 1, arena, error);
 }
 
-static bool add_components(json_t *array, const Tf__SavedVariable *parent, int depth, Arena *arena,
+static bool add_components(Json *array, const Tf__SavedVariable *parent, int depth, Arena *arena,
                            Error *error) {
   if (depth > MAX_COMPONENT_NESTING)
     return fail(error, FAULT_LIMIT,
                 "a variable's components are nested deeper than the limit of %d",
                 MAX_COMPONENT_NESTING);
   for (size_t i = 0; i < parent->n_experimental_distributed_variable_components; i++) {
-    json_t *object = json_object();
-    if (!json_push(array, object, error) ||
+    Json *object = json_push(array, json_object(), error);
+    if (!object ||
         !describe_component(object, parent->experimental_distributed_variable_components[i], depth,
                             arena, error))
       return false;
@@ -108,13 +108,11 @@ static bool add_components(json_t *array, const Tf__SavedVariable *parent, int d
 }
 
 static bool keep_components(Builder *builder, const Tf__SavedVariable *saved, Text *components) {
-  json_t *array = json_array();
-  Buffer text = {0};
-  bool ok = add_components(array, saved, 1, builder->arena, builder->error) &&
-            json_write(&text, json_incref(array), builder->error) &&
-            arena_text(builder->arena, buffer_text(&text), components, builder->error);
-  json_decref(array);
-  buffer_free(&text);
+  Arena scratch = {0};
+  Json *array = json_new(&scratch, json_array(), builder->error);
+  bool ok = array && add_components(array, saved, 1, builder->arena, builder->error) &&
+            json_to_text(array, builder->arena, components, builder->error);
+  arena_free(&scratch);
   return ok;
 }
 

@@ -154,20 +154,18 @@ Tf__TensorSliceProto *tf_slice_message(Arena *arena, int rank, const Piece *piec
   return message;
 }
 
-bool tf_put_versions(json_t *object, const Tf__VersionDef *versions, Error *error) {
+bool tf_put_versions(Json *object, const Tf__VersionDef *versions, Error *error) {
   if (!versions) return true;
-  json_t *child = json_child(object, "versions", json_object(), error);
+  Json *child = json_put(object, "versions", json_object(), error);
   return child && json_put(child, "producer", json_integer(versions->producer), error) &&
          json_put(child, "min_consumer", json_integer(versions->min_consumer), error);
 }
 
-json_t *tf_shape_json(const Tf__TensorShapeProto *shape, Error *error) {
-  if (shape && shape->unknown_rank) return json_null();
-  json_t *array = json_array();
-  for (size_t i = 0; shape && i < shape->n_dim; i++) {
-    if (json_push(array, json_integer(shape->dim[i]->size), error)) continue;
-    json_decref(array);
-    return NULL;
-  }
-  return array;
+bool tf_put_shape(Json *object, const Tf__TensorShapeProto *shape, Error *error) {
+  if (shape && shape->unknown_rank) return json_put(object, "shape", json_null(), error);
+  Json *dims = json_put(object, "shape", json_array(), error);
+  if (!dims) return false;
+  for (size_t i = 0; shape && i < shape->n_dim; i++)
+    if (!json_push(dims, json_integer(shape->dim[i]->size), error)) return false;
+  return true;
 }

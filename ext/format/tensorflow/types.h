@@ -31,5 +31,5 @@ void tf_slice_key(Buffer *key, Text name, int rank, const Piece *piece);
 Tf__TensorShapeProto *tf_shape_message(Arena *arena, Shape shape, Error *error);
 Tf__TensorSliceProto *tf_slice_message(Arena *arena, int rank, const Piece *piece, Error *error);
 
-bool tf_put_versions(json_t *object, const Tf__VersionDef *versions, Error *error);
-json_t *tf_shape_json(const Tf__TensorShapeProto *shape, Error *error);
+bool tf_put_versions(Json *object, const Tf__VersionDef *versions, Error *error);
+bool tf_put_shape(Json *object, const Tf__TensorShapeProto *shape, Error *error);

@@ -219,7 +219,7 @@ static bool add_variables(Checkpoint *checkpoint, Error *error) {
   return tf_add_variables(checkpoint, ((const Saved *)checkpoint->state)->prefix, error);
 }
 
-static bool add_metadata(Checkpoint *checkpoint, json_t *object, Error *error) {
+static bool add_metadata(Checkpoint *checkpoint, Json *object, Error *error) {
   return tf_put_versions(object, &((const Saved *)checkpoint->state)->versions, error);
 }
 

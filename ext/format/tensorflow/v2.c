@@ -232,11 +232,11 @@ static bool add_variables(Checkpoint *checkpoint, Error *error) {
   return tf_add_variables(checkpoint, bundle->prefix, error);
 }
 
-static bool add_metadata(Checkpoint *checkpoint, json_t *object, Error *error) {
+static bool add_metadata(Checkpoint *checkpoint, Json *object, Error *error) {
   const Bundle *bundle = checkpoint->state;
   return tf_put_versions(object, &bundle->versions, error) &&
-         json_put(object, "byte_order", json_string(bundle->header.endianness ? "big" : "little"),
-                  error);
+         json_put(object, "byte_order",
+                  json_string(text_of(bundle->header.endianness ? "big" : "little")), error);
 }
 
 const Format tf_v2_format = {
