@@ -1,21 +1,27 @@
-// Choosing a format for a path, and opening it.
+// The formats, and the questions about names and folders that are put to all of them.
 #pragma once
 
 #include "model/format.h"
 
-// If `path` is a prefix, or one of the files, of a checkpoint of several files, fills in
-// `location`.
-bool format_claim(Finder *finder, Text path, Location *location, Error *error);
+// The formats from 0, in the order in which they are asked; NULL after the last.
+const Format *format_at(size_t index);
+// The writers from 0, which is the default; NULL after the last.
+const Writer *format_writer(size_t index);
+
 // The format that a file's name suggests, or NULL.
 const Format *format_suggested_by(Text path);
-// Whether a file that is not named like a checkpoint holds one, in an incidental format or not.
-bool format_recognises(Snapshot *snapshot, const char *path, bool incidental, bool *recognised,
-                       Error *error);
+// Whether it is named like a model, or like the index of one, in a format that is not read.
+bool format_is_unread(Text path);
+// The format whose indexes of shards have such a name, or NULL.
+const Format *format_of_index(Text name);
+// The format whose pointers have that name, or NULL.
+const Format *format_of_pointer(Text name);
 
-// The caller owns the result. Errors name the checkpoint.
-Checkpoint *checkpoint_open(Snapshot *snapshot, const Location *location, Error *error);
-// Copies the bytes.
-Checkpoint *checkpoint_open_blob(Snapshot *snapshot, Text bytes, Error *error);
+// These give the first answer that a format's function of the same name gives.
+bool format_claim(Finder *finder, Text path, Location *location, Error *error);
+bool format_claim_folder(Finder *finder, Text folder, FolderClaim *claim, Error *error);
+bool format_drop_ending(Text *path);
+bool format_is_unfinished(Snapshot *snapshot, const char *path);
 
-// The writers, from 0, which is the default; NULL after the last.
-const Writer *format_writer(size_t index);
+// Lets each format narrow down the checkpoints of a folder.
+bool format_choose(Finder *finder, Text folder, Locations *candidates, Error *error);

@@ -2,7 +2,10 @@
 
 #include <stdlib.h>
 
-#include "format/formats.h"
+#define SHARD_INDEX_SUFFIX ".index.json"
+
+// The formats that shards may be in.
+extern const Format safetensors_format, pytorch_format;
 
 typedef struct {
   Arena *arena;
@@ -54,17 +57,21 @@ static bool read_index(Index *index, File *file, Error *error) {
   return ok && (index->has_map || decline(error, "it is JSON, but has no weight_map"));
 }
 
-bool shard_index_members(Snapshot *snapshot, const char *path, Arena *arena, Strings *members,
-                         Error *error) {
+static bool copy_paths(const Strings *paths, Arena *arena, Strings *copies, Error *error) {
+  for (size_t i = 0; i < paths->count; i++) {
+    const char *copy = path_with(arena, text_of(paths->items[i]), "", error);
+    if (!copy || !APPEND(arena, *copies, copy, error)) return false;
+  }
+  return true;
+}
+
+static bool list_shards(Finder *finder, const char *path, Strings *shards, Error *error) {
   Arena scratch = {0};
   Index index = {.arena = &scratch};
   File file;
-  file_init(&file, snapshot, path);
+  file_init(&file, finder->snapshot, path);
   bool ok = read_index(&index, &file, error);
-  for (size_t i = 0; ok && i < index.paths.count; i++) {
-    const char *member = path_with(arena, text_of(index.paths.items[i]), "", error);
-    ok = member && APPEND(arena, *members, member, error);
-  }
+  ok = ok && copy_paths(&index.paths, finder->arena, shards, error);
   file_close(&file);
   arena_free(&scratch);
   return ok;
@@ -199,11 +206,32 @@ static Match probe(const Probe *probe) {
   return is_object && text_contains(probe->head, "\"weight_map\"") ? MATCH_POSSIBLE : MATCH_NO;
 }
 
+// A folder that has indexes means the best of them.
+static bool choose(Finder *finder, Text folder, Locations *candidates, Error *error) {
+  (void)finder, (void)folder, (void)error;
+  static const char *const best_first[] = {".safetensors.index.json", ".safetensors.index.",
+                                           ".index."};
+  for (size_t rank = 0; rank < COUNT(best_first); rank++) {
+    size_t n_kept = 0;
+    for (size_t i = 0; i < candidates->count; i++) {
+      Text name = path_base(text_of(candidates->items[i].path));
+      if (is_index_name(name) && text_contains(name, best_first[rank]))
+        candidates->items[n_kept++] = candidates->items[i];
+    }
+    if (n_kept == 0) continue;
+    candidates->count = n_kept;
+    break;
+  }
+  return true;
+}
+
 // It takes on the format of its shards as it opens them.
 const Format shard_index_format = {
     .name = "index",
     .suffixes =
         (const char *const[]){".safetensors" SHARD_INDEX_SUFFIX, ".bin" SHARD_INDEX_SUFFIX, NULL},
+    .choose = choose,
+    .index = &(const IndexFiles){SHARD_INDEX_SUFFIX, is_index_name, list_shards},
     .probe = probe,
     .open = open_set,
 };

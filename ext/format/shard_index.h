@@ -3,11 +3,6 @@
 
 #include "model/format.h"
 
-#define SHARD_INDEX_SUFFIX ".index.json"
-
-// Adds the paths of the files that it names, each once.
-bool shard_index_members(Snapshot *snapshot, const char *path, Arena *arena, Strings *members,
-                         Error *error);
 bool is_index_name(Text name);
 // Fails if the index at `path` would hide the job's target, or has it as one of its shards.
 bool shard_index_check_beside(Snapshot *snapshot, const char *path, const WriteJob *job,

@@ -39,12 +39,38 @@ FileStatus snapshot_status(Snapshot *snapshot, const char *path) {
   return seen ? seen->status : ask_store(snapshot, path);
 }
 
+// The place of the first name that doesn't sort before `prefix`.
+static size_t lower_bound(const Strings *names, Text prefix) {
+  size_t first = 0;
+  for (size_t end = names->count; first < end;) {
+    size_t middle = (first + end) / 2;
+    if (text_compare(text_of(names->items[middle]), prefix) < 0)
+      first = middle + 1;
+    else
+      end = middle;
+  }
+  return first;
+}
+
+// Whether its folder has been listed, and had no such name.
+static bool is_unlisted(const Snapshot *snapshot, Text path) {
+  static const char *const never_listed[] = {"", ".", "..", NULL};
+  Text name = path_base(path);
+  const NameEntry *entry = name_index_find(&snapshot->paths, path_folder(path));
+  const SeenPath *folder = entry ? snapshot->seen.items[entry->value] : NULL;
+  if (!folder || !folder->is_listed || text_is_any(name, never_listed)) return false;
+  size_t place = lower_bound(&folder->names, name);
+  return place == folder->names.count || !text_is(name, folder->names.items[place]);
+}
+
 PathKind snapshot_kind(Snapshot *snapshot, Text stem, const char *suffix) {
   char path[PATH_MAX];
   size_t suffix_size = strlen(suffix) + 1;
   if (stem.size + suffix_size > sizeof path) return PATH_ABSENT;
   memcpy(path, stem.data, stem.size);
   memcpy(path + stem.size, suffix, suffix_size);
+  bool is_seen = name_index_find(&snapshot->paths, text_of(path));
+  if (!is_seen && is_unlisted(snapshot, text_of(path))) return PATH_ABSENT;
   return snapshot_status(snapshot, path).kind;
 }
 
@@ -78,19 +104,6 @@ bool snapshot_list(Snapshot *snapshot, Text folder, Strings *names, Error *error
   }
   *names = seen->names;
   return true;
-}
-
-// The place of the first name that doesn't sort before `prefix`.
-static size_t lower_bound(const Strings *names, Text prefix) {
-  size_t first = 0;
-  for (size_t end = names->count; first < end;) {
-    size_t middle = (first + end) / 2;
-    if (text_compare(text_of(names->items[middle]), prefix) < 0)
-      first = middle + 1;
-    else
-      end = middle;
-  }
-  return first;
 }
 
 bool snapshot_list_prefixed(Snapshot *snapshot, Text folder, Text prefix, Strings *names,

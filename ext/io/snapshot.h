@@ -19,7 +19,8 @@ static inline Snapshot snapshot_new(Storage *storage) { return (Snapshot){.stora
 void snapshot_free(Snapshot *snapshot);
 
 FileStatus snapshot_status(Snapshot *snapshot, const char *path);
-// Of the path that is `stem` and then `suffix`.
+// Of the path that is `stem` and then `suffix`. If its folder has been listed, it costs nothing to
+// learn that nothing is there.
 PathKind snapshot_kind(Snapshot *snapshot, Text stem, const char *suffix);
 // Whether the path leads to the same thing now as when it was first seen. It asks the store again.
 bool snapshot_is_current(Snapshot *snapshot, const char *path);

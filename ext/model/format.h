@@ -12,11 +12,47 @@ typedef struct {
   const Format *format; // NULL: the content decides
 } Location;
 
-// What a format may use while it looks for a file's siblings.
+typedef LIST(Location) Locations;
+
+// What a format may use while it looks for a checkpoint's files. It may ask the snapshot freely,
+// but should list the folder of a file only if the file's name shows that it has siblings.
 typedef struct {
   Snapshot *snapshot;
   Arena *arena; // for locations
 } Finder;
+
+// The checkpoint that a folder is, or is a part of.
+typedef struct {
+  Location location; // `name` is NULL if there is none
+  bool is_exclusive; // all that is below the folder is that checkpoint's, so it is never searched
+} FolderClaim;
+
+// For checkpoints that are named by the prefix which their files share.
+typedef struct {
+  const char *main_ending; // of the file whose presence makes a prefix a checkpoint
+  // Leaves the prefix, if `path` is named like one of the files.
+  bool (*drop_ending)(Text *path);
+} PrefixNaming;
+
+// For files that list the shards of a set. A search that meets a shard finds its index instead.
+typedef struct {
+  const char *ending; // as a rule, it follows the name that an unsharded file would have
+  bool (*has_name)(Text name);
+  // Adds the paths of the shards, each once.
+  bool (*list_shards)(Finder *finder, const char *path, Strings *shards, Error *error);
+} IndexFiles;
+
+typedef struct {
+  Text path; // as it is recorded
+  Text name; // the last part of that
+} PointerTarget;
+
+// For files that hold no tensors, but say which checkpoint their folder means.
+typedef struct {
+  const char *name;
+  // Leaves `target` alone if there is no file at `path`, or it is something else.
+  bool (*read)(Finder *finder, const char *path, PointerTarget *target, Error *error);
+} PointerFiles;
 
 // The two ends of a file whose format is not yet known.
 typedef struct {
@@ -83,16 +119,36 @@ struct Format {
   const char *name;
   // File names that end so are taken to be checkpoints, and must be readable.
   const char *const *suffixes;
+  bool suffix_takes_step; // as in "model.ckpt-700"
   // Whose tensors it holds, as the `format` of a safetensors file says it; NULL if anyone's.
   const char *framework;
-  // Such a file often lies beside checkpoints, and a search counts it only if asked to.
-  bool is_incidental;
+  // Its files are seldom the weights, but lie beside them. A search counts one only if its pattern
+  // names the suffix, or it finds nothing else.
+  bool is_auxiliary;
+  // A small file with no tensors is a trainer's settings, and not what its folder means.
+  bool may_hold_settings;
   // Its checksums are in another file than its values, so the two can be from different saves.
   bool sums_are_in_index;
 
-  // Optional. If `path` is a prefix, or one of the files, of a checkpoint of several files, fills
-  // in `location`.
+  // Finding checkpoints. These are all optional: a format of single files needs none of them.
+
+  // If `path`, which is no folder, is a prefix or one of the files of a checkpoint of several
+  // files, fills in `location`. Shards whose names differ only in their number get one answer.
   bool (*claim)(Finder *finder, Text path, Location *location, Error *error);
+  // Fills in `claim` if the folder is one checkpoint, or a part of one.
+  bool (*claim_folder)(Finder *finder, Text folder, FolderClaim *claim, Error *error);
+  // For a folder that is to mean one checkpoint, and that no claim or pointer has settled. Given
+  // those directly in it, in natural order, it may keep only the ones that a loader would prefer.
+  bool (*choose)(Finder *finder, Text folder, Locations *candidates, Error *error);
+  // Whether a file or a folder is a writer's work in progress, which searches pass over.
+  bool (*is_unfinished)(Snapshot *snapshot, const char *path);
+  const PrefixNaming *prefix;
+  const IndexFiles *index;
+  const PointerFiles *pointer;
+
+  // Reading them.
+
+  // Optional. Without it, a file is opened in this format only if it is claimed or has a suffix.
   Match (*probe)(const Probe *probe);
   // Adds the tensors in `whole`, and in its file's siblings, without reading their values. The
   // extent lasts as long as the checkpoint. It is all of a file unless the format needs no

@@ -1,6 +1,6 @@
 #include "source/catalog.h"
 
-#include "format/registry.h"
+#include "format/open.h"
 #include "source/locate.h"
 
 enum { KEPT_BYTES = 128 * MIB, ALWAYS_KEPT = 4 };

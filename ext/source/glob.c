@@ -2,98 +2,125 @@
 
 #include <fnmatch.h>
 
-#include "base/name_index.h"
-#include "format/tensorflow/v2.h"
+#include "format/registry.h"
 #include "source/search.h"
 
-// One in which TensorFlow is putting a checkpoint together.
-static bool is_staging_folder(Snapshot *snapshot, const char *path) {
-  Text name = path_base(text_of(path));
-  if (is_temporary_name(name)) return true;
-  if (!text_ends(name, "_temp")) return false;
-  Strings names;
-  Error ignored;
-  if (!snapshot_list(snapshot, text_of(path), &names, &ignored)) return false;
-  return !names.count || text_starts(text_of(names.items[0]), "part-");
+// What stands between two slashes of a pattern.
+typedef struct {
+  const char *pattern;
+  bool is_last;
+} Part;
+
+static bool fits(Part part, const char *name) {
+  return fnmatch(part.pattern, name, FNM_PERIOD | FNM_NOESCAPE) == 0;
 }
 
-static bool name_matches(Arena *arena, const char *part, const char *name, bool is_last,
-                         bool *matches, Error *error) {
+static bool name_matches(Arena *arena, Part part, const char *name, bool *matches, Error *error) {
+  *matches = fits(part, name);
   Text prefix = text_of(name);
-  *matches = fnmatch(part, name, FNM_PERIOD | FNM_NOESCAPE) == 0;
-  if (*matches || !is_last || !bundle_drop_suffix(&prefix)) return true;
+  if (*matches || !part.is_last || !format_drop_ending(&prefix)) return true;
   if (!arena_text(arena, prefix, &prefix, error)) return false;
-  *matches = fnmatch(part, prefix.data, FNM_PERIOD | FNM_NOESCAPE) == 0;
+  *matches = fits(part, prefix.data);
   return true;
 }
 
-static bool add_matches(Snapshot *snapshot, Arena *arena, const char *folder, const char *part,
-                        bool is_last, Strings *paths, Error *error) {
-  const char *literal = path_join(arena, text_of(folder), text_of(part), error);
-  if (!literal) return false;
-  PathKind kind = snapshot_status(snapshot, literal).kind;
-  if (kind == PATH_DENIED) return true;
-  if (kind != PATH_ABSENT) return APPEND(arena, *paths, literal, error);
-  if (is_last && snapshot_kind(snapshot, text_of(literal), ".index") != PATH_ABSENT)
-    return (literal = path_with(arena, text_of(literal), ".index", error)) &&
-           APPEND(arena, *paths, literal, error);
-  if (!is_glob(part) || snapshot_status(snapshot, folder).kind != PATH_FOLDER) return true;
+// If `path` is a prefix that names a checkpoint, the ending of that one's main file; else NULL.
+static const char *main_ending(Snapshot *snapshot, Text path) {
+  for (size_t i = 0; format_at(i); i++) {
+    const PrefixNaming *naming = format_at(i)->prefix;
+    if (naming && snapshot_kind(snapshot, path, naming->main_ending) != PATH_ABSENT)
+      return naming->main_ending;
+  }
+  return NULL;
+}
+
+static bool add_listed_matches(Finder *finder, Text folder, Part part, Strings *paths,
+                               Error *error) {
   Strings names;
-  if (!snapshot_list(snapshot, text_of(folder), &names, error)) return error_is_denial(error);
+  if (!snapshot_list_prefixed(finder->snapshot, folder, TEXT(""), &names, error))
+    return error_is_denial(error);
   for (size_t i = 0; i < names.count; i++) {
     bool matches;
-    if (!name_matches(arena, part, names.items[i], is_last, &matches, error)) return false;
+    if (!name_matches(finder->arena, part, names.items[i], &matches, error)) return false;
     if (!matches) continue;
-    const char *path = path_join(arena, text_of(folder), text_of(names.items[i]), error);
-    if (!path || (!is_staging_folder(snapshot, path) && !APPEND(arena, *paths, path, error)))
-      return false;
+    const char *path = path_join(finder->arena, folder, text_of(names.items[i]), error);
+    if (!path) return false;
+    if (is_unfinished(finder->snapshot, path)) continue;
+    if (!APPEND(finder->arena, *paths, path, error)) return false;
   }
   return true;
+}
+
+static bool add_matches(Finder *finder, Text folder, Part part, Strings *paths, Error *error) {
+  if (!workers_proceed(finder->snapshot->storage->workers, error)) return false;
+  const char *literal = path_join(finder->arena, folder, text_of(part.pattern), error);
+  if (!literal) return false;
+  PathKind kind = snapshot_kind(finder->snapshot, text_of(literal), "");
+  if (kind == PATH_DENIED) return true;
+  if (kind != PATH_ABSENT) return APPEND(finder->arena, *paths, literal, error);
+
+  const char *ending = part.is_last ? main_ending(finder->snapshot, text_of(literal)) : NULL;
+  if (ending) {
+    const char *main_file = path_with(finder->arena, text_of(literal), ending, error);
+    return main_file && APPEND(finder->arena, *paths, main_file, error);
+  }
+  return !is_glob(part.pattern) || add_listed_matches(finder, folder, part, paths, error);
 }
 
 // Links may lead in circles, so each folder is entered once.
-static bool add_unseen_folder(Snapshot *snapshot, Arena *arena, const char *path, NameIndex *seen,
-                              Strings *folders, Error *error) {
-  FileStatus status = snapshot_status(snapshot, path);
-  if (status.kind != PATH_FOLDER) return true;
-  Text key = {(const char *)&status.identity, sizeof status.identity};
-  return name_index_find(seen, key) ||
-         (arena_text(arena, key, &key, error) && name_index_add(seen, arena, key, 0, error) &&
-          APPEND(arena, *folders, path, error));
-}
-
-static bool add_descendants(Snapshot *snapshot, Arena *arena, const Strings *roots,
-                            Strings *folders, Error *error) {
-  NameIndex seen = {0};
-  for (size_t i = 0; i < roots->count; i++)
-    if (!add_unseen_folder(snapshot, arena, roots->items[i], &seen, folders, error)) return false;
-  for (size_t i = 0; i < folders->count; i++) {
-    Strings inside = {0};
-    if (!workers_proceed(snapshot->storage->workers, error) ||
-        !add_matches(snapshot, arena, folders->items[i], "*", false, &inside, error))
-      return false;
-    for (size_t j = 0; j < inside.count; j++)
-      if (!add_unseen_folder(snapshot, arena, inside.items[j], &seen, folders, error)) return false;
+static bool add_unseen_folders(Finder *finder, const Strings *paths, NameIndex *seen,
+                               Strings *folders, Error *error) {
+  for (size_t i = 0; i < paths->count; i++) {
+    FileStatus status = snapshot_status(finder->snapshot, paths->items[i]);
+    Text identity = {(const char *)&status.identity, sizeof status.identity};
+    if (status.kind != PATH_FOLDER || name_index_find(seen, identity)) continue;
+    if (!arena_text(finder->arena, identity, &identity, error)) return false;
+    if (!name_index_add(seen, finder->arena, identity, 0, error)) return false;
+    if (!APPEND(finder->arena, *folders, paths->items[i], error)) return false;
   }
   return true;
 }
 
-bool glob_expand(Snapshot *snapshot, Arena *arena, const char *pattern, Strings *paths,
-                 Error *error) {
+// Adds the roots, and the folders below them.
+static bool add_descendants(Finder *finder, const Strings *roots, Strings *folders, Error *error) {
+  NameIndex seen = {0};
+  if (!add_unseen_folders(finder, roots, &seen, folders, error)) return false;
+  for (size_t i = 0; i < folders->count; i++) {
+    Text folder = text_of(folders->items[i]);
+    // It is listed first, so that the formats are answered from the listing.
+    Strings inside = {0};
+    if (!add_matches(finder, folder, (Part){.pattern = "*"}, &inside, error)) return false;
+    FolderClaim claim;
+    if (!format_claim_folder(finder, folder, &claim, error)) return false;
+    if (claim.is_exclusive) continue;
+    if (!add_unseen_folders(finder, &inside, &seen, folders, error)) return false;
+  }
+  return true;
+}
+
+// Replaces the paths with what the part matches in them.
+static bool expand_part(Finder *finder, Part part, Strings *paths, Error *error) {
+  Strings folders = *paths;
   *paths = (Strings){0};
-  char *part = arena_printf(arena, error, "%s%s", pattern + (*pattern == '/'),
-                            text_is(path_base(text_of(pattern)), "**") ? "/*" : "");
-  if (!part || !APPEND(arena, *paths, *pattern == '/' ? "/" : ".", error)) return false;
-  for (char *next; part; part = next) {
-    if ((next = strchr(part, '/'))) *next++ = '\0';
-    Strings folders = *paths;
-    *paths = (Strings){0};
-    bool descends = !strcmp(part, "**");
-    if (descends && !add_descendants(snapshot, arena, &folders, paths, error)) return false;
-    for (size_t i = 0; !descends && i < folders.count; i++)
-      if (!workers_proceed(snapshot->storage->workers, error) ||
-          !add_matches(snapshot, arena, folders.items[i], part, !next, paths, error))
-        return false;
+  if (strcmp(part.pattern, "**") == 0) return add_descendants(finder, &folders, paths, error);
+  for (size_t i = 0; i < folders.count; i++)
+    if (!add_matches(finder, text_of(folders.items[i]), part, paths, error)) return false;
+  return true;
+}
+
+bool glob_expand(Finder *finder, const char *pattern, Strings *paths, Error *error) {
+  *paths = (Strings){0};
+  Text relative = text_of(pattern);
+  const char *root = text_take(&relative, "/") ? "/" : ".";
+  if (!APPEND(finder->arena, *paths, root, error)) return false;
+
+  // `**` gives folders, so one at the end stands for all that is in them.
+  const char *ending = text_is(path_base(relative), "**") ? "/*" : "";
+  char *rest = arena_printf(finder->arena, error, "%s%s", relative.data, ending);
+  if (!rest) return false;
+  while (rest) {
+    const char *part = strsep(&rest, "/");
+    if (!expand_part(finder, (Part){part, .is_last = !rest}, paths, error)) return false;
   }
   return true;
 }

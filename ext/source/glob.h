@@ -1,11 +1,10 @@
 // Expanding `*`, `?`, `[...]` and `**`. libc's glob has no `**`, and knows nothing of prefixes.
 #pragma once
 
-#include "io/snapshot.h"
+#include "model/format.h"
 
 static inline bool is_glob(const char *path) { return strpbrk(path, "*?["); }
 
-// A part of the pattern that exists as it is spelt is taken literally. The last part may also
-// match a V2 checkpoint's prefix.
-bool glob_expand(Snapshot *snapshot, Arena *arena, const char *pattern, Strings *paths,
-                 Error *error);
+// A part of the pattern that exists as it is spelt is taken literally. The last part may also match
+// a prefix that names a checkpoint. `**` goes no deeper than a folder that is all one checkpoint's.
+bool glob_expand(Finder *finder, const char *pattern, Strings *paths, Error *error);

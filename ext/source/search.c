@@ -2,140 +2,215 @@
 
 #include <stdlib.h>
 
-#include "format/foreign.h"
-#include "format/formats.h"
+#include "format/open.h"
 #include "format/registry.h"
-#include "format/shard_index.h"
 
-bool is_temporary_name(Text name) {
+typedef struct SearchedFolder {
+  FolderClaim claim;
+  bool has_read_indexes;
+} SearchedFolder;
+
+static Location lone_file(const char *path) { return (Location){.name = path, .path = path}; }
+
+bool locate_path(Finder *finder, const char *path, Location *location, Error *error) {
+  FileStatus status = snapshot_status(finder->snapshot, path);
+  *location = (Location){0};
+  if (status.system_error == ERRNO_RESTRICTED)
+    return fail_errno(error, ERRNO_RESTRICTED, "open it", path);
+  if (status.kind == PATH_FOLDER) {
+    FolderClaim claim;
+    if (!format_claim_folder(finder, text_of(path), &claim, error)) return false;
+    *location = claim.location;
+    return true;
+  }
+  if (!format_claim(finder, text_of(path), location, error)) return false;
+  if (!location->name && status.kind != PATH_ABSENT) *location = lone_file(path);
+  return true;
+}
+
+bool is_unfinished(Snapshot *snapshot, const char *path) {
   static const char *const endings[] = {
       ".tmp",        ".temp",     ".part",  ".partial", ".incomplete",
       ".crdownload", ".download", ".gstmp", ".lock",    "~"};
+  Text name = path_base(text_of(path));
   for (size_t i = 0; i < COUNT(endings); i++)
     if (text_ends(name, endings[i])) return true;
-  // TensorFlow's are PREFIX_temp, PREFIX_temp_HEX, FILE.tmpHEX and FILE.tempstateNUMBER.
-  Text stem = name;
-  while (stem.size && hex_value(stem.data[stem.size - 1]) >= 0) stem.size--;
-  bool has_serial = name.size - stem.size >= 16;
-  return text_starts(name, "._") || text_contains(name, ".tempstate") ||
-         (has_serial && (text_ends(stem, "_temp_") || text_ends(stem, ".tmp")));
+  // macOS puts such a file beside each that it copies to a foreign disk.
+  if (text_starts(name, "._")) return true;
+  return format_is_unfinished(snapshot, path);
 }
 
 bool search_add(Search *search, Location location, Error *error) {
   Arena *arena = search->finder->arena;
-  return name_index_find(&search->names, text_of(location.name)) ||
-         (name_index_add(&search->names, arena, text_of(location.name), 0, error) &&
-          APPEND(arena, search->found, location, error));
+  Text name = text_of(location.name);
+  if (name_index_find(&search->names, name)) return true;
+  if (!name_index_add(&search->names, arena, name, 0, error)) return false;
+  return APPEND(arena, search->found, location, error);
 }
 
-bool is_shard_index(const Location *location) {
-  return is_index_name(path_base(text_of(location->path)));
-}
-
-static bool read_index(Search *search, const char *path, Error *error) {
+static SearchedFolder *visit_folder(Search *search, Text path, Error *error) {
+  const NameEntry *known = name_index_find(&search->folder_paths, path);
+  if (known) return search->folders.items[known->value];
   Arena *arena = search->finder->arena;
-  Strings members = {0};
+  SearchedFolder *folder = NEW(arena, SearchedFolder, 1, error);
+  if (!folder || !format_claim_folder(search->finder, path, &folder->claim, error)) return NULL;
+  size_t place = search->folders.count;
+  if (!APPEND(arena, search->folders, folder, error)) return NULL;
+  return name_index_add(&search->folder_paths, arena, path, place, error) ? folder : NULL;
+}
+
+bool search_add_owner(Search *search, const char *path, bool *is_owned, Error *error) {
+  const SearchedFolder *folder = visit_folder(search, path_folder(text_of(path)), error);
+  if (!folder) return false;
+  *is_owned = folder->claim.is_exclusive;
+  return !*is_owned || search_add(search, folder->claim.location, error);
+}
+
+// To claim one of the shards of a set, a format looks at them all. So it is asked once for the set.
+static bool claim_file(Search *search, Text path, Location *location, Error *error) {
+  Finder *finder = search->finder;
+  Text stem = path;
+  uint64_t n_shards;
+  if (!path_drop_shard(&stem, &n_shards)) return format_claim(finder, path, location, error);
+
+  const char *set =
+      arena_printf(finder->arena, error, "%.*s/%" PRIu64, (int)stem.size, stem.data, n_shards);
+  if (!set) return false;
+  const NameEntry *known = name_index_find(&search->shard_sets, text_of(set));
+  if (known) {
+    *location = search->set_claims.items[known->value];
+    return true;
+  }
+  if (!format_claim(finder, path, location, error)) return false;
+  size_t place = search->set_claims.count;
+  if (!APPEND(finder->arena, search->set_claims, *location, error)) return false;
+  return name_index_add(&search->shard_sets, finder->arena, text_of(set), place, error);
+}
+
+static bool read_index(Search *search, const Format *format, const char *path, Error *error) {
+  Finder *finder = search->finder;
+  if (snapshot_status(finder->snapshot, path).kind != PATH_FILE) return true;
+  Strings shards = {0};
   // Whoever opens a bad index will say what is wrong with it.
-  if (!shard_index_members(search->finder->snapshot, path, arena, &members, error))
+  if (!format->index->list_shards(finder, path, &shards, error))
     return !error_is_fatal(error) && error->fault != FAULT_UNREADABLE;
-  for (size_t i = 0; i < members.count; i++)
-    if (!name_index_add(&search->members, arena, text_of(members.items[i]), search->indexes.count,
+  size_t place = search->indexes.count;
+  for (size_t i = 0; i < shards.count; i++)
+    if (!name_index_add(&search->shard_paths, finder->arena, text_of(shards.items[i]), place,
                         error))
       return false;
-  return APPEND(arena, search->indexes, path, error);
+  return APPEND(finder->arena, search->indexes, path, error);
 }
 
-static bool read_indexes(Search *search, Text folder, Error *error) {
+static bool read_indexes(Search *search, Text folder_path, Error *error) {
   Finder *finder = search->finder;
+  SearchedFolder *folder = visit_folder(search, folder_path, error);
+  if (!folder) return false;
+  if (folder->has_read_indexes) return true;
+  folder->has_read_indexes = true;
+
   Strings names;
-  if (name_index_find(&search->folders, folder)) return true;
-  if (!name_index_add(&search->folders, finder->arena, folder, 0, error) ||
-      !snapshot_list_prefixed(finder->snapshot, folder, TEXT(""), &names, error))
-    return false;
+  if (!snapshot_list_prefixed(finder->snapshot, folder_path, TEXT(""), &names, error)) return false;
   for (size_t i = 0; i < names.count; i++) {
-    if (!is_index_name(text_of(names.items[i]))) continue;
-    const char *path = path_join(finder->arena, folder, text_of(names.items[i]), error);
-    if (!path || (snapshot_status(finder->snapshot, path).kind == PATH_FILE &&
-                  !read_index(search, path, error)))
-      return false;
+    Text name = text_of(names.items[i]);
+    const Format *format = format_of_index(name);
+    if (!format) continue;
+    const char *path = path_join(finder->arena, folder_path, name, error);
+    if (!path || !read_index(search, format, path, error)) return false;
   }
   return true;
 }
 
-static bool add_file(Search *search, const char *path, Error *error) {
-  return search_add(search, (Location){path, path, NULL}, error);
-}
-
-static bool is_unread_name(Text path) {
-  text_drop(&path, SHARD_INDEX_SUFFIX);
-  return is_foreign_name(path);
+// The content is looked at only if it is a regular file: a pipe would hang us.
+static bool recognise(Search *search, const char *path, Candidates candidates, bool *recognised,
+                      Error *error) {
+  Snapshot *snapshot = search->finder->snapshot;
+  *recognised = false;
+  if (snapshot_status(snapshot, path).kind != PATH_FILE) return true;
+  return format_recognises(snapshot, path, candidates, recognised, error);
 }
 
 static bool consider_leftover(Search *search, const char *path, bool with_unread, Error *error) {
-  bool counts =
-      format_suggested_by(text_of(path)) || (with_unread && is_unread_name(text_of(path)));
-  if (!counts && snapshot_status(search->finder->snapshot, path).kind == PATH_FILE &&
-      !format_recognises(search->finder->snapshot, path, true, &counts, error))
-    return false;
-  return !counts || add_file(search, path, error);
+  bool counts = format_suggested_by(text_of(path)) != NULL;
+  if (with_unread && format_is_unread(text_of(path))) counts = true;
+  if (!counts && !recognise(search, path, TRY_AUXILIARY, &counts, error)) return false;
+  return !counts || search_add(search, lone_file(path), error);
 }
 
-static bool consider_file(Search *search, const char *path, PathKind kind, Error *error) {
-  Text text = text_of(path);
-  const NameEntry *member = name_index_find(&search->members, text);
-  if (member) path = search->indexes.items[member->value];
-  bool is_unread = is_unread_name(text_of(path));
-  const Format *suggested = format_suggested_by(text);
-  bool counts = member ? !is_unread : suggested && !suggested->is_incidental;
-  if (!counts && !member && kind == PATH_FILE && !(is_unread && is_index_name(path_base(text))) &&
-      !format_recognises(search->finder->snapshot, path, false, &counts, error))
+// Whether a file that no index names holds weights, going by its name or else by its content.
+static bool is_primary(Search *search, const char *path, bool *counts, Error *error) {
+  const Format *suggested = format_suggested_by(text_of(path));
+  *counts = suggested && !suggested->is_auxiliary;
+  if (*counts) return true;
+  // An index would pass for one that is read, whatever its shards are.
+  if (format_is_unread(text_of(path)) && format_of_index(path_base(text_of(path)))) return true;
+  return recognise(search, path, TRY_PRIMARY, counts, error);
+}
+
+static bool consider_unclaimed(Search *search, const char *path, Error *error) {
+  if (!read_indexes(search, path_folder(text_of(path)), error)) return false;
+  const NameEntry *shard = name_index_find(&search->shard_paths, text_of(path));
+  const char *whole = shard ? search->indexes.items[shard->value] : path;
+  bool counts;
+  if (shard)
+    counts = !format_is_unread(text_of(whole));
+  else if (!is_primary(search, path, &counts, error))
     return false;
-  if (counts) return add_file(search, path, error);
-  if (search->wanted_suffix.size && text_ends_folded(text, search->wanted_suffix.data))
-    return consider_leftover(search, path, true, error);
-  return APPEND(search->finder->arena, search->leftovers, path, error);
+  if (counts) return search_add(search, lone_file(whole), error);
+
+  Text wanted = search->wanted_suffix;
+  if (wanted.size && text_ends_folded(text_of(path), wanted.data))
+    return consider_leftover(search, whole, true, error);
+  return APPEND(search->finder->arena, search->leftovers, whole, error);
 }
 
 bool search_consider(Search *search, const char *path, Error *error) {
-  Text text = text_of(path);
-  if (is_temporary_name(path_base(text))) return true;
-  PathKind kind = snapshot_status(search->finder->snapshot, path).kind;
-  Location location = {0};
-  if (kind == PATH_FOLDER)
-    return savedmodel_format.claim(search->finder, text, &location, error) &&
-           (!location.name || search_add(search, location, error));
+  Snapshot *snapshot = search->finder->snapshot;
+  if (is_unfinished(snapshot, path)) return true;
+  PathKind kind = snapshot_status(snapshot, path).kind;
   // A trainer may have deleted it since the folder was listed.
   if (kind == PATH_ABSENT) return true;
-  if (!format_claim(search->finder, text, &location, error)) return false;
+  if (kind == PATH_FOLDER) {
+    const SearchedFolder *folder = visit_folder(search, text_of(path), error);
+    if (!folder) return false;
+    return !folder->claim.location.name || search_add(search, folder->claim.location, error);
+  }
+  Location location;
+  if (!claim_file(search, text_of(path), &location, error)) return false;
   if (location.name) return search_add(search, location, error);
-  return read_indexes(search, path_folder(text), error) && consider_file(search, path, kind, error);
+  return consider_unclaimed(search, path, error);
 }
 
 bool search_folder(Search *search, const char *folder, Error *error) {
+  Finder *finder = search->finder;
   Strings names;
-  if (!snapshot_list(search->finder->snapshot, text_of(folder), &names, error)) return false;
+  if (!snapshot_list(finder->snapshot, text_of(folder), &names, error)) return false;
   for (size_t i = 0; i < names.count; i++) {
-    if (*names.items[i] == '.') continue;
-    const char *path =
-        path_join(search->finder->arena, text_of(folder), text_of(names.items[i]), error);
-    if (!path || !workers_proceed(search->finder->snapshot->storage->workers, error) ||
-        !search_consider(search, path, error))
-      return false;
+    Text name = text_of(names.items[i]);
+    if (text_starts(name, ".")) continue;
+    if (!workers_proceed(finder->snapshot->storage->workers, error)) return false;
+    const char *path = path_join(finder->arena, text_of(folder), name, error);
+    if (!path || !search_consider(search, path, error)) return false;
   }
+  return true;
+}
+
+static bool consider_leftovers(Search *search, bool with_unread, Error *error) {
+  for (size_t i = 0; i < search->leftovers.count; i++)
+    if (!consider_leftover(search, search->leftovers.items[i], with_unread, error)) return false;
   return true;
 }
 
 static int compare_locations(const void *a, const void *b) {
-  return text_compare_natural(text_of(((const Location *)a)->name),
-                              text_of(((const Location *)b)->name));
+  const Location *first = a, *second = b;
+  return text_compare_natural(text_of(first->name), text_of(second->name));
 }
 
 bool search_finish(Search *search, Error *error) {
+  Locations *found = &search->found;
+  if (found->count == 0 && !consider_leftovers(search, false, error)) return false;
   // A format that isn't read comes last of all, for the sake of the error that says so.
-  for (int with_unread = 0; with_unread < 2 && search->found.count == 0; with_unread++)
-    for (size_t i = 0; i < search->leftovers.count; i++)
-      if (!consider_leftover(search, search->leftovers.items[i], with_unread, error)) return false;
-  if (search->found.count)
-    qsort(search->found.items, search->found.count, sizeof(Location), compare_locations);
+  if (found->count == 0 && !consider_leftovers(search, true, error)) return false;
+  if (found->count) qsort(found->items, found->count, sizeof *found->items, compare_locations);
   return true;
 }

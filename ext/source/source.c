@@ -1,6 +1,6 @@
 #include "source/source.h"
 
-#include "format/registry.h"
+#include "format/open.h"
 #include "source/ref.h"
 
 bool source_init(Source *source, Catalog *catalog, Text argument, bool is_blob,

@@ -1,5 +1,6 @@
 #include "write/replaced.h"
 
+#include "format/open.h"
 #include "format/registry.h"
 #include "source/locate.h"
 

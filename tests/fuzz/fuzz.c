@@ -8,13 +8,17 @@
 #include "analysis/pairing.h"
 #include "analysis/stats.h"
 #include "container/sorted_table.h"
-#include "format/formats.h"
-#include "format/registry.h"
+#include "format/open.h"
 #include "format/tensorflow/trackable.h"
+#include "format/tensorflow/v1.h"
+#include "format/tensorflow/v2.h"
 #include "model/variable.h"
 #include "read/content.h"
 #include "source/ref.h"
 #include "write/blob.h"
+
+extern const Format savedmodel_format, graphdef_format, pytorch_format, gguf_format, numpy_format,
+    onnx_format;
 
 // A few bytes may rightly describe gigabytes, which would only slow the search.
 enum { MOST_ELEMENTS = 1 << 16, MOST_TENSORS = 64, LARGEST_BLOB = 1 << 22 };

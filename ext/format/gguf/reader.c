@@ -2,7 +2,6 @@
 // from the start of the data, which follows the last description at the file's alignment.
 #include <stdlib.h>
 
-#include "format/formats.h"
 #include "format/gguf/header.h"
 
 static const Dtype *const types[] = {
@@ -142,6 +141,8 @@ static bool open_gguf(Checkpoint *checkpoint, Extent *whole, Error *error) {
   buffer_free(&reader.name);
   return ok;
 }
+
+extern const Format gguf_format;
 
 static bool claim(Finder *finder, Text path, Location *location, Error *error) {
   Text stem = path;

@@ -5,6 +5,8 @@
 
 #define NPY_MAGIC "\x93NUMPY"
 
+extern const Writer npz_writer;
+
 // Adds the array that fills `extent`.
 bool npy_add_tensor(Checkpoint *checkpoint, Text name, Extent *extent, Error *error);
 // `code` is NumPy's for the dtype, such as "<f4".

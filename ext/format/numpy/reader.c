@@ -1,6 +1,5 @@
 // A lone .npy file, or an .npz: a zip of them.
 #include "container/zip.h"
-#include "format/formats.h"
 #include "format/numpy/npy.h"
 
 // A zip that holds other files too is just an archive, unless its name says otherwise.

@@ -1,5 +1,4 @@
 #include "container/zip.h"
-#include "format/formats.h"
 #include "format/numpy/npy.h"
 #include "read/content.h"
 

@@ -1,5 +1,4 @@
 // An ONNX model's initializers and constants, or a lone ONNX TensorProto.
-#include "format/formats.h"
 #include "format/onnx/tensor.h"
 
 static bool add_graph(OnnxFile *onnx, const Onnx__GraphProto *graph, Text scope, Error *error);

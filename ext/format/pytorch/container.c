@@ -3,7 +3,6 @@
 //   zip:    NAME/data.pkl, and NAME/data/KEY for each storage; TorchScript adds constants alike
 //   legacy: five pickles (magic, version, system, the object, the storages' keys), and then for
 //           each storage a u64 count of elements and its bytes
-#include "format/formats.h"
 #include "format/pytorch/pytorch.h"
 
 // Where a file's main pickle is. An index opens several files into one checkpoint.
@@ -178,6 +177,7 @@ const Format pytorch_format = {
     .suffixes = (const char *const[]){".pt", ".pth", ".pth.tar", "pytorch_model.bin",
                                       "adapter_model.bin", NULL},
     .framework = "pt",
+    .may_hold_settings = true,
     .probe = probe,
     .open = open_pytorch,
     .add_metadata = add_metadata,

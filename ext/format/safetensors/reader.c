@@ -1,6 +1,5 @@
 #include <stdlib.h>
 
-#include "format/formats.h"
 #include "format/safetensors/types.h"
 #include "io/stream.h"
 

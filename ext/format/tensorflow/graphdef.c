@@ -2,7 +2,6 @@
 #include "format/tensorflow/graphdef.h"
 
 #include "container/prototext.h"
-#include "format/formats.h"
 #include "format/proto_values.h"
 #include "format/tensorflow/meta_graph.h"
 
@@ -133,7 +132,7 @@ static bool add_metadata(Checkpoint *checkpoint, Json *object, Error *error) {
 const Format graphdef_format = {
     .name = "graphdef",
     .suffixes = (const char *const[]){".pb", ".pbtxt", ".meta", NULL},
-    .is_incidental = true,
+    .is_auxiliary = true,
     .probe = probe,
     .open = open_graph,
     .add_variables = add_variables,

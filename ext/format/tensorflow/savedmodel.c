@@ -1,11 +1,15 @@
 // A SavedModel: saved_model.pb, or .pbtxt, and a V2 bundle in variables/.
 #include "container/prototext.h"
-#include "format/formats.h"
 #include "format/proto_values.h"
 #include "format/tensorflow/graphdef.h"
 #include "format/tensorflow/meta_graph.h"
 #include "format/tensorflow/trackable.h"
 #include "format/tensorflow/v2.h"
+
+// The name of the bundle's folder, and its prefix there.
+#define VARIABLES "variables"
+
+extern const Format savedmodel_format;
 
 static const char *const model_names[] = {"saved_model.pb", "saved_model.pbtxt", NULL};
 
@@ -170,44 +174,49 @@ static Match probe(const Probe *probe) {
   return is_possible ? MATCH_POSSIBLE : MATCH_NO;
 }
 
-// The folder whose SavedModel `path` would be a part of.
-static Text model_folder(Finder *finder, Text path) {
-  static const char *const companions[] = {"fingerprint.pb", "keras_metadata.pb", "tfhub_module.pb",
-                                           "variables", NULL};
-  Text prefix = path;
-  bundle_drop_suffix(&prefix);
-  if (text_is(path_base(prefix), "variables") &&
-      text_is(path_base(path_folder(prefix)), "variables") &&
-      snapshot_kind(finder->snapshot, path, "") != PATH_FOLDER)
-    return path_folder(path_folder(prefix));
-  return text_is_any(path_base(path), model_names) || text_is_any(path_base(path), companions)
-             ? path_folder(path)
-             : path;
-}
-
-static bool claim_folder(Finder *finder, Text folder, Location *location, Error *error) {
-  static const char *const in_folder[] = {"/saved_model.pb", "/saved_model.pbtxt"};
-  for (size_t i = 0; i < COUNT(in_folder); i++) {
-    PathKind kind = snapshot_kind(finder->snapshot, folder, in_folder[i]);
+// Claims the folder if it holds a model's main file.
+static bool claim_model(Finder *finder, Text folder, Location *location, Error *error) {
+  for (const char *const *name = model_names; *name; name++) {
+    const char *path = path_join(finder->arena, folder, text_of(*name), error);
+    if (!path) return false;
+    PathKind kind = snapshot_kind(finder->snapshot, text_of(path), "");
     if (kind == PATH_ABSENT || kind == PATH_DENIED) continue;
-    location->format = &savedmodel_format;
-    return (location->path = path_join(finder->arena, folder, text_of(model_names[i]), error)) &&
-           (location->name = path_with(finder->arena, folder, "", error));
+    *location = (Location){path_with(finder->arena, folder, "", error), path, &savedmodel_format};
+    return location->name;
   }
   return true;
 }
 
+// Whether it is named like something that lies directly in a model's folder.
+static bool is_model_entry(Text path) {
+  static const char *const companions[] = {"fingerprint.pb", "keras_metadata.pb", "tfhub_module.pb",
+                                           VARIABLES, NULL};
+  return text_is_any(path_base(path), model_names) || text_is_any(path_base(path), companions);
+}
+
 static bool claim(Finder *finder, Text path, Location *location, Error *error) {
-  Text folder = model_folder(finder, path);
-  return claim_folder(finder, path, location, error) &&
-         (location->name || folder.size == path.size ||
-          claim_folder(finder, folder, location, error));
+  Text prefix = path;
+  bundle_drop_ending(&prefix);
+  Text folder = path_folder(path);
+  if (text_is(path_base(prefix), VARIABLES) && text_is(path_base(folder), VARIABLES))
+    return claim_model(finder, path_folder(folder), location, error);
+  return !is_model_entry(path) || claim_model(finder, folder, location, error);
+}
+
+// Only variables/ is the model's alone: a run may keep its checkpoints in the model's own folder.
+static bool claim_folder(Finder *finder, Text folder, FolderClaim *claimed, Error *error) {
+  if (!claim_model(finder, folder, &claimed->location, error)) return false;
+  if (claimed->location.name || !is_model_entry(folder)) return true;
+  if (!claim_model(finder, path_folder(folder), &claimed->location, error)) return false;
+  claimed->is_exclusive = claimed->location.name != NULL;
+  return true;
 }
 
 const Format savedmodel_format = {
     .name = "savedmodel",
     .sums_are_in_index = true,
     .claim = claim,
+    .claim_folder = claim_folder,
     .probe = probe,
     .open = open_model,
     .add_variables = add_variables,

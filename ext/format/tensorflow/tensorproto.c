@@ -1,7 +1,6 @@
 #include "format/tensorflow/tensorproto.h"
 
 #include "container/prototext.h"
-#include "format/formats.h"
 #include "format/proto_values.h"
 
 enum { CONTENT_FIELD = 4, INT_FIELD = 7, FLOAT8_FIELD = 18 };
@@ -107,7 +106,7 @@ static bool open_tensorproto(Checkpoint *checkpoint, Extent *whole, Error *error
 
 const Format tensorproto_format = {
     .name = "tensorproto",
-    .is_incidental = true,
+    .is_auxiliary = true,
     .probe = probe,
     .open = open_tensorproto,
 };

@@ -5,6 +5,11 @@
 #include "model/format.h"
 #include "tensor.pb-c.h"
 
+// What follows a checkpoint's prefix in the names of its files.
+#define INDEX_ENDING ".index"
+#define META_ENDING ".meta"
+#define DATA_STEM_ENDING ".data" // and then a shard's numbers
+
 typedef struct {
   const Dtype *dtype;
   int number;    // in DataType

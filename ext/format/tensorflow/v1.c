@@ -1,7 +1,7 @@
-// TensorFlow's V1 checkpoint: one sorted table of SavedTensorSlices, or several shards, each whole.
+#include "format/tensorflow/v1.h"
+
 #include "checkpoint.pb-c.h"
 #include "container/sorted_table.h"
-#include "format/formats.h"
 #include "format/tensorflow/meta_graph.h"
 #include "format/tensorflow/tensorproto.h"
 
@@ -163,18 +163,19 @@ static Match probe(const Probe *probe) {
 // TFRecord files are sharded under the same kind of name.
 static bool check_is_v1(Finder *finder, Text prefix, const Strings *shards, bool *is_v1,
                         Error *error) {
+  enum { MOST_PROBED = 3 };
   *is_v1 = text_contains(path_base(prefix), "ckpt") ||
-           snapshot_kind(finder->snapshot, prefix, ".meta") == PATH_FILE;
-  for (size_t i = 0; !*is_v1 && i < min_u64(shards->count, 3); i++) {
+           snapshot_kind(finder->snapshot, prefix, META_ENDING) == PATH_FILE;
+  for (size_t i = 0; !*is_v1 && i < min_u64(shards->count, MOST_PROBED); i++) {
     File file;
     Probe ends;
     file_init(&file, finder->snapshot, shards->items[i]);
-    bool ok = probe_file(&ends, &file, error);
+    bool is_probed = probe_file(&ends, &file, error);
     file_close(&file);
-    if (!ok &&
-        (error_is_fatal(error) || (error->fault == FAULT_UNREADABLE && file_is_regular(&file))))
+    if (is_probed)
+      *is_v1 = probe(&ends) == MATCH_CERTAIN;
+    else if (error_is_fatal(error) || (error->fault == FAULT_UNREADABLE && file_is_regular(&file)))
       return false;
-    *is_v1 = ok && probe(&ends);
   }
   return true;
 }
@@ -186,33 +187,49 @@ static uint64_t shard_count(const char *path) {
   return count;
 }
 
-static bool claim(Finder *finder, Text path, Location *location, Error *error) {
-  Text prefix = path;
-  uint64_t count = 0;
-  bool is_meta = text_drop(&prefix, ".meta"), is_shard = path_drop_shard(&prefix, &count);
-  if (!is_shard && is_meta && snapshot_kind(finder->snapshot, prefix, "") == PATH_FILE)
-    return (location->name = location->path = path_with(finder->arena, prefix, "", error));
-  if (!is_shard && !is_meta && snapshot_kind(finder->snapshot, path, "") != PATH_ABSENT)
-    return true;
-
+// `named_count` is the number of shards that the path names, or 0 if it is not a shard's.
+static bool claim_shards(Finder *finder, Text path, Text prefix, uint64_t named_count,
+                         Location *location, Error *error) {
   Strings shards = {0};
-  bool is_v1, is_one_set = true;
-  if (!snapshot_list_shards(finder->snapshot, prefix, finder->arena, &shards, error) ||
-      !check_is_v1(finder, prefix, &shards, &is_v1, error))
-    return false;
-  if (shards.count == 0 || !is_v1) return true;
-  for (size_t i = 0; i < shards.count; i++)
-    is_one_set &= shard_count(shards.items[i]) == (count ? count : shard_count(shards.items[0]));
-  if (!count && !is_one_set)
+  if (!snapshot_list_shards(finder->snapshot, prefix, finder->arena, &shards, error)) return false;
+  if (shards.count == 0) return true;
+  bool is_v1;
+  if (!check_is_v1(finder, prefix, &shards, &is_v1, error)) return false;
+  if (!is_v1) return true;
+
+  uint64_t count = named_count ? named_count : shard_count(shards.items[0]);
+  bool is_one_set = true;
+  for (size_t i = 0; i < shards.count; i++) is_one_set &= shard_count(shards.items[i]) == count;
+  if (!named_count && !is_one_set)
     return misuse(error, "%s: it is the prefix of several sets of shards; name one shard",
                   shown(path).text);
-  location->format = &tf_v1_format;
-  location->path = arena_printf(finder->arena, error, "%.*s-00000-of-%05" PRIu64, (int)prefix.size,
-                                prefix.data, count ? count : shard_count(shards.items[0]));
-  bool is_plain = is_one_set && snapshot_kind(finder->snapshot, prefix, "") == PATH_ABSENT &&
-                  snapshot_kind(finder->snapshot, prefix, ".index") == PATH_ABSENT;
-  return location->path &&
-         (location->name = is_plain ? path_with(finder->arena, prefix, "", error) : location->path);
+
+  const char *first = arena_printf(finder->arena, error, "%.*s-00000-of-%05" PRIu64,
+                                   (int)prefix.size, prefix.data, count);
+  if (!first) return false;
+  bool is_ambiguous = !is_one_set || snapshot_kind(finder->snapshot, prefix, "") != PATH_ABSENT ||
+                      snapshot_kind(finder->snapshot, prefix, INDEX_ENDING) != PATH_ABSENT;
+  const char *name = is_ambiguous ? first : path_with(finder->arena, prefix, "", error);
+  *location = (Location){name, first, &tf_v1_format};
+  return name;
+}
+
+static bool claim(Finder *finder, Text path, Location *location, Error *error) {
+  Text prefix = path;
+  bool is_meta = text_drop(&prefix, META_ENDING);
+  uint64_t n_shards = 0;
+  if (path_drop_shard(&prefix, &n_shards))
+    return claim_shards(finder, path, prefix, n_shards, location, error);
+
+  PathKind at_prefix = snapshot_kind(finder->snapshot, prefix, "");
+  // A graph stands for the file that it is named after, whose content decides the format.
+  if (is_meta && at_prefix == PATH_FILE) {
+    const char *file = path_with(finder->arena, prefix, "", error);
+    *location = (Location){.name = file, .path = file};
+    return file;
+  }
+  if (!is_meta && at_prefix != PATH_ABSENT) return true;
+  return claim_shards(finder, path, prefix, 0, location, error);
 }
 
 static bool add_variables(Checkpoint *checkpoint, Error *error) {
@@ -226,6 +243,7 @@ static bool add_metadata(Checkpoint *checkpoint, Json *object, Error *error) {
 const Format tf_v1_format = {
     .name = "tf-v1",
     .suffixes = (const char *const[]){".ckpt", NULL},
+    .suffix_takes_step = true,
     .claim = claim,
     .probe = probe,
     .open = open_slices,

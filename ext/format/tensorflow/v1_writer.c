@@ -3,9 +3,9 @@
 
 #include "checkpoint.pb-c.h"
 #include "container/sorted_table.h"
-#include "format/formats.h"
 #include "format/tensorflow/meta_graph.h"
 #include "format/tensorflow/trackable.h"
+#include "format/tensorflow/v1.h"
 #include "read/content.h"
 
 // TensorFlow refuses a slice whose record might not fit in a protobuf message.

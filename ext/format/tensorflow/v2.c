@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "container/sorted_table.h"
-#include "format/formats.h"
 #include "format/tensorflow/meta_graph.h"
 #include "format/tensorflow/trackable.h"
 
@@ -26,7 +25,7 @@ static File *shard_file(Reader *reader, int32_t id, Error *error) {
   if (id < 0 || id >= count)
     return malformed(error, "it is said to be in shard %d of %d", id, count), NULL;
   if (!reader->shards[id]) {
-    const char *path = arena_printf(&reader->scratch, error, "%s.data-%05d-of-%05d",
+    const char *path = arena_printf(&reader->scratch, error, "%s" DATA_STEM_ENDING "-%05d-of-%05d",
                                     reader->bundle->prefix.data, id, count);
     if (path) reader->shards[id] = checkpoint_add_file(reader->checkpoint, path, error);
   }
@@ -157,7 +156,7 @@ static bool read_entry(void *context, Text key, Stream *value, Error *error) {
 
 bool bundle_open(Checkpoint *checkpoint, File *index, Bundle *bundle, Error *error) {
   Text prefix = text_of(index->path);
-  text_drop(&prefix, ".index");
+  text_drop(&prefix, INDEX_ENDING);
   Reader reader = {.checkpoint = checkpoint,
                    .bundle = bundle,
                    .scratch = message_arena(),
@@ -183,48 +182,76 @@ bool bundle_open(Checkpoint *checkpoint, File *index, Bundle *bundle, Error *err
   return ok || (!error->blamed && fail_within(error, "%s", index->path));
 }
 
-bool bundle_drop_suffix(Text *path) {
+bool bundle_drop_ending(Text *path) {
   Text stem = *path;
-  uint64_t count;
-  if (!path_drop_shard(&stem, &count) || !text_drop(&stem, ".data"))
-    return text_drop(path, ".index") || text_drop(path, ".meta");
-  *path = stem;
-  return true;
+  uint64_t n_shards;
+  if (path_drop_shard(&stem, &n_shards) && text_drop(&stem, DATA_STEM_ENDING)) {
+    *path = stem;
+    return true;
+  }
+  return text_drop(path, INDEX_ENDING) || text_drop(path, META_ENDING);
 }
 
-static bool bundle_list_shards(Finder *finder, Text prefix, Strings *paths, Error *error) {
-  Text stem = text_of(path_with(finder->arena, prefix, ".data", error));
-  return stem.data && snapshot_list_shards(finder->snapshot, stem, finder->arena, paths, error);
+static bool has_index(Finder *finder, Text prefix) {
+  return snapshot_kind(finder->snapshot, prefix, INDEX_ENDING) != PATH_ABSENT;
+}
+
+static bool claim_prefix(Finder *finder, Text prefix, Location *location, Error *error) {
+  const char *index = path_with(finder->arena, prefix, INDEX_ENDING, error);
+  if (!index) return false;
+  // As a source, such a prefix would mean a folder.
+  bool is_ambiguous =
+      snapshot_kind(finder->snapshot, prefix, "") == PATH_FOLDER || path_base(prefix).size == 0;
+  const char *name = is_ambiguous ? index : path_with(finder->arena, prefix, "", error);
+  *location = (Location){name, index, &tf_v2_format};
+  return name;
+}
+
+// Data shards with no index are claimed too, for the sake of the error that it is missing.
+static bool claim_orphans(Finder *finder, Text prefix, Location *location, Error *error) {
+  const char *stem = path_with(finder->arena, prefix, DATA_STEM_ENDING, error);
+  Strings shards = {0};
+  if (!stem ||
+      !snapshot_list_shards(finder->snapshot, text_of(stem), finder->arena, &shards, error))
+    return false;
+  return shards.count == 0 || claim_prefix(finder, prefix, location, error);
 }
 
 static bool claim(Finder *finder, Text path, Location *location, Error *error) {
+  if (has_index(finder, path)) return claim_prefix(finder, path, location, error);
   Text prefix = path;
-  if (snapshot_kind(finder->snapshot, path, ".index") == PATH_ABSENT) {
-    if (snapshot_kind(finder->snapshot, path, "") != PATH_ABSENT && !bundle_drop_suffix(&prefix))
-      return true;
-    // With no index, data shards show that one is missing, unless a V1 checkpoint is meant.
-    Strings shards = {0};
-    bool has_index =
-        prefix.size < path.size && snapshot_kind(finder->snapshot, prefix, ".index") != PATH_ABSENT;
-    if (!has_index && text_ends(path, ".meta") &&
-        snapshot_kind(finder->snapshot, prefix, "") == PATH_FILE)
-      return true;
-    if (!has_index && !bundle_list_shards(finder, prefix, &shards, error)) return false;
-    if (!has_index && shards.count == 0) return true;
+  if (snapshot_kind(finder->snapshot, path, "") != PATH_ABSENT) {
+    if (!bundle_drop_ending(&prefix)) return true;
+    if (has_index(finder, prefix)) return claim_prefix(finder, prefix, location, error);
   }
-  location->format = &tf_v2_format;
-  if (!(location->path = path_with(finder->arena, prefix, ".index", error))) return false;
-  // As a source, the prefix would mean a folder of that name.
-  bool is_hidden =
-      snapshot_kind(finder->snapshot, prefix, "") == PATH_FOLDER || path_base(prefix).size == 0;
-  return (location->name =
-              is_hidden ? location->path : path_with(finder->arena, prefix, "", error));
+  bool is_graph_of_v1 =
+      text_ends(path, META_ENDING) && snapshot_kind(finder->snapshot, prefix, "") == PATH_FILE;
+  return is_graph_of_v1 || claim_orphans(finder, prefix, location, error);
+}
+
+// TensorFlow saves by way of PREFIX_temp, PREFIX_temp_HEX, FILE.tmpHEX and FILE.tempstateNUMBER.
+static bool is_unfinished(Snapshot *snapshot, const char *path) {
+  enum { SHORTEST_SERIAL = 16 };
+  Text name = path_base(text_of(path));
+  if (text_contains(name, ".tempstate")) return true;
+  Text stem = name;
+  while (stem.size && hex_value(stem.data[stem.size - 1]) >= 0) stem.size--;
+  if (name.size - stem.size >= SHORTEST_SERIAL)
+    return text_ends(stem, "_temp_") || text_ends(stem, ".tmp");
+
+  // A user may well name a folder so, and then its content tells.
+  if (!text_ends(name, "_temp")) return false;
+  Strings names;
+  Error ignored;
+  if (!snapshot_list(snapshot, text_of(path), &names, &ignored)) return false;
+  return names.count == 0 || text_starts(text_of(names.items[0]), "part-");
 }
 
 static bool open_bundle(Checkpoint *checkpoint, Extent *whole, Error *error) {
-  File *index = whole->file;
-  return (checkpoint->state = NEW(&checkpoint->arena, Bundle, 1, error)) &&
-         bundle_open(checkpoint, index, checkpoint->state, error);
+  Bundle *bundle = NEW(&checkpoint->arena, Bundle, 1, error);
+  if (!bundle) return false;
+  checkpoint->state = bundle;
+  return bundle_open(checkpoint, whole->file, bundle, error);
 }
 
 static bool add_variables(Checkpoint *checkpoint, Error *error) {
@@ -243,6 +270,8 @@ const Format tf_v2_format = {
     .name = "tf-v2",
     .sums_are_in_index = true,
     .claim = claim,
+    .is_unfinished = is_unfinished,
+    .prefix = &(const PrefixNaming){INDEX_ENDING, bundle_drop_ending},
     .open = open_bundle,
     .add_variables = add_variables,
     .add_metadata = add_metadata,

@@ -4,6 +4,9 @@
 #include "checkpoint.pb-c.h"
 #include "format/tensorflow/types.h"
 
+extern const Format tf_v2_format;
+extern const Writer tf_v2_writer;
+
 typedef struct {
   Text prefix;
   Tf__BundleHeaderProto header;
@@ -13,7 +16,7 @@ typedef struct {
 // Adds the tensors that `index` lists.
 bool bundle_open(Checkpoint *checkpoint, File *index, Bundle *bundle, Error *error);
 // Takes ".index", ".meta" or a data shard's suffix off the path; false if it has none of them.
-bool bundle_drop_suffix(Text *path);
+bool bundle_drop_ending(Text *path);
 
 // How strings and variants are framed and checksummed.
 bool bundle_locate_strings(Tensor *tensor, Piece *piece, Error *error);

@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "container/sorted_table.h"
-#include "format/formats.h"
 #include "format/tensorflow/meta_graph.h"
 #include "format/tensorflow/trackable.h"
 #include "format/tensorflow/v2.h"
@@ -10,7 +9,6 @@
 #include "read/content.h"
 
 #define DATA_ENDING ".data-00000-of-00001"
-#define INDEX_ENDING ".index"
 
 typedef struct {
   Text key, value;
