@@ -166,13 +166,14 @@ def test_files_that_may_not_be_read(db):
 
 
 def test_scratch_files_go_in_tmpdir(db, monkeypatch):
-    np.savez_compressed("a", w=np.zeros((1024, 1024)))
-    sql = ("SELECT sum(v.value) FROM json_each('[9, 8, 7, 6, 5, 4, 3, 2, 1]') j"
-           " CROSS JOIN tensor_values('a.npz') v ON v.position = j.value * 100000")
+    np.savez_compressed("a", w=np.zeros((1024, 4096)))
+    sql = ("SELECT sum(v.value) FROM json_each(?) j"
+           " CROSS JOIN tensor_values('a.npz') v ON v.position = j.value * 40000")
+    backwards = str(list(range(100, 0, -1)))
     monkeypatch.setenv("TMPDIR", "absent")
-    db.refuses("absent: cannot keep a scratch file", sql)
+    db.refuses("absent: cannot keep a scratch file", sql, backwards)
     os.mkdir("absent")
-    assert db.one(sql) == 0 and os.listdir("absent") == []
+    assert db.one(sql, backwards) == 0 and os.listdir("absent") == []
 
 
 def test_a_child_that_is_forked_during_a_write_holds_no_lock(db):

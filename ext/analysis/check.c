@@ -3,8 +3,8 @@
 #include "io/folder_lock.h"
 #include "model/format.h"
 #include "model/variable.h"
-#include "read/content.h"
-#include "read/engine.h"
+#include "read/hash.h"
+#include "read/read_ahead.h"
 
 #define FETCH_AGAIN "Copy or download the file again"
 
@@ -118,7 +118,7 @@ static bool explain_checksum(Checker *checker, const Tensor *tensor, Error *erro
     if (!extent || (piece->state.is_prepared && extent->verdict != VERDICT_DAMAGED)) continue;
     Shard *shard = shard_of(checker, extent->file, error);
     if (!shard || !find_zeros(shard, error)) return false;
-    uint64_t size = extent->compression ? extent->stored_size : extent->size;
+    uint64_t size = extent_stored_size(extent);
     if (shard->zeros_from + min_u64(size, FEWEST_ZEROS) <= extent->offset + size)
       blame_zeros(shard, error);
     else
@@ -153,7 +153,7 @@ static void plan(void *checkpoint, size_t row, Job *job) {
 }
 
 static bool check_tensors(Checker *checker, Checkpoint *checkpoint, Error *error) {
-  static const Reducer read_only = {0};
+  static const Reducer read_only = {.ignores_order = true};
   ReadAhead ahead = {0};
   bool ok = true, is_present;
   for (size_t i = 0; ok && i < checkpoint->tensors.count; i++) {

@@ -109,6 +109,15 @@ Text text_drop_digits(Text *text) {
   return whole.size ? text_from(whole, text->size) : whole;
 }
 
+void hex_write(const void *bytes, size_t size, char *out) {
+  static const char digits[] = "0123456789abcdef";
+  for (size_t i = 0; i < size; i++) {
+    uint8_t byte = ((const uint8_t *)bytes)[i];
+    out[2 * i] = digits[byte >> 4];
+    out[2 * i + 1] = digits[byte & 15];
+  }
+}
+
 int hex_value(int c) {
   if (is_digit(c)) return c - '0';
   return (c | 32) >= 'a' && (c | 32) <= 'f' ? (c | 32) - 'a' + 10 : -1;

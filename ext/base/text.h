@@ -44,6 +44,8 @@ bool text_take(Text *text, const char *prefix);
 bool text_drop(Text *text, const char *suffix);
 // Takes the trailing digits off `text`, and returns them.
 Text text_drop_digits(Text *text);
+// Two small hexadecimal digits for each byte, with no NUL after them.
+void hex_write(const void *bytes, size_t size, char *out);
 // The value of a hexadecimal digit, or -1.
 int hex_value(int c);
 

@@ -1,30 +1,24 @@
 #include "base/workers.h"
 
+#include <assert.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "base/bounds.h"
+#include "base/cores.h"
 
-enum { POLL_INTERVAL_NS = 10000000, SECOND_NS = 1000000000 };
-
-static uint64_t usable_cores(void) {
-#ifdef __linux__
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof cores, &cores) == 0) return (uint64_t)CPU_COUNT(&cores);
-#endif
-  long online = sysconf(_SC_NPROCESSORS_ONLN);
-  return online > 0 ? (uint64_t)online : 1;
-}
+enum { POLL_INTERVAL_NS = 10000000, SPIN_NS = 100000, SECOND_NS = 1000000000 };
 
 bool workers_configure(Workers *workers, Error *error) {
   Text setting = text_trim(text_of(getenv("TENSORS_THREADS")));
-  uint64_t cap = MAX_THREADS;
-  if (setting.size && (!text_take_number(&setting, &cap) || setting.size || cap == 0))
+  uint64_t threads;
+  if (setting.size == 0)
+    threads = usable_cores(&workers->cpu_quota);
+  else if (!text_take_number(&setting, &threads) || setting.size || threads == 0)
     return misuse(error, "TENSORS_THREADS must be a whole number, 1 or more");
-  workers->threads = (unsigned)min_u64(min_u64(cap, MAX_THREADS), usable_cores());
+  workers->threads = (unsigned)min_u64(threads, MAX_THREADS);
   return true;
 }
 
@@ -45,9 +39,9 @@ static bool poll_interrupt(Workers *workers) {
 
 bool workers_proceed(Workers *workers, Error *error) {
   bool stop;
-  if (workers->are_running) {
-    if (pthread_equal(pthread_self(), workers->caller) && poll_interrupt(workers))
-      workers->stopping = true;
+  if (workers->crew) {
+    bool is_caller = pthread_equal(pthread_self(), workers->caller);
+    if (is_caller && poll_interrupt(workers)) workers->stopping = true;
     stop = workers->stopping;
   } else {
     stop = poll_interrupt(workers);
@@ -60,23 +54,24 @@ bool workers_proceed_now(Workers *workers, Error *error) {
   return workers_proceed(workers, error);
 }
 
-typedef struct {
+// The threads of one call to workers_run.
+typedef struct Crew {
   Workers *workers;
   Task *task;
   void *context;
   atomic_size_t next, end; // `end` drops to the first task that failed
   atomic_uint next_worker;
   pthread_mutex_t lock;
-  pthread_cond_t finished;
+  pthread_cond_t news; // a thread has finished, or a flag has been announced
   unsigned n_finished;
   Error *error;
 } Crew;
 
 static void work(Crew *crew, unsigned worker) {
   Error error;
-  for (size_t task; (task = crew->next++) < crew->end;) {
-    if (workers_proceed(crew->workers, &error) && crew->task(crew->context, task, worker, &error))
-      continue;
+  for (size_t task = crew->next++; task < crew->end; task = crew->next++) {
+    bool ok = workers_proceed(crew->workers, &error);
+    if (ok && crew->task(crew->context, task, worker, &error)) continue;
     pthread_mutex_lock(&crew->lock);
     if (task < crew->end) {
       crew->end = task;
@@ -91,7 +86,7 @@ static void *run_worker(void *argument) {
   work(crew, ++crew->next_worker);
   pthread_mutex_lock(&crew->lock);
   crew->n_finished++;
-  pthread_cond_signal(&crew->finished);
+  pthread_cond_broadcast(&crew->news);
   pthread_mutex_unlock(&crew->lock);
   return NULL;
 }
@@ -113,23 +108,53 @@ static unsigned start_workers(Crew *crew, pthread_t *ids, unsigned wanted) {
   return started;
 }
 
+// Under the crew's lock. It returns in time for the next look for an interrupt.
+static void await_news(Crew *crew) {
+  uint64_t until = now_ns(CLOCK_REALTIME) + POLL_INTERVAL_NS;
+  struct timespec deadline = {(time_t)(until / SECOND_NS), (long)(until % SECOND_NS)};
+  pthread_cond_timedwait(&crew->news, &crew->lock, &deadline);
+}
+
 // Only this thread can see an interrupt, so it keeps looking while it waits.
 static void await_workers(Crew *crew, unsigned started) {
   for (bool done = false; !done;) {
-    uint64_t until = now_ns(CLOCK_REALTIME) + POLL_INTERVAL_NS;
-    struct timespec deadline = {(time_t)(until / SECOND_NS), (long)(until % SECOND_NS)};
     pthread_mutex_lock(&crew->lock);
-    if (crew->n_finished < started) pthread_cond_timedwait(&crew->finished, &crew->lock, &deadline);
+    if (crew->n_finished < started) await_news(crew);
     done = crew->n_finished == started;
     pthread_mutex_unlock(&crew->lock);
     if (!done && poll_interrupt(crew->workers)) crew->workers->stopping = true;
   }
 }
 
+bool workers_await(Workers *workers, const atomic_bool *flag, Error *error) {
+  if (*flag) return true;
+  Crew *crew = workers->crew;
+  assert(crew); // one thread does its tasks in order
+  // Falling asleep and waking take longer than most turns do.
+  uint64_t sleep_from = now_ns(CLOCK_MONOTONIC) + SPIN_NS;
+  while (!*flag && now_ns(CLOCK_MONOTONIC) < sleep_from) sched_yield();
+  while (!*flag) {
+    if (!workers_proceed(workers, error)) return false;
+    pthread_mutex_lock(&crew->lock);
+    if (!*flag) await_news(crew);
+    pthread_mutex_unlock(&crew->lock);
+  }
+  return true;
+}
+
+void workers_announce(Workers *workers, atomic_bool *flag) {
+  *flag = true;
+  Crew *crew = workers->crew;
+  if (!crew) return;
+  pthread_mutex_lock(&crew->lock);
+  pthread_cond_broadcast(&crew->news);
+  pthread_mutex_unlock(&crew->lock);
+}
+
 bool workers_run(Workers *workers, unsigned threads, size_t count, Task *task, void *context,
                  Error *error) {
   threads = (unsigned)min_u64(min_u64(threads, workers->threads), count);
-  if (threads <= 1 || workers->are_running) {
+  if (threads <= 1 || workers->crew) {
     for (size_t i = 0; i < count; i++)
       if (!workers_proceed(workers, error) || !task(context, i, 0, error)) return false;
     return true;
@@ -139,18 +164,18 @@ bool workers_run(Workers *workers, unsigned threads, size_t count, Task *task, v
                .context = context,
                .end = count,
                .lock = PTHREAD_MUTEX_INITIALIZER,
-               .finished = PTHREAD_COND_INITIALIZER,
+               .news = PTHREAD_COND_INITIALIZER,
                .error = error};
   pthread_t ids[MAX_THREADS];
   workers->caller = pthread_self();
-  workers->are_running = true;
+  workers->crew = &crew;
   unsigned started = start_workers(&crew, ids, threads - 1);
   work(&crew, 0);
   await_workers(&crew, started);
   for (unsigned i = 0; i < started; i++) pthread_join(ids[i], NULL);
-  pthread_cond_destroy(&crew.finished);
+  pthread_cond_destroy(&crew.news);
   pthread_mutex_destroy(&crew.lock);
-  workers->are_running = false;
+  workers->crew = NULL;
   if (atomic_exchange(&workers->stopping, false))
     return fail(error, FAULT_INTERRUPTED, "interrupted");
   return crew.end == count;

@@ -2,32 +2,38 @@
 
 #include <stdlib.h>
 
-#include "base/arena.h"
 #include "base/bounds.h"
-#include "io/extent_state.h"
+#include "io/compressed.h"
+#include "io/summed_runs.h"
 
-enum { CHUNK_BYTES = 256 * KIB, TASK_BYTES = 4 * MIB, SMALLEST_RUN = 4 * KIB };
+enum {
+  CHUNK_BYTES = 256 * KIB,
+  TASK_BYTES = 4 * MIB,
+  SMALLEST_RUN = 4 * KIB, // shorter ones are cheaper to read again than to keep track of
+  RANGES_AT_ONCE = 128,
+};
 
-ExtentState *extent_state(Extent *extent, Error *error) {
-  Storage *storage = extent->file->storage;
-  pthread_mutex_lock(&storage->extent_lock);
-  if (!extent->state && (extent->state = allocate(sizeof(ExtentState), error))) {
-    *extent->state =
-        (ExtentState){.extent = extent, .inflate_lock = PTHREAD_MUTEX_INITIALIZER, .spill = -1};
-    LIST_INSERT_HEAD(&extent->file->extent_states, extent->state, link);
-  }
-  ExtentState *state = extent->state;
-  pthread_mutex_unlock(&storage->extent_lock);
-  return state;
+// What an extent holds between its first partial read and its verdict.
+typedef struct ExtentState {
+  Extent *extent;
+  LIST_ENTRY(ExtentState) link;
+  SummedRuns summed;
+} ExtentState;
+
+static const Codec *codec_for(const Extent *extent) { return codec_of(extent->compression); }
+
+static bool sums_stored_bytes(const Extent *extent) {
+  return extent->compression && codec_for(extent)->sums_stored_bytes;
+}
+
+bool extent_is_sequential(const Extent *extent) {
+  return extent->compression && codec_for(extent)->step;
 }
 
 void extent_release(Extent *extent) {
-  ExtentState *state = extent->state;
-  if (!state) return;
-  decompress_release(state);
-  pthread_mutex_destroy(&state->inflate_lock);
-  LIST_REMOVE(state, link);
-  free(state);
+  if (!extent->state) return;
+  LIST_REMOVE(extent->state, link);
+  free(extent->state);
   extent->state = NULL;
 }
 
@@ -39,79 +45,101 @@ void extent_release_all(File *file) {
 }
 
 static bool mismatch(const Extent *extent, Error *error) {
-  uint64_t size = extent->compression ? extent->stored_size : extent->size;
   error_set(error, FAULT_CHECKSUM, "checksum mismatch in the %" PRIu64 " bytes at offset %" PRIu64,
-            size, extent->offset);
+            extent_stored_size(extent), extent->offset);
   return fail_within(error, "%s", file_label(extent->file));
 }
 
-bool extent_judge(Extent *extent, uint32_t sum, Error *error) {
+static bool judge(Extent *extent, uint32_t sum, Error *error) {
   bool is_sound = checksums_agree(sum, extent->expected);
   extent->verdict = is_sound ? VERDICT_SOUND : VERDICT_DAMAGED;
   return is_sound || mismatch(extent, error);
 }
 
-static SummedRun join_runs(Checksum kind, SummedRun first, SummedRun second) {
-  return (SummedRun){first.start, second.end,
-                     checksum_join(kind, first.sum, second.sum, second.end - second.start)};
+static bool awaits_verdict(const Extent *extent) {
+  return extent->checksum && extent->verdict == VERDICT_UNKNOWN;
 }
 
-// A run that overlaps another, or finds no room, is dropped: extent_verify reads what is missing.
-static void insert_run(ExtentState *state, Checksum kind, SummedRun run) {
-  SummedRun *runs = state->runs;
-  size_t at = 0;
-  while (at < state->n_runs && runs[at].end <= run.start) at++;
-  if (at < state->n_runs && runs[at].start < run.end) return;
-  size_t after = at;
-  if (after < state->n_runs && runs[after].start == run.end)
-    run = join_runs(kind, run, runs[after++]);
-  if (at > 0 && runs[at - 1].end == run.start) run = join_runs(kind, runs[--at], run);
-  if (at == after && state->n_runs == MAX_RUNS) return;
-  memmove(&runs[at + 1], &runs[after], (state->n_runs - after) * sizeof *runs);
-  runs[at] = run;
-  state->n_runs = state->n_runs + 1 + at - after;
-}
-
-static bool needs_summing(const Extent *extent) {
-  return extent->checksum && extent->verdict == VERDICT_UNKNOWN &&
-         extent->compression != COMPRESSION_SNAPPY;
-}
-
-static bool note_read(Extent *extent, uint64_t offset, size_t size, const void *bytes,
-                      Error *error) {
-  if (size < SMALLEST_RUN && size < extent->size) return true;
-  uint32_t sum = checksum_extend(extent->checksum, 0, bytes, size);
-  if (size == extent->size) return extent_judge(extent, sum, error);
-  ExtentState *state = extent_state(extent, error);
-  if (!state) return false;
-  pthread_mutex_lock(&extent->file->storage->extent_lock);
-  insert_run(state, extent->checksum, (SummedRun){offset, offset + size, sum});
-  pthread_mutex_unlock(&extent->file->storage->extent_lock);
+// Under the storage's lock.
+static bool add_run(Extent *extent, SummedRun run, Error *error) {
+  if (!extent->state) {
+    ExtentState *state = allocate(sizeof *state, error);
+    if (!state) return false;
+    state->extent = extent;
+    state->summed.count = 0;
+    LIST_INSERT_HEAD(&extent->file->extent_states, state, link);
+    extent->state = state;
+  }
+  runs_add(&extent->state->summed, extent->checksum, run);
   return true;
 }
 
-bool extent_peek(Extent *extent, uint64_t offset, size_t size, void *out, Error *error) {
-  if (!range_fits(offset, size, extent->size))
-    return fail_truncated(error, add_capped(offset, size), extent->size);
-  if (extent->compression) return decompress_read(extent, offset, size, out, error);
+// Sums bytes that have just been read, while they are in the cache.
+static bool note_read(Extent *extent, ReadRange range, Error *error) {
+  if (!awaits_verdict(extent) || sums_stored_bytes(extent)) return true;
+  bool is_whole = range.size == extent->size;
+  if (range.size < SMALLEST_RUN && !is_whole) return true;
+  uint32_t sum = checksum_extend(extent->checksum, 0, range.out, range.size);
+  if (is_whole) return judge(extent, sum, error);
+
+  pthread_mutex_t *lock = &extent->file->storage->extent_lock;
+  pthread_mutex_lock(lock);
+  bool ok = add_run(extent, (SummedRun){range.offset, range.offset + range.size, sum}, error);
+  pthread_mutex_unlock(lock);
+  return ok;
+}
+
+static bool check_range(const Extent *extent, uint64_t offset, uint64_t size, Error *error) {
+  return range_fits(offset, size, extent->size) ||
+         fail_truncated(error, add_capped(offset, size), extent->size);
+}
+
+static bool read_stored(Extent *extent, uint64_t offset, size_t size, void *out, Error *error) {
   return file_read(extent->file, add_capped(extent->offset, offset), size, out, error);
+}
+
+bool extent_peek(Extent *extent, uint64_t offset, size_t size, void *out, Error *error) {
+  if (!check_range(extent, offset, size, error)) return false;
+  if (!extent->compression) return read_stored(extent, offset, size, out, error);
+  CompressedRun run = {extent->file, codec_for(extent), extent->offset, extent->stored_size,
+                       extent->size};
+  if (compressed_read(&run, offset, size, out, error)) return true;
+  // A checksum of the stored bytes tells damage from a writer's mistake.
+  return sums_stored_bytes(extent) && extent_explain(extent, error);
 }
 
 bool extent_read(Extent *extent, uint64_t offset, size_t size, void *out, Error *error) {
   return extent_peek(extent, offset, size, out, error) &&
-         (!needs_summing(extent) || note_read(extent, offset, size, out, error));
+         note_read(extent, (ReadRange){offset, size, out}, error);
 }
 
-bool extent_read_ranges(Extent *extent, const ReadRange *ranges, size_t count, Error *error) {
+static bool read_stored_ranges(Extent *extent, const ReadRange *ranges, size_t count,
+                               Error *error) {
+  ReadRange in_file[RANGES_AT_ONCE];
+  for (size_t i = 0; i < count; i++) {
+    if (!check_range(extent, ranges[i].offset, ranges[i].size, error)) return false;
+    in_file[i] = ranges[i];
+    in_file[i].offset = add_capped(extent->offset, ranges[i].offset);
+  }
+  if (!file_read_ranges(extent->file, in_file, count, error)) return false;
   for (size_t i = 0; i < count; i++)
-    if (!extent_read(extent, ranges[i].offset, ranges[i].size, ranges[i].out, error)) return false;
+    if (!note_read(extent, ranges[i], error)) return false;
   return true;
 }
 
-bool extent_is_sequential(const Extent *extent) {
-  return extent->compression == COMPRESSION_DEFLATE;
+bool extent_read_ranges(Extent *extent, const ReadRange *ranges, size_t count, Error *error) {
+  size_t step = extent->compression ? 1 : RANGES_AT_ONCE;
+  for (size_t at = 0; at < count; at += step) {
+    const ReadRange *next = &ranges[at];
+    bool ok = extent->compression
+                  ? extent_read(extent, next->offset, next->size, next->out, error)
+                  : read_stored_ranges(extent, next, min_u64(step, count - at), error);
+    if (!ok) return false;
+  }
+  return true;
 }
 
+// A stretch that no read has covered, cut into tasks.
 typedef struct {
   Extent *extent;
   uint64_t start, end, task_bytes;
@@ -121,51 +149,53 @@ typedef struct {
 static bool sum_part_of_gap(void *context, size_t task, unsigned worker, Error *error) {
   (void)worker;
   Gap *gap = context;
-  uint64_t at = gap->start + task * gap->task_bytes, end = min_u64(at + gap->task_bytes, gap->end);
-  char *chunk = allocate(min_u64(CHUNK_BYTES, end - at), error);
+  Extent *extent = gap->extent;
+  uint64_t start = gap->start + task * gap->task_bytes;
+  uint64_t end = min_u64(start + gap->task_bytes, gap->end);
+  char *chunk = allocate(min_u64(CHUNK_BYTES, end - start), error);
   bool ok = chunk;
-  for (size_t size; ok && at < end; at += size) {
-    size = min_u64(CHUNK_BYTES, end - at);
-    ok = extent_peek(gap->extent, at, size, chunk, error);
-    if (ok) gap->sums[task] = checksum_extend(gap->extent->checksum, gap->sums[task], chunk, size);
+  for (uint64_t at = start; ok && at < end; at += CHUNK_BYTES) {
+    size_t size = min_u64(CHUNK_BYTES, end - at);
+    ok = sums_stored_bytes(extent) ? read_stored(extent, at, size, chunk, error)
+                                   : extent_peek(extent, at, size, chunk, error);
+    if (ok) gap->sums[task] = checksum_extend(extent->checksum, gap->sums[task], chunk, size);
   }
   free(chunk);
   return ok;
 }
 
+// Reads from the end of the run as far as `end`, and makes that part of the run.
 static bool extend_run(Extent *extent, SummedRun *run, uint64_t end, Error *error) {
   if (run->end == end) return true;
   Gap gap = {.extent = extent, .start = run->end, .end = end};
   gap.task_bytes = max_u64(TASK_BYTES, divide_up(end - gap.start, COUNT(gap.sums)));
   size_t n_tasks = divide_up(end - gap.start, gap.task_bytes);
-  unsigned threads = extent->compression ? 1 : MAX_THREADS;
+  unsigned threads = extent_is_sequential(extent) ? 1 : MAX_THREADS;
   if (!workers_run(extent->file->storage->workers, threads, n_tasks, sum_part_of_gap, &gap, error))
     return false;
   for (size_t i = 0; i < n_tasks; i++) {
     SummedRun next = {run->end, min_u64(run->end + gap.task_bytes, end), gap.sums[i]};
-    *run = join_runs(extent->checksum, *run, next);
+    *run = runs_join(extent->checksum, *run, next);
   }
   return true;
 }
 
 static bool sum_the_rest(Extent *extent, Error *error) {
   SummedRun whole = {0};
-  for (size_t i = 0; extent->state && i < extent->state->n_runs; i++) {
-    SummedRun run = extent->state->runs[i];
+  size_t n_runs = extent->state ? extent->state->summed.count : 0;
+  for (size_t i = 0; i < n_runs; i++) {
+    SummedRun run = extent->state->summed.runs[i];
     if (!extend_run(extent, &whole, run.start, error)) return false;
-    whole = join_runs(extent->checksum, whole, run);
+    whole = runs_join(extent->checksum, whole, run);
   }
-  return extend_run(extent, &whole, extent->size, error) && extent_judge(extent, whole.sum, error);
+  uint64_t size = sums_stored_bytes(extent) ? extent->stored_size : extent->size;
+  return extend_run(extent, &whole, size, error) && judge(extent, whole.sum, error);
 }
 
 bool extent_verify(Extent *extent, Error *error) {
   if (extent->verdict == VERDICT_DAMAGED) return mismatch(extent, error);
-  // A Snappy block is verified as it is inflated.
-  if (extent->compression == COMPRESSION_SNAPPY)
-    return extent->verdict == VERDICT_SOUND || decompress_read(extent, 0, 0, NULL, error);
-  uint64_t stored = extent->compression ? extent->stored_size : extent->size;
-  return file_holds(extent->file, extent->offset, stored, error) &&
-         (!needs_summing(extent) || sum_the_rest(extent, error));
+  if (!file_holds(extent->file, extent->offset, extent_stored_size(extent), error)) return false;
+  return !awaits_verdict(extent) || sum_the_rest(extent, error);
 }
 
 bool extent_explain(Extent *extent, Error *error) {

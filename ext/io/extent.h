@@ -7,9 +7,9 @@
 #pragma once
 
 #include "base/checksum.h"
+#include "io/codec.h"
 #include "io/file.h"
 
-typedef enum { COMPRESSION_NONE, COMPRESSION_SNAPPY, COMPRESSION_DEFLATE } Compression;
 typedef enum { VERDICT_UNKNOWN, VERDICT_SOUND, VERDICT_DAMAGED } Verdict;
 
 typedef struct Extent {
@@ -18,13 +18,17 @@ typedef struct Extent {
   uint64_t size;        // as read, after any decompression
   uint64_t stored_size; // set only with compression
   struct ExtentState *state;
-  uint32_t expected; // unmasked; of the bytes as read, but for Snappy of those stored
-  uint8_t checksum;  // a Checksum
-  uint8_t compression;
+  uint32_t expected;   // unmasked; of the bytes as read, unless the codec says otherwise
+  uint8_t checksum;    // a Checksum
+  uint8_t compression; // a Compression
   atomic_uchar verdict;
 } Extent;
 
 static inline Extent whole_file(File *file) { return (Extent){.file = file, .size = file->size}; }
+
+static inline uint64_t extent_stored_size(const Extent *extent) {
+  return extent->compression ? extent->stored_size : extent->size;
+}
 
 // Whether it is far cheaper to read from front to back, on one thread.
 bool extent_is_sequential(const Extent *extent);
@@ -39,6 +43,6 @@ bool extent_verify(Extent *extent, Error *error);
 // For a failure to parse: bytes that look malformed are usually damaged, and then the checksum's
 // error replaces the one given. Returns false.
 bool extent_explain(Extent *extent, Error *error);
-// Frees what reading has left behind. No other thread may be using the extent.
+// Frees the sums of what has been read. No other thread may be using the extent.
 void extent_release(Extent *extent);
 void extent_release_all(File *file);

@@ -1,6 +1,7 @@
 #include "io/file.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <xxhash.h>
 
 #include "base/bounds.h"
@@ -22,6 +23,11 @@ void file_init_memory(File *file, Storage *storage, const char *path, Text bytes
 }
 
 void file_close(File *file) {
+  if (atomic_exchange(&file->may_be_cached, false)) {
+    cache_drop_file(&file->storage->blocks, file);
+    cache_drop_file(&file->storage->inflated, file);
+    cache_drop_file(&file->storage->inflaters, file);
+  }
   if (file->store && file->store->close) file->store->close(file->store, &file->stored);
 }
 
@@ -38,6 +44,56 @@ static bool check_is_regular(const File *file, Error *error) {
   return fail_within(error, "%s", file->path);
 }
 
+// Threads would fight over the cache line if each stored to it.
+static void set_flag(atomic_bool *flag) {
+  if (!atomic_load_explicit(flag, memory_order_relaxed)) *flag = true;
+}
+
+void file_note_cached_read(File *file) {
+  set_flag(&file->was_read);
+  set_flag(&file->may_be_cached);
+}
+
+static bool read_from_store(File *file, const ReadRange *ranges, size_t count, Error *error) {
+  set_flag(&file->was_read);
+  return file->store->read(file->store, &file->stored, ranges, count, error);
+}
+
+typedef struct {
+  File *file;
+  uint64_t start;
+} Block;
+
+static void *fetch_block(void *context, size_t *bytes, CacheFreer **free_value, Error *error) {
+  const Block *block = context;
+  File *file = block->file;
+  *bytes = min_u64(file->store->block_bytes, file->size - block->start);
+  *free_value = free;
+  ReadRange range = {block->start, *bytes, allocate(*bytes, error)};
+  if (range.out && read_from_store(file, &range, 1, error)) return range.out;
+  free(range.out);
+  return NULL;
+}
+
+// Headers and tiny tensors lie side by side, so one request serves many of their reads.
+static bool read_through_blocks(File *file, uint64_t offset, size_t size, char *out, Error *error) {
+  Cache *blocks = &file->storage->blocks;
+  size_t block_bytes = file->store->block_bytes;
+  file_note_cached_read(file);
+  for (size_t done = 0; done < size;) {
+    size_t within = (offset + done) % block_bytes;
+    Block block = {file, offset + done - within};
+    CacheEntry *entry =
+        cache_hold(blocks, &(CacheKey){file, {block.start}}, fetch_block, &block, error);
+    if (!entry) return false;
+    size_t step = min_u64(size - done, block_bytes - within);
+    memcpy(out + done, (char *)entry->value + within, step);
+    cache_let_go(blocks, entry);
+    done += step;
+  }
+  return workers_proceed(file->storage->workers, error);
+}
+
 // The range is known to lie within the file.
 static bool read_held(File *file, uint64_t offset, size_t size, void *out, Error *error) {
   if (size == 0) return true;
@@ -45,8 +101,8 @@ static bool read_held(File *file, uint64_t offset, size_t size, void *out, Error
     memcpy(out, file->memory + offset, size);
     return workers_proceed(file->storage->workers, error);
   }
-  if (!atomic_load_explicit(&file->was_read, memory_order_relaxed)) file->was_read = true;
-  return file->store->read(file->store, &file->stored, &(ReadRange){offset, size, out}, 1, error);
+  if (size < file->store->block_bytes) return read_through_blocks(file, offset, size, out, error);
+  return read_from_store(file, &(ReadRange){offset, size, out}, 1, error);
 }
 
 bool file_holds(File *file, uint64_t offset, uint64_t size, Error *error) {
@@ -63,9 +119,25 @@ bool file_read(File *file, uint64_t offset, size_t size, void *out, Error *error
   return file_holds(file, offset, size, error) && read_held(file, offset, size, out, error);
 }
 
+bool file_read_ranges(File *file, const ReadRange *ranges, size_t count, Error *error) {
+  for (size_t i = 0; i < count; i++) {
+    if (!file_holds(file, ranges[i].offset, ranges[i].size, error)) return false;
+    if (file->memory && !read_held(file, ranges[i].offset, ranges[i].size, ranges[i].out, error))
+      return false;
+  }
+  return file->memory || read_from_store(file, ranges, count, error);
+}
+
+void file_expect(File *file, uint64_t offset, uint64_t size) {
+  if (file->store && file->store->expect && range_fits(offset, size, file->size))
+    file->store->expect(file->store, &file->stored, offset, size);
+}
+
 bool file_unchanged(File *file, Error *error) {
-  if (!file->was_read || !file->store->confirm) return true;
-  return file->store->confirm(file->store, &file->stored, error);
+  if (!file->was_read || !file->store || !file->store->confirm) return true;
+  if (!file->store->confirm(file->store, &file->stored, error)) return false;
+  file->was_read = false;
+  return true;
 }
 
 // Archives and containers give many files one time, so the size and the time alone would let one

@@ -12,8 +12,9 @@ typedef struct File {
   const uint8_t *memory; // borrowed; if it is set there is no store
   Store *store;
   StoredFile stored;
-  atomic_bool was_read;
-  uint64_t fingerprint; // 0 until it is needed
+  atomic_bool was_read;      // since it was last confirmed
+  atomic_bool may_be_cached; // so that closing it has something to drop
+  uint64_t fingerprint;      // 0 until it is needed
   LIST_HEAD(, ExtentState) extent_states;
 } File;
 
@@ -21,6 +22,7 @@ typedef struct File {
 // reported on use. It must not be moved until it is closed.
 void file_init(File *file, Snapshot *snapshot, const char *path);
 void file_init_memory(File *file, Storage *storage, const char *path, Text bytes);
+// Frees what reading has left behind. It may be read again afterwards.
 void file_close(File *file);
 
 static inline bool file_is_regular(const File *file) {
@@ -31,6 +33,12 @@ const char *file_label(const File *file);
 // Fails, saying why, unless the file has these bytes.
 bool file_holds(File *file, uint64_t offset, uint64_t size, Error *error);
 bool file_read(File *file, uint64_t offset, size_t size, void *out, Error *error);
+// The ranges are in order, and go to the store together.
+bool file_read_ranges(File *file, const ReadRange *ranges, size_t count, Error *error);
+// Call it before putting anything of the file in the storage's caches, or taking it from there.
+void file_note_cached_read(File *file);
+// Tells the store that all of this range is about to be read.
+void file_expect(File *file, uint64_t offset, uint64_t size);
 // Fails if the file may have been written to while it was being read.
 bool file_unchanged(File *file, Error *error);
 // Tells this version from others on any machine, by its size, its time and the bytes at its ends.

@@ -16,7 +16,7 @@
 #define st_mtim st_mtimespec
 #endif
 
-enum { MAX_OPEN_FILES = 32, LARGEST_READ = 4 * MIB };
+enum { MAX_OPEN_FILES = 32, PAGE_BYTES = 4 * KIB, LARGEST_READ = 4 * MIB };
 
 // An open file. It may be closed whenever it has no readers.
 typedef struct Handle {
@@ -191,6 +191,20 @@ static bool read_ranges(Store *store, StoredFile *file, const ReadRange *ranges,
   return ok;
 }
 
+// The kernel then reads further ahead of us from the disk.
+static void expect(Store *store, StoredFile *file, uint64_t offset, uint64_t size) {
+#ifdef POSIX_FADV_SEQUENTIAL
+  if (size < LARGEST_READ) return;
+  Error left_to_the_read;
+  Handle *handle = pin((LocalStore *)store, file, &left_to_the_read);
+  if (!handle) return;
+  posix_fadvise(handle->descriptor, (off_t)offset, (off_t)size, POSIX_FADV_SEQUENTIAL);
+  handle->readers--;
+#else
+  (void)store, (void)file, (void)offset, (void)size;
+#endif
+}
+
 static bool confirm(Store *store, StoredFile *file, Error *error) {
   Handle *handle = pin((LocalStore *)store, file, error);
   if (!handle) return false;
@@ -209,7 +223,15 @@ static void close_file(Store *store, StoredFile *file) {
 }
 
 void local_store_init(LocalStore *local, Workers *workers, const Permissions *permissions) {
-  *local = (LocalStore){.store = {"", get_status, list, resolve, read_ranges, confirm, close_file},
+  *local = (LocalStore){.store = {.scheme = "",
+                                  .block_bytes = PAGE_BYTES,
+                                  .status = get_status,
+                                  .list = list,
+                                  .resolve = resolve,
+                                  .read = read_ranges,
+                                  .expect = expect,
+                                  .confirm = confirm,
+                                  .close = close_file},
                         .workers = workers,
                         .permissions = permissions,
                         .lock = PTHREAD_MUTEX_INITIALIZER};

@@ -2,11 +2,15 @@
 
 #include <assert.h>
 
+#include "base/bounds.h"
+
+enum { BLOCKS_BYTES = MIB, INFLATED_BYTES = 8 * MIB, INFLATERS_BYTES = 4 * MIB };
+
 void storage_init(Storage *storage, Workers *workers) {
-  *storage = (Storage){.workers = workers,
-                       .extent_lock = PTHREAD_MUTEX_INITIALIZER,
-                       .snappy_lock = PTHREAD_MUTEX_INITIALIZER};
-  TAILQ_INIT(&storage->snappy_blocks);
+  *storage = (Storage){.workers = workers, .extent_lock = PTHREAD_MUTEX_INITIALIZER};
+  cache_init(&storage->blocks, BLOCKS_BYTES, workers);
+  cache_init(&storage->inflated, INFLATED_BYTES, workers);
+  cache_init(&storage->inflaters, INFLATERS_BYTES, workers);
   local_store_init(&storage->local, workers, &storage->permissions);
 }
 
@@ -14,7 +18,9 @@ void storage_destroy(Storage *storage) {
   local_store_destroy(&storage->local);
   permissions_free(&storage->permissions);
   pthread_mutex_destroy(&storage->extent_lock);
-  pthread_mutex_destroy(&storage->snappy_lock);
+  cache_destroy(&storage->blocks);
+  cache_destroy(&storage->inflated);
+  cache_destroy(&storage->inflaters);
 }
 
 void storage_add_store(Storage *storage, Store *store) {

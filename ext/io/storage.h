@@ -1,6 +1,7 @@
 // What all the reading of one connection shares: its stores, its permissions and its threads.
 #pragma once
 
+#include "io/cache.h"
 #include "io/local_store.h"
 
 enum { MAX_STORES = 8 };
@@ -13,9 +14,9 @@ typedef struct {
   size_t n_stores;
 
   pthread_mutex_t extent_lock; // guards checksums in progress
-  pthread_mutex_t snappy_lock;
-  TAILQ_HEAD(, ExtentState) snappy_blocks; // oldest first
-  uint64_t snappy_bytes;
+  Cache blocks;                // of files, for short reads
+  Cache inflated;              // chunks of compressed runs
+  Cache inflaters;             // that are part of the way through one
 } Storage;
 
 // Borrows the workers. It must not be moved afterwards.

@@ -56,6 +56,9 @@ typedef struct Store Store;
 struct Store {
   // What its paths start with, such as "s3://". The local store takes all other paths.
   const char *scheme;
+  // A shorter read costs about as much as one of this size, so short reads are made of whole
+  // blocks, which are kept.
+  size_t block_bytes;
   // Follows links.
   FileStatus (*status)(Store *store, const char *path);
   // Adds the names in a folder, in any order, without "." and "..".
@@ -64,6 +67,8 @@ struct Store {
   const char *(*resolve)(Store *store, const char *path, Arena *arena, Error *error);
   // The ranges lie within the file, in order. It fails if that version is no longer to be had.
   bool (*read)(Store *store, StoredFile *file, const ReadRange *ranges, size_t count, Error *error);
+  // Optional. Says that all of this range is about to be read, mostly from front to back.
+  void (*expect)(Store *store, StoredFile *file, uint64_t offset, uint64_t size);
   // Optional. Fails if what has been read of the file may not all be of that version.
   bool (*confirm)(Store *store, StoredFile *file, Error *error);
   // Optional. Frees the handle.

@@ -6,6 +6,7 @@
 #include "model/roles.h"
 #include "ops/derived.h"
 #include "read/content.h"
+#include "read/hash.h"
 
 static bool read_dequantized_range(const Tensor *input, uint64_t first, uint64_t count, void *out,
                                    Error *error) {

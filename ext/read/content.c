@@ -2,33 +2,68 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <xxhash.h>
 
-enum { CHUNKS_AT_ONCE = 32, HUGE_PAGE_BYTES = 2 * MIB };
+#include "read/engine.h"
+
+enum { HUGE_PAGE_BYTES = 2 * MIB };
 
 static bool buffer_sink(void *buffer, const void *bytes, size_t size, Error *error) {
   buffer_add(buffer, bytes, size);
   return buffer_ok(buffer, error);
 }
 
-uint64_t tensor_step(Tensor *tensor) {
-  Pace pace = tensor_pace(&tensor, 1);
-  return pace.chunk * (tensor->is_scattered ? pace.threads : CHUNKS_AT_ONCE);
+bool tensor_load_range(Tensor *tensor, uint64_t first, uint64_t count, void *out, Error *error) {
+  static const Reducer leave_in_place = {0};
+  ElementRange part = {first, count};
+  return job_run(&(Job){&leave_in_place, {tensor}, .part = &part, .destination = out}, error);
+}
+
+typedef struct {
+  Sink *sink;
+  void *context;
+} BoundSink;
+
+static size_t chunk_bytes(const Chunk *chunk) {
+  return dtype_bytes(chunk->job->tensors[0]->dtype, chunk->count);
+}
+
+static bool pour_chunk(void *result, const Chunk *chunk, Error *error) {
+  (void)result;
+  const BoundSink *to = chunk->job->context;
+  return to->sink(to->context, chunk->elements[0], chunk_bytes(chunk), error);
 }
 
 bool tensor_stream_elements(Tensor *tensor, uint64_t first, uint64_t count, Sink *sink,
                             void *context, Error *error) {
-  if (!tensor_prepare(tensor, error)) return false;
-  uint64_t step = min_u64(count, tensor_step(tensor));
-  void *elements = allocate(dtype_bytes(tensor->dtype, step), error);
-  bool ok = elements;
-  for (uint64_t done = 0; ok && done < count; done += step) {
-    step = min_u64(step, count - done);
-    ok = tensor_read_all(tensor, first + done, step, elements, error) &&
-         sink(context, elements, dtype_bytes(tensor->dtype, step), error);
-  }
-  free(elements);
-  return ok && tensor_verify(tensor, VERIFY_READ, error);
+  static const Reducer pour = {.add = pour_chunk, .turns = TURNS_IN_JOB};
+  BoundSink to = {sink, context};
+  ElementRange part = {first, count};
+  return job_run(&(Job){&pour, {tensor}, .context = &to, .part = &part}, error);
+}
+
+typedef struct {
+  ListSink *sink;
+  void *context;
+  const Job *jobs;
+} BoundListSink;
+
+static bool pour_listed_chunk(void *result, const Chunk *chunk, Error *error) {
+  (void)result;
+  const BoundListSink *to = chunk->job->context;
+  size_t index = (size_t)(chunk->job - to->jobs);
+  return to->sink(to->context, index, chunk->elements[0], chunk_bytes(chunk), error);
+}
+
+bool tensors_stream(Tensor *const *tensors, size_t count, ListSink *sink, void *context,
+                    Error *error) {
+  static const Reducer pour = {.add = pour_listed_chunk, .turns = TURNS_IN_BATCH};
+  Job *jobs = allocate(count * sizeof *jobs, error);
+  if (!jobs) return false;
+  BoundListSink to = {sink, context, jobs};
+  for (size_t i = 0; i < count; i++) jobs[i] = (Job){&pour, {tensors[i]}, .context = &to};
+  bool ok = jobs_run(jobs, count, error);
+  free(jobs);
+  return ok;
 }
 
 typedef struct {
@@ -107,11 +142,6 @@ bool tensor_size(Tensor *tensor, uint64_t *size, Error *error) {
   return true;
 }
 
-typedef struct {
-  Sink *sink;
-  void *context;
-} BoundSink;
-
 static bool send_length(void *context, uint64_t length, Error *error) {
   const BoundSink *to = context;
   uint8_t varint[MAX_VARINT_BYTES];
@@ -146,8 +176,7 @@ bool tensor_load(Tensor *tensor, Buffer *out, Error *error) {
   char *space = buffer_extend(out, tensor->bytes);
   if (!space) return fail_memory(error);
   ask_for_huge_pages(space, tensor->bytes);
-  return tensor_read_all(tensor, 0, tensor->elements, space, error) &&
-         tensor_verify(tensor, VERIFY_READ, error);
+  return tensor_load_range(tensor, 0, tensor->elements, space, error);
 }
 
 static bool piece_stream_stored(const Piece *piece, Sink *sink, void *context, Error *error) {
@@ -156,31 +185,10 @@ static bool piece_stream_stored(const Piece *piece, Sink *sink, void *context, E
   return stream_pour(&stream, piece->size, sink, context, error);
 }
 
-static bool hash_sink(void *state, const void *bytes, size_t size, Error *error) {
-  (void)error;
-  XXH3_128bits_update(state, bytes, size);
-  return true;
-}
-
 bool tensor_stream_stored(Tensor *tensor, Sink *sink, void *context, Error *error) {
-  bool ok = tensor_prepare(tensor, error);
-  for (size_t i = 0; ok && i < tensor->n_pieces; i++)
-    ok = piece_stream_stored(&tensor->pieces[i], sink, context, error) ||
-         blame_tensor(tensor, error);
-  return ok && tensor_verify(tensor, VERIFY_ALL, error);
-}
-
-bool tensor_hash(Tensor *tensor, const char **hex, Error *error) {
-  if (!tensor->hash) {
-    XXH3_state_t state;
-    XXH3_INITSTATE(&state);
-    XXH3_128bits_reset(&state);
-    if (!(tensor_has_values(tensor) ? tensor_stream : tensor_stream_stored)(tensor, hash_sink,
-                                                                            &state, error))
-      return false;
-    XXH128_hash_t hash = XXH3_128bits_digest(&state);
-    tensor->hash = arena_printf(&tensor->owner->arena, error, "%016" PRIx64 "%016" PRIx64,
-                                (uint64_t)hash.high64, (uint64_t)hash.low64);
-  }
-  return (*hex = tensor->hash);
+  if (!tensor_prepare(tensor, error)) return false;
+  for (size_t i = 0; i < tensor->n_pieces; i++)
+    if (!piece_stream_stored(&tensor->pieces[i], sink, context, error))
+      return blame_tensor(tensor, error);
+  return tensor_verify(tensor, VERIFY_ALL, error);
 }

@@ -7,10 +7,17 @@
 // The `bytes` column, or UNKNOWN_SIZE. Strings may have to be read for it.
 bool tensor_size(Tensor *tensor, uint64_t *size, Error *error);
 
-// The elements of a prepared tensor to hold at a time, when going through it in order.
-uint64_t tensor_step(Tensor *tensor);
+// These go through the engine. A sink may be called on any thread, though one call at a time, and
+// its work counts only if they succeed.
 
-// These prepare the tensor first and verify it last, so a sink's work counts only if they succeed.
+// A range of elements, as tensor_read gives them.
+bool tensor_load_range(Tensor *tensor, uint64_t first, uint64_t count, void *out, Error *error);
+
+// As a Sink, for the tensor at that place in a list.
+typedef bool ListSink(void *context, size_t index, const void *bytes, size_t size, Error *error);
+// All the elements of each tensor in turn, reading on while the sink works. None may hold strings.
+bool tensors_stream(Tensor *const *tensors, size_t count, ListSink *sink, void *context,
+                    Error *error);
 
 // Whole elements at a time, as tensor_read gives them: strings as StringRefs.
 bool tensor_stream_elements(Tensor *tensor, uint64_t first, uint64_t count, Sink *sink,
@@ -36,6 +43,3 @@ bool strings_count_differing(const StringRef *a, const StringRef *b, size_t coun
 
 // The bytes of a tensor that has no values to give, as stored.
 bool tensor_stream_stored(Tensor *tensor, Sink *sink, void *context, Error *error);
-
-// XXH3-128 of the content, or of an opaque tensor's stored bytes, in hex. It is remembered.
-bool tensor_hash(Tensor *tensor, const char **hex, Error *error);

@@ -46,47 +46,20 @@ bool tensor_read(const Tensor *tensor, uint64_t first, uint64_t count, void *out
   return true;
 }
 
-typedef struct {
-  const Tensor *tensor;
-  uint64_t first, count, chunk, share;
-  char *out;
-} SharedRead;
-
-static bool read_share(void *context, size_t task, unsigned worker, Error *error) {
-  (void)worker;
-  const SharedRead *read = context;
-  uint64_t end = min_u64((task + 1) * read->share, read->count);
-  for (uint64_t at = task * read->share; at < end; at += read->chunk)
-    if (!tensor_read(read->tensor, read->first + at, min_u64(read->chunk, end - at),
-                     read->out + dtype_bytes(read->tensor->dtype, at), error))
-      return false;
-  return true;
-}
-
-bool tensor_read_all(const Tensor *tensor, uint64_t first, uint64_t count, void *out,
-                     Error *error) {
-  Pace pace = tensor_pace((Tensor *const *)&tensor, 1);
-  // A share is long enough to pay for a thread, and to keep threads off each other's huge pages.
-  SharedRead read = {tensor, first, count, pace.chunk, pace.chunk * (tensor->is_scattered ? 1 : 8),
-                     out};
-  return workers_run(tensor->owner->workers, pace.threads, divide_up(count, read.share), read_share,
-                     &read, error);
-}
-
+// Files are confirmed last, since finishing a checksum reads from them.
 static bool verify_stored(Tensor *tensor, Verification which, Error *error) {
-  File *checked = NULL;
-  for (Piece *piece = tensor->pieces; piece < tensor->pieces + tensor->n_pieces; piece++) {
+  bool is_sound = true;
+  for (size_t i = 0; is_sound && i < tensor->n_pieces; i++) {
+    Piece *piece = &tensor->pieces[i];
     if (which != VERIFY_ALL && !piece->state.was_read) continue;
-    Extent *extent = piece->extent;
-    bool ok = extent_verify(extent, error);
-    // A Snappy block stays inflated for the next tensor in it.
-    if (which != VERIFY_SO_FAR && extent->compression != COMPRESSION_SNAPPY) extent_release(extent);
-    if (!ok && error_is_fatal(error)) return false;
-    // Second, so that a file that is being rewritten isn't called damaged.
-    if ((extent->file != checked && !file_unchanged(extent->file, error)) || !ok) return false;
-    checked = extent->file;
+    is_sound = extent_verify(piece->extent, error);
+    extent_release(piece->extent);
   }
-  return true;
+  if (!is_sound && error_is_fatal(error)) return false;
+  // A file that is being rewritten is called changed, and not damaged.
+  for (size_t i = 0; i < tensor->n_pieces; i++)
+    if (!file_unchanged(tensor->pieces[i].extent->file, error)) return false;
+  return is_sound;
 }
 
 bool tensor_verify(Tensor *tensor, Verification which, Error *error) {

@@ -4,7 +4,8 @@
 //   tensor_read...   from any threads
 //   tensor_verify    on the connection's thread, before anything that was read is shown
 //
-// Errors name the file and the tensor.
+// The engine (engine.h) takes all three steps, and is what most callers want. Errors name the file
+// and the tensor.
 #pragma once
 
 #include "read/pace.h"
@@ -15,12 +16,9 @@ bool tensor_prepare(Tensor *tensor, Error *error);
 bool tensor_read(const Tensor *tensor, uint64_t first, uint64_t count, void *out, Error *error);
 // The box must not be empty. Not for quantized blocks.
 bool tensor_read_box(const Tensor *tensor, const Box *box, void *out, Error *error);
-// As tensor_read, on the connection's thread, for a range of any size: it is shared among threads.
-bool tensor_read_all(const Tensor *tensor, uint64_t first, uint64_t count, void *out, Error *error);
 
 typedef enum {
-  VERIFY_SO_FAR, // the pieces that were read, with more reading to come
-  VERIFY_READ,   // the pieces that were read
+  VERIFY_READ, // the pieces that were read
   VERIFY_ALL,
 } Verification;
 

@@ -2,6 +2,8 @@
 #include "analysis/difference.h"
 #include "analysis/pairing.h"
 #include "read/content.h"
+#include "read/hash.h"
+#include "read/read_ahead.h"
 #include "sqlite/columns.h"
 
 typedef struct {

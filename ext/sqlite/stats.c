@@ -1,5 +1,6 @@
 // tensor_stats(source): the statistics of each tensor.
 #include "analysis/stats.h"
+#include "read/read_ahead.h"
 #include "sqlite/columns.h"
 
 static void plan(void *checkpoint, size_t row, Job *job) {

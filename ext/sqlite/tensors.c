@@ -1,5 +1,6 @@
 // tensors(source): a row for each tensor.
 #include "read/content.h"
+#include "read/hash.h"
 #include "source/ref.h"
 #include "sqlite/columns.h"
 
@@ -50,7 +51,7 @@ static bool read_value(Scan *scan, sqlite3_context *out, Error *error) {
   StringRef element; // the largest kind
   if (tensor->elements != 1 || !tensor_has_elements(tensor)) return true;
   return tensor_prepare(tensor, error) && tensor_read(tensor, 0, 1, &element, error) &&
-         tensor_verify(tensor, VERIFY_SO_FAR, error) &&
+         tensor_verify(tensor, VERIFY_READ, error) &&
          result_element(out, tensor, &element, 0, error);
 }
 

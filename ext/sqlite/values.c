@@ -36,7 +36,7 @@ static bool cover_row(const Scan *scan, Error *error) {
   state->count = state->window.size = 0;
   void *space = buffer_extend(&state->window, dtype_bytes(tensor->dtype, count));
   if (!buffer_ok(&state->window, error) || !tensor_read(tensor, first, count, space, error) ||
-      !tensor_verify(tensor, VERIFY_SO_FAR, error))
+      !tensor_verify(tensor, VERIFY_READ, error))
     return false;
   state->first = first;
   state->count = count;

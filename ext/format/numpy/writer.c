@@ -2,7 +2,7 @@
 #include "format/numpy/npy.h"
 #include "read/content.h"
 
-enum { LONGEST_NAME = UINT16_MAX - 4 };
+enum { LONGEST_NAME = UINT16_MAX - 4, WINDOW_BYTES = 16 * MIB };
 
 typedef struct {
   Tensor *tensor;
@@ -30,12 +30,11 @@ static bool produce(void *context, uint64_t offset, Text *bytes, Error *error) {
   *bytes = member->header;
   if (offset == 0) return tensor_prepare(tensor, error);
   uint64_t first = (offset - member->header.size) / tensor->dtype->size;
-  uint64_t count = min_u64(tensor_step(tensor), tensor->elements - first);
+  uint64_t count = min_u64(WINDOW_BYTES / tensor->dtype->size, tensor->elements - first);
   member->chunk->size = 0;
   void *space = buffer_extend(member->chunk, count * tensor->dtype->size);
   *bytes = buffer_text(member->chunk);
-  return buffer_ok(member->chunk, error) && tensor_read_all(tensor, first, count, space, error) &&
-         (first + count < tensor->elements || tensor_verify(tensor, VERIFY_READ, error));
+  return buffer_ok(member->chunk, error) && tensor_load_range(tensor, first, count, space, error);
 }
 
 static bool plan_member(const WriteItem *item, Arena *arena, Buffer *chunk, NewZipMember *planned,

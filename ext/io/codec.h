@@ -1,0 +1,32 @@
+// The kinds of compression. A new one is a name here, and a line in codec.c's table.
+#pragma once
+
+#include "base/text.h"
+
+typedef enum { COMPRESSION_NONE, COMPRESSION_SNAPPY, COMPRESSION_DEFLATE } Compression;
+
+typedef enum { INFLATE_MORE, INFLATE_ENDED, INFLATE_CORRUPT } InflateStatus;
+
+// Room for output, which shrinks from the front as it is filled.
+typedef struct {
+  char *next;
+  size_t left;
+} Room;
+
+typedef struct {
+  const char *name;
+  // An extent's checksum is then of its bytes as they are stored, and not as they are read.
+  bool sums_stored_bytes;
+
+  // Set if it can only inflate a run whole. False unless it gives exactly `size` bytes.
+  bool (*inflate_whole)(Text stored, void *out, size_t size);
+
+  // Otherwise it streams, forwards only, with a state that owns no other memory.
+  size_t state_bytes;
+  void (*start)(void *state);
+  // Takes what it can off `input`, and fills what it can of `room`.
+  InflateStatus (*step)(void *state, Text *input, Room *room);
+} Codec;
+
+// NULL for COMPRESSION_NONE.
+const Codec *codec_of(Compression compression);

@@ -1,0 +1,90 @@
+#include "io/compressed.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+#include "base/bounds.h"
+
+// A stream's first chunk is short, since listing reads only a header from it.
+enum { FIRST_CHUNK_BYTES = KIB, CHUNK_BYTES = 256 * KIB };
+
+typedef struct {
+  const CompressedRun *run;
+  uint64_t start, end;
+} InflatedChunk;
+
+static InflatedChunk chunk_holding(const CompressedRun *run, uint64_t offset) {
+  InflatedChunk chunk = {run, 0, run->size};
+  if (run->codec->inflate_whole) return chunk;
+  if (offset < FIRST_CHUNK_BYTES) {
+    chunk.end = min_u64(FIRST_CHUNK_BYTES, run->size);
+  } else {
+    uint64_t aligned = offset - offset % CHUNK_BYTES;
+    chunk.start = max_u64(aligned, FIRST_CHUNK_BYTES);
+    chunk.end = min_u64(aligned + CHUNK_BYTES, run->size);
+  }
+  return chunk;
+}
+
+// A file may describe runs that overlap, so their sizes are part of the key.
+static CacheKey key_of(const CompressedRun *run, uint64_t start) {
+  return (CacheKey){run->file, {run->offset, run->stored_size, run->size, start}};
+}
+
+static bool inflate_whole(const CompressedRun *run, void *out, Error *error) {
+  char *stored = allocate(run->stored_size, error);
+  bool ok = stored && file_read(run->file, run->offset, run->stored_size, stored, error);
+  if (ok && !run->codec->inflate_whole((Text){stored, run->stored_size}, out, run->size))
+    ok = fail_corrupt(run, error);
+  free(stored);
+  return ok;
+}
+
+static void free_inflater(void *inflater) { inflater_free(inflater); }
+
+static void *make_inflater(void *run, size_t *bytes, CacheFreer **free_value, Error *error) {
+  *free_value = free_inflater;
+  return inflater_new(run, bytes, error);
+}
+
+static bool inflate_part(const InflatedChunk *chunk, void *out, Error *error) {
+  CompressedRun run = *chunk->run;
+  Cache *inflaters = &run.file->storage->inflaters;
+  CacheKey key = key_of(&run, 0);
+  CacheEntry *entry = cache_hold(inflaters, &key, make_inflater, &run, error);
+  if (!entry) return false;
+  bool ok = inflater_read(entry->value, chunk->start, chunk->end - chunk->start, out, error);
+  cache_let_go(inflaters, entry);
+  return ok;
+}
+
+static void *make_chunk(void *context, size_t *bytes, CacheFreer **free_value, Error *error) {
+  const InflatedChunk *chunk = context;
+  *bytes = chunk->end - chunk->start;
+  *free_value = free;
+  void *inflated = allocate(*bytes, error);
+  if (!inflated) return NULL;
+  bool is_whole = chunk->run->codec->inflate_whole;
+  if (is_whole ? inflate_whole(chunk->run, inflated, error) : inflate_part(chunk, inflated, error))
+    return inflated;
+  free(inflated);
+  return NULL;
+}
+
+bool compressed_read(const CompressedRun *run, uint64_t offset, size_t size, void *out,
+                     Error *error) {
+  assert(range_fits(offset, size, run->size));
+  Storage *storage = run->file->storage;
+  file_note_cached_read(run->file);
+  for (uint64_t at = offset, end = offset + size; at < end;) {
+    InflatedChunk chunk = chunk_holding(run, at);
+    CacheKey key = key_of(run, chunk.start);
+    CacheEntry *entry = cache_hold(&storage->inflated, &key, make_chunk, &chunk, error);
+    if (!entry) return false;
+    size_t step = min_u64(end, chunk.end) - at;
+    memcpy((char *)out + (at - offset), (char *)entry->value + (at - chunk.start), step);
+    cache_let_go(&storage->inflated, entry);
+    at += step;
+  }
+  return workers_proceed(storage->workers, error);
+}

@@ -1,0 +1,128 @@
+// A stream goes forwards only, and going back means starting again. So a run that keeps being read
+// out of order is inflated once more, into a scratch file, and read from there.
+#include "io/inflater.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/bounds.h"
+#include "io/scratch.h"
+
+enum { STEP_BYTES = 64 * KIB, PASSES_BEFORE_SCRATCH = 3, SMALLEST_SCRATCH = MIB };
+
+struct Inflater {
+  CompressedRun run;
+  pthread_mutex_t lock;
+  bool is_started;
+  uint64_t fetched, position; // in the stored bytes, and in the inflated
+  uint64_t work;              // bytes inflated, in all passes
+  int scratch;                // a descriptor, or -1
+  Text input;                 // what is left of `fetched_bytes`
+  char fetched_bytes[STEP_BYTES], skipped_bytes[STEP_BYTES];
+  max_align_t state[]; // the codec's
+};
+
+bool fail_corrupt(const CompressedRun *run, Error *error) {
+  return malformed(error, "the %s at offset %" PRIu64 " is corrupt or ends early", run->codec->name,
+                   run->offset);
+}
+
+Inflater *inflater_new(const CompressedRun *run, size_t *bytes, Error *error) {
+  *bytes = sizeof(Inflater) + run->codec->state_bytes;
+  Inflater *inflater = allocate(*bytes, error);
+  if (!inflater) return NULL;
+  inflater->run = *run;
+  inflater->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+  inflater->is_started = false;
+  inflater->work = 0;
+  inflater->scratch = -1;
+  return inflater;
+}
+
+void inflater_free(Inflater *inflater) {
+  if (inflater->scratch >= 0) close(inflater->scratch);
+  pthread_mutex_destroy(&inflater->lock);
+  free(inflater);
+}
+
+static void start(Inflater *inflater) {
+  inflater->run.codec->start(inflater->state);
+  inflater->is_started = true;
+  inflater->fetched = inflater->position = 0;
+  inflater->input = (Text){inflater->fetched_bytes, 0};
+}
+
+// It fetches little for a little, since listing reads only the start of each member.
+static bool fetch(Inflater *inflater, size_t wanted, Error *error) {
+  const CompressedRun *run = &inflater->run;
+  size_t size = min_u64(min_u64(wanted + KIB, STEP_BYTES), run->stored_size - inflater->fetched);
+  if (!file_read(run->file, run->offset + inflater->fetched, size, inflater->fetched_bytes, error))
+    return false;
+  inflater->fetched += size;
+  inflater->input = (Text){inflater->fetched_bytes, size};
+  return true;
+}
+
+static bool inflate_next(Inflater *inflater, size_t size, char *out, Error *error) {
+  const CompressedRun *run = &inflater->run;
+  Room room = {out, size};
+  while (room.left) {
+    if (!workers_proceed(run->file->storage->workers, error)) return false;
+    if (inflater->input.size == 0 && !fetch(inflater, room.left, error)) return false;
+    size_t before = room.left + inflater->input.size;
+    InflateStatus status = run->codec->step(inflater->state, &inflater->input, &room);
+    bool is_stuck = room.left + inflater->input.size == before;
+    bool ends_early = room.left && (status == INFLATE_ENDED || is_stuck);
+    if (status == INFLATE_CORRUPT || ends_early) return fail_corrupt(run, error);
+  }
+  inflater->position += size;
+  inflater->work += size;
+  return true;
+}
+
+// Inflates as far as `end`, into the scratch file if there is one.
+static bool skip_to(Inflater *inflater, uint64_t end, int scratch, Error *error) {
+  while (inflater->position < end) {
+    uint64_t at = inflater->position;
+    size_t size = min_u64(end - at, STEP_BYTES);
+    if (!inflate_next(inflater, size, inflater->skipped_bytes, error)) return false;
+    if (scratch >= 0 && !scratch_write(scratch, at, inflater->skipped_bytes, size, error))
+      return false;
+  }
+  return true;
+}
+
+static bool fill_scratch(Inflater *inflater, Error *error) {
+  int scratch = scratch_create(error);
+  if (scratch < 0) return false;
+  if (skip_to(inflater, inflater->run.size, scratch, error)) {
+    inflater->scratch = scratch;
+    return true;
+  }
+  close(scratch);
+  return false;
+}
+
+// A BLOB never reaches the disk.
+static bool deserves_scratch(const Inflater *inflater) {
+  const CompressedRun *run = &inflater->run;
+  return run->size >= SMALLEST_SCRATCH && !run->file->memory &&
+         inflater->work / PASSES_BEFORE_SCRATCH > run->size;
+}
+
+static bool read_locked(Inflater *inflater, uint64_t offset, size_t size, void *out, Error *error) {
+  if (inflater->scratch < 0 && (!inflater->is_started || offset < inflater->position)) {
+    start(inflater);
+    if (deserves_scratch(inflater) && !fill_scratch(inflater, error)) return false;
+  }
+  if (inflater->scratch >= 0) return scratch_read(inflater->scratch, offset, size, out, error);
+  return skip_to(inflater, offset, -1, error) && inflate_next(inflater, size, out, error);
+}
+
+bool inflater_read(Inflater *inflater, uint64_t offset, size_t size, void *out, Error *error) {
+  pthread_mutex_lock(&inflater->lock);
+  bool ok = read_locked(inflater, offset, size, out, error);
+  if (!ok) inflater->is_started = false;
+  pthread_mutex_unlock(&inflater->lock);
+  return ok;
+}

@@ -1,0 +1,22 @@
+// A compressed run of a file, and where a streaming codec has got to in it.
+#pragma once
+
+#include "io/codec.h"
+#include "io/file.h"
+
+typedef struct {
+  File *file;
+  const Codec *codec;
+  uint64_t offset, stored_size;
+  uint64_t size; // once inflated
+} CompressedRun;
+
+bool fail_corrupt(const CompressedRun *run, Error *error);
+
+typedef struct Inflater Inflater;
+
+// `*bytes` is the memory that it takes.
+Inflater *inflater_new(const CompressedRun *run, size_t *bytes, Error *error);
+void inflater_free(Inflater *inflater);
+// Any range, from any thread, though one at a time. Going forwards is cheapest.
+bool inflater_read(Inflater *inflater, uint64_t offset, size_t size, void *out, Error *error);

@@ -1,0 +1,96 @@
+#include "read/batch.h"
+
+#include "read/read.h"
+#include "read/stored_order.h"
+
+enum {
+  // Long enough to keep threads off each other's huge pages, and the checksums' runs few.
+  CHUNKS_IN_SHARE = 8,
+  // Threads that take turns hand over after each chunk, so theirs are longer.
+  TURN_BYTES = 512 * KIB,
+  MOST_SHARES = 4096,
+  SHARE_COST_BYTES = 2 * KIB, // what starting on one costs, as if it were bytes to read
+  TASK_COST_BYTES = 128 * KIB,
+  WORTH_A_THREAD_BYTES = MIB,
+  ALL_BUFFERS_BYTES = 32 * MIB,
+};
+
+uint64_t job_bytes(const Job *job, uint64_t elements) {
+  uint64_t bytes = 0;
+  for (size_t side = 0; side < job_sides(job); side++)
+    bytes += divide_up(dtype_bytes(job->tensors[side]->dtype, elements), CACHE_LINE) * CACHE_LINE;
+  return bytes;
+}
+
+static void choose_cuts(PlannedJob *planned) {
+  const Job *job = planned->job;
+  Pace pace = tensor_pace(planned->tensors, job_sides(job));
+  planned->chunk = pace.chunk;
+  planned->threads = pace.threads;
+  if (pace.threads == 1) {
+    // Other threads can still work on other jobs.
+    planned->share = planned->end - planned->first;
+    planned->threads = MAX_THREADS;
+  } else if (pace.threads < MAX_THREADS) {
+    planned->share = pace.chunk;
+  } else if (job->reducer->turns == TURNS_NONE) {
+    planned->share = CHUNKS_IN_SHARE * pace.chunk;
+  } else {
+    if (job_bytes(job, 2 * pace.chunk) <= TURN_BYTES) planned->chunk *= 2;
+    planned->share = planned->chunk;
+  }
+}
+
+PlannedJob *plan_job(Job *job, Arena *arena, Error *error) {
+  PlannedJob *planned = NEW(arena, PlannedJob, 1, error);
+  if (!planned) return NULL;
+  planned->job = job;
+  planned->first = job->part ? job->part->first : 0;
+  planned->end = job->part ? planned->first + job->part->count : job->tensors[0]->elements;
+  size_t n_sides = job_sides(job);
+  for (size_t side = 0; side < n_sides; side++) {
+    planned->tensors[side] = job->tensors[side];
+    if (!tensor_prepare(job->tensors[side], error)) return NULL;
+  }
+  bool may_reorder = job->reducer->ignores_order && !job->part;
+  if (may_reorder && !use_stored_order(planned->tensors, n_sides, arena, error)) return NULL;
+  choose_cuts(planned);
+  return planned;
+}
+
+static bool add_share(Batch *batch, Share share, Error *error) {
+  Arena *arena = &batch->arena;
+  uint64_t cost = job_bytes(share.planned->job, share.end - share.first) + SHARE_COST_BYTES;
+  size_t place = batch->shares.count;
+  if (!APPEND(arena, batch->shares, share, error)) return false;
+  BatchTask *last = batch->tasks.count ? &batch->tasks.items[batch->tasks.count - 1] : NULL;
+  if (!last || last->cost + cost > TASK_COST_BYTES)
+    return APPEND(arena, batch->tasks, ((BatchTask){place, place + 1, .cost = cost}), error);
+  last->end_share++;
+  last->cost += cost;
+  return true;
+}
+
+bool batch_add(Batch *batch, PlannedJob *planned, uint64_t *at, Error *error) {
+  const Job *job = planned->job;
+  if (batch->threads == 0 || planned->threads < batch->threads) batch->threads = planned->threads;
+  uint64_t longest = min_u64(planned->chunk, planned->end - planned->first);
+  if (!job->destination)
+    batch->buffer_bytes = max_u64(batch->buffer_bytes, job_bytes(job, longest));
+  do {
+    Share share = {planned, *at, min_u64(*at + planned->share, planned->end)};
+    if (!add_share(batch, share, error)) return false;
+    *at = share.end;
+  } while (*at < planned->end && !batch_is_full(batch));
+  return true;
+}
+
+bool batch_is_full(const Batch *batch) { return batch->shares.count >= MOST_SHARES; }
+
+unsigned batch_threads(const Batch *batch) {
+  uint64_t cost = 0;
+  for (size_t i = 0; i < batch->tasks.count; i++) cost += batch->tasks.items[i].cost;
+  uint64_t worthwhile = cost / WORTH_A_THREAD_BYTES + 1;
+  uint64_t affordable = max_u64(ALL_BUFFERS_BYTES / max_u64(batch->buffer_bytes, 1), 1);
+  return (unsigned)min_u64(batch->threads, min_u64(worthwhile, affordable));
+}

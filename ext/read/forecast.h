@@ -1,0 +1,7 @@
+// Telling the stores what a batch is about to read, so that they can fetch it ahead.
+#pragma once
+
+#include "read/batch.h"
+
+// Neighbouring ranges are joined. It covers the tensors that are read whole.
+void forecast_batch(const Batch *batch);

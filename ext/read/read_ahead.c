@@ -1,0 +1,80 @@
+#include "read/read_ahead.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+enum {
+  RESULT_ALIGNMENT = 64,
+  LARGE_TENSOR_BYTES = 256 * KIB,
+  FIRST_BATCH_BYTES = 4 * MIB,
+  LARGEST_BATCH_BYTES = GIB,
+  BATCH_GROWTH = 8,
+  MOST_JOBS = 4096,
+};
+
+static size_t result_stride(const Reducer *reducer) {
+  return (reducer->size / RESULT_ALIGNMENT + 1) * RESULT_ALIGNMENT;
+}
+
+static bool reserve(ReadAhead *ahead, const Reducer *reducer, size_t count, Error *error) {
+  if (count <= ahead->capacity) return true;
+  free(ahead->jobs);
+  free(ahead->results);
+  ahead->jobs = malloc(count * sizeof *ahead->jobs);
+  ahead->results = aligned_alloc(RESULT_ALIGNMENT, count * result_stride(reducer));
+  ahead->capacity = ahead->jobs && ahead->results ? count : 0;
+  return ahead->capacity || fail_memory(error);
+}
+
+// Rows that were skipped show a filter at work, and it may reject the next ones too. So only a
+// batch that was used to its end earns more than one row.
+static uint64_t next_budget(const ReadAhead *ahead, size_t row) {
+  bool was_all_used = ahead->count && ahead->n_used == ahead->count;
+  if (!was_all_used || row != ahead->first + ahead->count) return 0;
+  return min_u64(max_u64(ahead->bytes * BATCH_GROWTH, FIRST_BATCH_BYTES), LARGEST_BATCH_BYTES);
+}
+
+static bool start_batch(ReadAhead *ahead, const Reducer *reducer, size_t row, size_t end,
+                        JobPlanner *plan, void *context, Error *error) {
+  uint64_t budget = next_budget(ahead, row);
+  size_t most = budget ? min_u64(end - row, MOST_JOBS) : 1;
+  ahead->first = row;
+  ahead->count = ahead->n_used = ahead->bytes = 0;
+  if (!reserve(ahead, reducer, most, error)) return false;
+  while (ahead->count < most) {
+    Job *job = &ahead->jobs[ahead->count];
+    *job = (Job){reducer, .result = ahead->results + ahead->count * result_stride(reducer)};
+    plan(context, row + ahead->count, job);
+    ahead->count++;
+    uint64_t size = job->tensors[0] ? job_bytes(job, job->tensors[0]->elements) : 0;
+    ahead->bytes += size;
+    // It ends after a large tensor if it can, as a V1 block does, so that no block is read twice.
+    bool is_good_end = size >= LARGE_TENSOR_BYTES || ahead->bytes >= 2 * budget;
+    if (ahead->bytes >= budget && is_good_end) break;
+  }
+  return ahead->count == 1 || jobs_try(ahead->jobs, ahead->count, error);
+}
+
+// Rows with nothing to reduce are never asked for, and count as used.
+static void note_use(ReadAhead *ahead, size_t index) {
+  if (index == ahead->n_used) ahead->n_used++;
+  while (ahead->n_used < ahead->count && !ahead->jobs[ahead->n_used].tensors[0]) ahead->n_used++;
+}
+
+const void *read_ahead(ReadAhead *ahead, const Reducer *reducer, size_t row, size_t end,
+                       JobPlanner *plan, void *context, Error *error) {
+  assert(row < end);
+  bool is_planned = row >= ahead->first && row < ahead->first + ahead->count;
+  if (!is_planned && !start_batch(ahead, reducer, row, end, plan, context, error)) return NULL;
+  note_use(ahead, row - ahead->first);
+  // A job that failed in its batch runs again by itself, to say why.
+  Job *job = &ahead->jobs[row - ahead->first];
+  assert(job->tensors[0]);
+  return job->is_done || job_run(job, error) ? job->result : NULL;
+}
+
+void read_ahead_free(ReadAhead *ahead) {
+  free(ahead->jobs);
+  free(ahead->results);
+  *ahead = (ReadAhead){0};
+}

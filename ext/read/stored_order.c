@@ -1,0 +1,73 @@
+#include "read/stored_order.h"
+
+#include "read/read.h"
+
+// NULL unless it is a view of one stored piece.
+static const int64_t *strides_of(const Tensor *tensor) {
+  return tensor->n_pieces == 1 && tensor->elements ? tensor->pieces->encoding.strides : NULL;
+}
+
+// Sorts the axes by falling stride, and drops those of size 1, whose strides mean nothing. Returns
+// how many are left.
+static int sort_axes(const Tensor *view, int64_t *dims, int64_t *strides) {
+  int rank = 0;
+  for (int axis = 0; axis < view->shape.rank; axis++) {
+    if (view->shape.dims[axis] == 1) continue;
+    int64_t stride = strides_of(view)[axis];
+    int place = rank++;
+    for (; place > 0 && strides[place - 1] < stride; place--) {
+      dims[place] = dims[place - 1];
+      strides[place] = strides[place - 1];
+    }
+    dims[place] = view->shape.dims[axis];
+    strides[place] = stride;
+  }
+  return rank;
+}
+
+static bool is_row_major(Shape shape, const int64_t *strides) {
+  int64_t dense[MAX_RANK];
+  shape_strides(shape, dense);
+  return memcmp(dense, strides, (size_t)shape.rank * sizeof *dense) == 0;
+}
+
+static Tensor *sorted_view(const Tensor *view, Arena *arena, Error *error) {
+  size_t most_axes = (size_t)view->shape.rank;
+  int64_t *dims = NEW(arena, int64_t, 2 * most_axes, error);
+  Piece *piece = dims ? arena_copy(arena, view->pieces, sizeof *piece, error) : NULL;
+  Tensor *sorted = piece ? NEW(arena, Tensor, 1, error) : NULL;
+  if (!sorted) return NULL;
+  int64_t *strides = dims + most_axes;
+  Shape shape = {sort_axes(view, dims, strides), dims};
+  piece->region.dims = dims;
+  piece->encoding.strides = is_row_major(shape, strides) ? NULL : strides;
+  *sorted = (Tensor){.name = view->name,
+                     .dtype = view->dtype,
+                     .shape = shape,
+                     .elements = view->elements,
+                     .bytes = view->bytes,
+                     .owner = view->owner,
+                     .pieces = piece,
+                     .n_pieces = 1};
+  return tensor_prepare(sorted, error) ? sorted : NULL;
+}
+
+static bool are_views_alike(Tensor *const *tensors, size_t count) {
+  size_t size = (size_t)tensors[0]->shape.rank * sizeof(int64_t);
+  for (size_t i = 0; i < count; i++) {
+    const int64_t *strides = strides_of(tensors[i]);
+    if (!strides || memcmp(strides, strides_of(tensors[0]), size) != 0) return false;
+  }
+  return true;
+}
+
+bool use_stored_order(Tensor **tensors, size_t count, Arena *arena, Error *error) {
+  while (count == 1 && tensors[0]->derivation && tensors[0]->derivation->only_reorders)
+    tensors[0] = tensors[0]->derivation->inputs[0];
+  if (!are_views_alike(tensors, count)) return true;
+  for (size_t i = 0; i < count; i++) {
+    tensors[i] = sorted_view(tensors[i], arena, error);
+    if (!tensors[i]) return false;
+  }
+  return true;
+}

@@ -1,0 +1,8 @@
+// For work that doesn't care in which order the elements come: the order that is cheapest to read.
+#pragma once
+
+#include "model/checkpoint.h"
+
+// Replaces one or two prepared tensors of one shape by prepared ones that have the same elements,
+// still side by side, but in the order of the file. It leaves them if there is no such order.
+bool use_stored_order(Tensor **tensors, size_t count, Arena *arena, Error *error);
