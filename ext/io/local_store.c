@@ -16,7 +16,7 @@
 #define st_mtim st_mtimespec
 #endif
 
-enum { MAX_OPEN_FILES = 32, PAGE_BYTES = 4 * KIB, LARGEST_READ = 4 * MIB };
+enum { MAX_OPEN_FILES = 32, BLOCK_BYTES = 2 * KIB, LARGEST_READ = 4 * MIB };
 
 // An open file. It may be closed whenever it has no readers.
 typedef struct Handle {
@@ -224,7 +224,7 @@ static void close_file(Store *store, StoredFile *file) {
 
 void local_store_init(LocalStore *local, Workers *workers, const Permissions *permissions) {
   *local = (LocalStore){.store = {.scheme = "",
-                                  .block_bytes = PAGE_BYTES,
+                                  .block_bytes = BLOCK_BYTES,
                                   .status = get_status,
                                   .list = list,
                                   .resolve = resolve,
