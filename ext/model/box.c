@@ -14,35 +14,26 @@ void box_of_range(Shape shape, uint64_t first, uint64_t count, Box *box) {
   }
 }
 
-// The first axis of those that each run spans.
-static int run_axis(const Box *box, Shape shape) {
-  int axis = shape.rank - 1;
-  while (axis > 0 && box->size[axis] == shape.dims[axis]) axis--;
-  return axis;
-}
-
-static uint64_t flat_position(const int64_t *indices, Shape shape) {
-  uint64_t position = 0;
-  for (int axis = 0; axis < shape.rank; axis++)
-    position = position * (uint64_t)shape.dims[axis] + (uint64_t)indices[axis];
-  return position;
-}
-
-bool box_is_range(const Box *box, Shape shape, uint64_t *first) {
-  *first = flat_position(box->start, shape);
-  return shape_elements((Shape){run_axis(box, shape), box->size}) == 1;
-}
-
-bool box_each_run(const Box *box, Shape shape, RunVisitor *visit, void *context, Error *error) {
-  if (shape.rank == 0) return visit(context, 0, 1, error);
-  int inner = run_axis(box, shape);
-  uint64_t count = shape_elements((Shape){shape.rank - inner, box->size + inner});
-  int64_t at[MAX_RANK];
-  memcpy(at, box->start, (size_t)shape.rank * sizeof *at);
-  for (int axis = 0; axis >= 0;) {
-    if (!visit(context, flat_position(at, shape), count, error)) return false;
-    for (axis = inner - 1; axis >= 0 && ++at[axis] == box->start[axis] + box->size[axis]; axis--)
-      at[axis] = box->start[axis];
-  }
+bool box_is_range(const Box *box, Shape shape) {
+  int partial = shape.rank - 1;
+  while (partial > 0 && box->size[partial] == shape.dims[partial]) partial--;
+  for (int axis = 0; axis < partial; axis++)
+    if (box->size[axis] > 1) return false;
   return true;
+}
+
+bool box_intersect(const Box *box, const int64_t *start, const int64_t *size, Box *shared) {
+  shared->rank = box->rank;
+  bool is_empty = false;
+  for (int axis = 0; axis < box->rank; axis++) {
+    int64_t end = min_i64(box->start[axis] + box->size[axis], start[axis] + size[axis]);
+    shared->start[axis] = max_i64(box->start[axis], start[axis]);
+    shared->size[axis] = end - shared->start[axis];
+    is_empty |= shared->size[axis] <= 0;
+  }
+  return !is_empty;
+}
+
+void box_move_origin(Box *box, const int64_t *origin) {
+  for (int axis = 0; axis < box->rank; axis++) box->start[axis] -= origin[axis];
 }

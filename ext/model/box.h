@@ -1,4 +1,4 @@
-// Rectangular parts of a tensor. A flat range is a few boxes, and a box is a series of flat runs.
+// Rectangular parts of a tensor. A flat range is a few boxes.
 #pragma once
 
 #include "model/shape.h"
@@ -13,9 +13,10 @@ static inline uint64_t box_elements(const Box *box) { return shape_elements(box_
 
 // The largest box of at most `count` (above 0) consecutive elements that starts at `first`.
 void box_of_range(Shape shape, uint64_t first, uint64_t count, Box *box);
-// Whether its elements are consecutive in `shape`, and if so from where.
-bool box_is_range(const Box *box, Shape shape, uint64_t *first);
+// Whether its elements are consecutive in `shape`.
+bool box_is_range(const Box *box, Shape shape);
 
-typedef bool RunVisitor(void *context, uint64_t first, uint64_t count, Error *error);
-// Visits the longest runs of consecutive elements, in order.
-bool box_each_run(const Box *box, Shape shape, RunVisitor *visit, void *context, Error *error);
+// Sets `shared` to what the box has in common with the one at `start`. False if that is nothing.
+bool box_intersect(const Box *box, const int64_t *start, const int64_t *size, Box *shared);
+// Gives the box coordinates that count from `origin`.
+void box_move_origin(Box *box, const int64_t *origin);

@@ -9,6 +9,11 @@ struct Memo {
   void *value;
 };
 
+struct Cleanup {
+  void (*clean)(void *context);
+  void *context;
+};
+
 Checkpoint *checkpoint_new(Snapshot *snapshot, const char *name, Error *error) {
   Checkpoint *checkpoint = allocate(sizeof *checkpoint, error);
   if (!checkpoint) return NULL;
@@ -25,6 +30,8 @@ Checkpoint *checkpoint_new(Snapshot *snapshot, const char *name, Error *error) {
 
 void checkpoint_release(Checkpoint *checkpoint) {
   if (!checkpoint || --checkpoint->references) return;
+  for (size_t i = 0; i < checkpoint->cleanups.count; i++)
+    checkpoint->cleanups.items[i].clean(checkpoint->cleanups.items[i].context);
   for (size_t i = 0; i < checkpoint->files.count; i++) {
     extent_release_all(checkpoint->files.items[i]);
     file_close(checkpoint->files.items[i]);
@@ -33,6 +40,12 @@ void checkpoint_release(Checkpoint *checkpoint) {
     checkpoint_release(checkpoint->borrowed.items[i]);
   arena_free(&checkpoint->arena);
   free(checkpoint);
+}
+
+bool checkpoint_on_release(Checkpoint *checkpoint, void (*clean)(void *context), void *context,
+                           Error *error) {
+  struct Cleanup cleanup = {clean, context};
+  return APPEND(&checkpoint->arena, checkpoint->cleanups, cleanup, error);
 }
 
 File *checkpoint_add_file(Checkpoint *checkpoint, const char *path, Error *error) {

@@ -35,6 +35,7 @@ struct Checkpoint {
   Memos memos;
   uint64_t expansion; // bytes of values that its files describe but don't hold
   unsigned references;
+  LIST(struct Cleanup) cleanups;
   LIST(Checkpoint *) borrowed; // released with this one
   Tensor *only;                // set if this stands for a ref
   Text ref;
@@ -43,6 +44,9 @@ struct Checkpoint {
 // The caller holds the one reference.
 Checkpoint *checkpoint_new(Snapshot *snapshot, const char *name, Error *error);
 void checkpoint_release(Checkpoint *checkpoint);
+// For what its arena can't free: has `clean` called as the last reference is released.
+bool checkpoint_on_release(Checkpoint *checkpoint, void (*clean)(void *context), void *context,
+                           Error *error);
 
 File *checkpoint_add_file(Checkpoint *checkpoint, const char *path, Error *error);
 // The bytes are borrowed. They stand for `origin`, or with none for a BLOB.

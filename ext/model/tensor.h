@@ -2,8 +2,8 @@
 #pragma once
 
 #include "io/extent.h"
-#include "model/box.h"
 #include "model/dtype.h"
+#include "model/layout.h"
 
 typedef struct Checkpoint Checkpoint;
 typedef struct Tensor Tensor;
@@ -63,14 +63,12 @@ struct Piece {
 
 // How a tensor is computed from others, when it is read.
 typedef struct {
-  bool (*read_box)(const Tensor *tensor, const Box *box, void *out, Error *error);
+  const struct Operation *operation;
   Tensor **inputs;
   size_t n_inputs;
-  const int64_t *numbers; // the operation's own
-  uint32_t scratch_bytes; // for each element, beyond its input's and its own
-  bool scatters;          // consecutive elements may come from far apart
-  bool only_reorders;     // it has just its one input's elements, in some order
-  Tensor *origin;         // the stored tensor whose variable this still is, if any
+  const void *state;  // the operation's own; it never changes
+  bool only_reorders; // it has just its one input's elements, in some order
+  Tensor *origin;     // the stored tensor whose variable this still is, if any
 } Derivation;
 
 // Damage that was seen while listing, and is reported when it matters.
@@ -99,9 +97,14 @@ struct Tensor {
   uint8_t role;      // a Role, if the format itself records one
   bool is_undecoded; // sparse, say: the dtype is known but the values can't be given
 
-  // Kept by ext/read/.
-  bool is_prepared, is_scattered, is_sequential;
-  uint32_t footprint; // bytes of memory that reading takes for each element
+  // Kept by ext/read/, which sets them as it prepares the tensor.
+  bool is_prepared;
+  bool is_sequential;     // it is far cheaper to read from front to back, on one thread
+  bool is_reordered;      // it, or something that it comes from, has an `order`
+  uint32_t chunk;         // as in Cost
+  uint32_t buffer_bytes;  // as in Cost, with those of its inputs
+  const AxisOrder *order; // as in Cost; NULL if that is row-major
+  struct Stage *stage;
   struct Partition *partition;
   const char *hash;
 };

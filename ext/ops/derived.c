@@ -1,40 +1,41 @@
 #include "ops/derived.h"
 
-#include <stdlib.h>
-
-Tensor *add_derived(Checkpoint *holder, Tensor *first, const Dtype *dtype, Shape shape,
-                    Derivation derivation, size_t n_numbers, Error *error) {
+Tensor *add_derived(Checkpoint *holder, Tensor *namesake, const Dtype *dtype, Shape shape,
+                    Derivation derivation, Error *error) {
   Arena *arena = &holder->arena;
   if (!derivation.inputs) {
+    derivation.inputs = arena_copy(arena, &namesake, sizeof(Tensor *), error);
+    if (!derivation.inputs) return NULL;
     derivation.n_inputs = 1;
-    derivation.origin = tensor_origin(first);
-    if (!(derivation.inputs = arena_copy(arena, &first, sizeof(Tensor *), error))) return NULL;
+    derivation.origin = tensor_origin(namesake);
   }
-  if (n_numbers && !(derivation.numbers =
-                         arena_copy(arena, derivation.numbers, n_numbers * sizeof(int64_t), error)))
-    return NULL;
-  Tensor *tensor = checkpoint_add_tensor(holder, first->name, dtype, shape, error);
-  return tensor && (tensor->derivation = arena_copy(arena, &derivation, sizeof derivation, error))
-             ? tensor
-             : NULL;
+  Tensor *tensor = checkpoint_add_tensor(holder, namesake->name, dtype, shape, error);
+  if (!tensor) return NULL;
+  tensor->derivation = arena_copy(arena, &derivation, sizeof derivation, error);
+  return tensor->derivation ? tensor : NULL;
 }
 
 bool check_movable(const Tensor *tensor, Error *error) {
   if (!tensor_has_values(tensor))
     return misuse(error, "the values of '%s' can't be decoded", shown(tensor->name).text);
-  return tensor->dtype->kind != KIND_BLOCK ||
-         misuse(error, "'%s' is stored in %s blocks; tensor_cast it to 'float32' first",
-                shown(tensor->name).text, tensor->dtype->name);
+  if (tensor->dtype->kind == KIND_BLOCK)
+    return misuse(error, "'%s' is stored in %s blocks; tensor_cast it to 'float32' first",
+                  shown(tensor->name).text, tensor->dtype->name);
+  return true;
 }
 
-bool check_alike(Tensor *const *inputs, size_t count, int free_axis, Error *error) {
-  const Tensor *first = inputs[0];
-  for (size_t i = 1; i < count; i++) {
-    const Tensor *other = inputs[i];
-    bool fits = dtype_equal(first->dtype, other->dtype) && first->shape.rank == other->shape.rank;
-    for (int axis = 0; fits && axis < first->shape.rank; axis++)
-      fits = axis == free_axis || first->shape.dims[axis] == other->shape.dims[axis];
-    if (!fits)
+static bool are_alike(const Tensor *a, const Tensor *b, int free_axis) {
+  if (!dtype_equal(a->dtype, b->dtype) || a->shape.rank != b->shape.rank) return false;
+  for (int axis = 0; axis < a->shape.rank; axis++)
+    if (axis != free_axis && a->shape.dims[axis] != b->shape.dims[axis]) return false;
+  return true;
+}
+
+bool check_alike(TensorList inputs, int free_axis, Error *error) {
+  const Tensor *first = inputs.items[0];
+  for (size_t i = 1; i < inputs.count; i++) {
+    const Tensor *other = inputs.items[i];
+    if (!are_alike(first, other, free_axis))
       return misuse(
           error, "the dtypes or shapes don't fit: '%s' is %s %s, but input %zu, '%s', is %s %s",
           shown(first->name).text, first->dtype->name, shape_shown(first->shape).text, i + 1,
@@ -43,51 +44,20 @@ bool check_alike(Tensor *const *inputs, size_t count, int free_axis, Error *erro
   return true;
 }
 
-void *read_into_new(const Tensor *tensor, const Box *box, Error *error) {
-  void *elements = allocate(box_elements(box) * tensor->dtype->size, error);
-  if (!elements || tensor_read_box(tensor, box, elements, error)) return elements;
-  free(elements);
-  return NULL;
-}
-
-enum { NEAR_ELEMENTS = 512, WINDOW_ELEMENTS = 16384 };
-
-typedef struct {
-  const Tensor *tensor;
-  RangeReader *read;
-  char *out, *window;
-  uint64_t window_first, window_end, previous_end, end;
-} Ranges;
-
-// Short runs that lie close together are read as one.
-static bool read_run(void *context, uint64_t first, uint64_t count, Error *error) {
-  Ranges *ranges = context;
-  size_t size = ranges->tensor->dtype->size;
-  char *out = ranges->out;
-  bool is_near = ranges->previous_end && first + count - ranges->previous_end <= NEAR_ELEMENTS;
-  ranges->out += count * size;
-  ranges->previous_end = first + count;
-  if (first + count > ranges->window_end) {
-    if (!is_near) return ranges->read(input_of(ranges->tensor), first, count, out, error);
-    ranges->window_first = first;
-    ranges->window_end = min_u64(first + WINDOW_ELEMENTS, ranges->end);
-    if ((!ranges->window && !(ranges->window = allocate(WINDOW_ELEMENTS * size, error))) ||
-        !ranges->read(input_of(ranges->tensor), first, ranges->window_end - first, ranges->window,
-                      error))
-      return false;
-  }
-  memcpy(out, ranges->window + (first - ranges->window_first) * size, count * size);
+bool resolve_axis(const Tensor *tensor, int64_t given, int *axis, Error *error) {
+  int rank = tensor->shape.rank;
+  if (given < -rank || given >= rank)
+    return misuse(error, "'%s' of shape %s has no axis %" PRId64, shown(tensor->name).text,
+                  shape_shown(tensor->shape).text, given);
+  *axis = (int)(given < 0 ? given + rank : given);
   return true;
 }
 
-bool read_by_ranges(const Tensor *tensor, const Box *box, RangeReader *read, void *out,
-                    Error *error) {
-  Ranges ranges = {.tensor = tensor, .read = read, .out = out};
-  for (int axis = 0; axis < box->rank; axis++)
-    ranges.end = ranges.end * (uint64_t)tensor->shape.dims[axis] +
-                 (uint64_t)(box->start[axis] + box->size[axis] - 1);
-  ranges.end++;
-  bool ok = box_each_run(box, tensor->shape, read_run, &ranges, error);
-  free(ranges.window);
-  return ok;
+void inherit_order(const Tensor *tensor, Cost *cost) {
+  const Derivation *derivation = tensor->derivation;
+  for (size_t i = 0; i < derivation->n_inputs; i++) {
+    if (!derivation->inputs[i]->order) continue;
+    cost->order = *derivation->inputs[i]->order;
+    return;
+  }
 }

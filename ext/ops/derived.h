@@ -1,24 +1,24 @@
-// What the operations of derive.h share.
+// What the operations share in describing their results.
 #pragma once
 
-#include "ops/derive.h"
-#include "read/read.h"
+#include "ops/operations.h"
+#include "read/boxes.h"
 
-// Copies the derivation and `n_numbers` of its numbers. With no inputs, `first` is the only one.
-Tensor *add_derived(Checkpoint *holder, Tensor *first, const Dtype *dtype, Shape shape,
-                    Derivation derivation, size_t n_numbers, Error *error);
+// Adds a tensor to `holder`, named as `namesake` is. If the derivation lists no inputs, the
+// namesake is its one input, and gives it its origin. Its inputs and state must be in the holder's
+// arena.
+Tensor *add_derived(Checkpoint *holder, Tensor *namesake, const Dtype *dtype, Shape shape,
+                    Derivation derivation, Error *error);
+
 // Fails unless its elements can be moved about one by one.
 bool check_movable(const Tensor *tensor, Error *error);
 // Fails unless all have the first one's dtype, and its shape on all axes but `free_axis`.
-bool check_alike(Tensor *const *inputs, size_t count, int free_axis, Error *error);
+bool check_alike(TensorList inputs, int free_axis, Error *error);
+enum { NO_AXIS = -1 };
+// A negative axis counts from the last.
+bool resolve_axis(const Tensor *tensor, int64_t given, int *axis, Error *error);
 
-// The caller frees the result.
-void *read_into_new(const Tensor *tensor, const Box *box, Error *error);
-
-typedef bool RangeReader(const Tensor *input, uint64_t first, uint64_t count, void *out,
-                         Error *error);
-// Reads a box of a tensor whose elements are in the order of its input's.
-bool read_by_ranges(const Tensor *tensor, const Box *box, RangeReader *read, void *out,
-                    Error *error);
+// For a tensor whose axes are those of its inputs: takes the first order that isn't row-major.
+void inherit_order(const Tensor *tensor, Cost *cost);
 
 static inline const Tensor *input_of(const Tensor *tensor) { return tensor->derivation->inputs[0]; }

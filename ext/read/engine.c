@@ -6,6 +6,7 @@
 #include "read/batch.h"
 #include "read/forecast.h"
 #include "read/read.h"
+#include "read/stage.h"
 
 // One call, which may take several batches.
 typedef struct {
@@ -106,8 +107,10 @@ static bool run_task(void *context, size_t task, unsigned worker, Error *error) 
 }
 
 static bool verify_job(const PlannedJob *planned, Error *error) {
-  for (size_t side = 0; side < job_sides(planned->job); side++)
+  for (size_t side = 0; side < job_sides(planned->job); side++) {
+    stage_release(planned->tensors[side]);
     if (!tensor_verify(planned->tensors[side], VERIFY_READ, error)) return false;
+  }
   return true;
 }
 

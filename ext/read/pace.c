@@ -1,56 +1,145 @@
 #include "read/pace.h"
 
+#include "read/boxes.h"
+#include "read/stage.h"
+#include "read/strided.h"
+
 enum {
   CACHED_BYTES = 256 * KIB,   // a chunk that is still in cache when it is summed and used
-  SCATTERED_BYTES = 32 * MIB, // a chunk gathered from all over: larger means fewer, longer reads
+  SCATTERED_BYTES = 16 * MIB, // a chunk gathered from all over: larger means fewer, longer reads
+  ALL_THREADS_BYTES = 32 * MIB,
   LARGEST_BLOCK = 256,
-  FEW_PIECES = 8,
 };
 
-static void estimate_stored(Tensor *tensor) {
-  for (Piece *piece = tensor->pieces; piece < tensor->pieces + tensor->n_pieces; piece++) {
-    bool is_compressed = piece->extent->compression;
-    bool is_rows =
-        tensor->shape.rank == 0 || !memcmp(piece->region.dims + 1, tensor->shape.dims + 1,
-                                           (size_t)(tensor->shape.rank - 1) * sizeof(int64_t));
-    tensor->is_sequential |= extent_is_sequential(piece->extent);
-    tensor->is_scattered |=
-        piece->encoding.strides || (!is_rows && (is_compressed || tensor->n_pieces > FEW_PIECES));
+// How many parts the pieces make along the axis that they cut finest, the first axis aside.
+static uint64_t count_columns(const Tensor *tensor, int *finest_axis) {
+  uint64_t most = 1;
+  for (size_t i = 0; i < tensor->n_pieces; i++) {
+    const int64_t *dims = tensor->pieces[i].region.dims;
+    for (int axis = 1; axis < tensor->shape.rank; axis++) {
+      uint64_t count = dims[axis] ? (uint64_t)(tensor->shape.dims[axis] / dims[axis]) : 0;
+      if (count <= most) continue;
+      most = count;
+      *finest_axis = axis;
+    }
   }
-  uint32_t size = (uint32_t)divide_up(tensor->dtype->size, tensor->dtype->block);
-  tensor->footprint = tensor->is_scattered ? 2 * size : size;
+  return min_u64(most, tensor->n_pieces);
 }
 
-static void estimate_derived(Tensor *tensor) {
+static void estimate_stored(Tensor *tensor, Cost *cost) {
+  bool is_compressed = false;
+  for (size_t i = 0; i < tensor->n_pieces; i++) {
+    const Extent *extent = tensor->pieces[i].extent;
+    is_compressed |= extent->compression != COMPRESSION_NONE;
+    tensor->is_sequential |= extent_is_sequential(extent);
+  }
+  if (!tensor_has_values(tensor) || tensor->elements == 0) return;
+  const int64_t *strides = tensor->pieces->encoding.strides;
+  if (strides) cost->order = order_of_strides(tensor->shape.rank, strides);
+  int axis = 0;
+  uint64_t n_columns = count_columns(tensor, &axis);
+  if (n_columns == 1) return;
+  cost_of_joining(tensor, axis, n_columns, cost);
+  // Each chunk may have to inflate every one of them again.
+  if (is_compressed) cost->chunk = SCATTERED_BYTES;
+}
+
+static void estimate_derived(Tensor *tensor, Cost *cost) {
   const Derivation *derivation = tensor->derivation;
-  uint32_t deepest = 0;
-  tensor->is_scattered = derivation->scatters;
+  uint64_t deepest = 0;
   for (size_t i = 0; i < derivation->n_inputs; i++) {
     const Tensor *input = derivation->inputs[i];
-    tensor->is_scattered |= input->is_scattered;
+    tensor->is_reordered |= input->is_reordered;
     tensor->is_sequential |= input->is_sequential;
-    deepest = (uint32_t)max_u64(deepest, input->footprint);
+    cost->chunk = max_u64(cost->chunk, input->chunk);
+    deepest = max_u64(deepest, input->buffer_bytes);
   }
-  tensor->footprint = deepest + tensor->dtype->size + derivation->scratch_bytes;
+  if (derivation->operation->cost) derivation->operation->cost(tensor, cost);
+  cost->buffer_bytes += deepest;
 }
 
-void tensor_estimate_cost(Tensor *tensor) {
+// The shortest row-major range that can be gathered from that order with little waste.
+static uint64_t chunk_for_order(const Tensor *tensor, const AxisOrder *order) {
+  size_t size = tensor->dtype->size;
+  int64_t strides[MAX_RANK];
+  packed_strides(tensor->shape, order, strides);
+  uint64_t chunk = CACHED_BYTES / size;
+  for (; chunk < tensor->elements && chunk * size < SCATTERED_BYTES; chunk *= 2) {
+    Box box;
+    box_of_range(tensor->shape, 0, chunk, &box);
+    if (gather_waste(box_shape(&box), strides, size) <= chunk * size / 2) break;
+  }
+  return chunk;
+}
+
+// The other operations hand each box on to their inputs.
+static bool gathers_boxes(const Tensor *tensor) {
+  return !tensor->derivation || tensor->derivation->operation->read_box == read_box_by_ranges;
+}
+
+bool tensor_estimate_cost(Tensor *tensor, Error *error) {
+  Cost cost = {0};
+  for (int axis = 0; axis < tensor->shape.rank; axis++) cost.order.axes[axis] = (uint8_t)axis;
   if (tensor->derivation)
-    estimate_derived(tensor);
+    estimate_derived(tensor, &cost);
   else
-    estimate_stored(tensor);
+    estimate_stored(tensor, &cost);
+
+  if (tensor->elements > 0 && !order_is_row_major(tensor->shape, &cost.order)) {
+    tensor->order = arena_copy(&tensor->owner->arena, &cost.order, sizeof cost.order, error);
+    if (!tensor->order) return false;
+    tensor->is_reordered = true;
+    cost.chunk = max_u64(cost.chunk, chunk_for_order(tensor, tensor->order));
+  }
+  tensor->chunk = (uint32_t)min_u64(cost.chunk, SCATTERED_BYTES);
+  tensor->buffer_bytes = (uint32_t)min_u64(cost.buffer_bytes, ALL_THREADS_BYTES);
+  return !gathers_boxes(tensor) || stage_prepare(tensor, error);
+}
+
+// The tensor that a range of this one is in the end cut into boxes of.
+static const Tensor *boxed_tensor(const Tensor *tensor) {
+  while (tensor_reads_ranges(tensor)) tensor = tensor->derivation->inputs[0];
+  return tensor;
+}
+
+// A part of a row can cost as many reads as many whole rows do.
+static uint64_t whole_rows(Shape shape, uint64_t chunk) {
+  uint64_t row = 1;
+  for (int axis = shape.rank - 1; axis >= 0; axis--) {
+    if (multiply_capped(row, (uint64_t)shape.dims[axis]) > chunk) break;
+    row *= (uint64_t)shape.dims[axis];
+  }
+  return chunk - chunk % row;
+}
+
+static uint64_t power_of_two_within(uint64_t most) {
+  uint64_t power = LARGEST_BLOCK;
+  while (power * 2 <= most) power *= 2;
+  return power;
 }
 
 Pace tensor_pace(Tensor *const *tensors, size_t count) {
-  bool is_scattered = false, is_sequential = false;
-  uint64_t footprint = 0;
+  const Tensor *neediest = tensors[0];
+  bool is_sequential = false, has_blocks = false;
+  uint64_t element_bytes = 0, buffer_bytes = 0;
   for (size_t i = 0; i < count; i++) {
-    is_scattered |= tensors[i]->is_scattered;
-    is_sequential |= tensors[i]->is_sequential;
-    footprint += max_u64(tensors[i]->footprint, 1);
+    const Tensor *tensor = tensors[i];
+    if (tensor->chunk > neediest->chunk) neediest = tensor;
+    is_sequential |= tensor->is_sequential;
+    has_blocks |= tensor->dtype->block > 1;
+    element_bytes += max_u64(divide_up(tensor->dtype->size, tensor->dtype->block), 1);
+    buffer_bytes = max_u64(buffer_bytes, tensor->buffer_bytes);
   }
-  uint64_t budget = is_scattered ? SCATTERED_BYTES : CACHED_BYTES;
-  Pace pace = {LARGEST_BLOCK, is_sequential ? 1 : is_scattered ? 2 : MAX_THREADS};
-  while (pace.chunk * 2 * max_u64(footprint, 1) <= budget) pace.chunk *= 2;
-  return pace;
+  element_bytes = max_u64(element_bytes, 1);
+  uint64_t room = SCATTERED_BYTES - min_u64(buffer_bytes, SCATTERED_BYTES / 2);
+  uint64_t wanted = min_u64(neediest->chunk, room / element_bytes);
+  wanted -= wanted % LARGEST_BLOCK;
+  uint64_t chunk = max_u64(wanted, power_of_two_within(CACHED_BYTES / element_bytes));
+  if (has_blocks)
+    chunk = power_of_two_within(chunk);
+  else if (neediest->is_reordered && neediest->elements > chunk)
+    chunk = whole_rows(boxed_tensor(neediest)->shape, chunk);
+
+  uint64_t threads = ALL_THREADS_BYTES / (chunk * element_bytes + buffer_bytes + SLAB_BYTES);
+  return (Pace){chunk, is_sequential ? 1 : (unsigned)min_u64(max_u64(threads, 2), MAX_THREADS)};
 }

@@ -3,13 +3,13 @@
 
 #include "model/checkpoint.h"
 
-// Called once its pieces, or its inputs, are prepared.
-void tensor_estimate_cost(Tensor *tensor);
+// Called on the connection's thread, once its pieces or its inputs are prepared.
+bool tensor_estimate_cost(Tensor *tensor, Error *error);
 
 // How best to go through tensors of equal size side by side. It depends on the tensors alone, so
 // that sums don't vary with the number of threads.
 typedef struct {
-  uint64_t chunk;   // elements to read at a time: a power of two, and whole blocks
+  uint64_t chunk;   // elements to read at a time: whole blocks
   unsigned threads; // at most
 } Pace;
 

@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#include "read/slabs.h"
 #include "read/strided.h"
 
 typedef struct {
@@ -55,7 +56,7 @@ typedef struct Search {
   bool (*visit)(struct Search *search, Error *error);
   Piece *found;
   const Box *box;
-  void *out;
+  const Target *target;
 } Search;
 
 static bool search_range(Search *search, size_t first, size_t end, Error *error) {
@@ -120,18 +121,46 @@ bool partition_prepare(Tensor *tensor, Error *error) {
               tensor->elements);
 }
 
-static bool read_found_box(void *context, const Box *box, void *out, Error *error) {
-  Search *search = context;
-  return piece_read_box(search->tensor, search->found, box, out, error);
+typedef struct {
+  const Tensor *tensor;
+  Piece *piece;
+} TensorPiece;
+
+static bool read_piece_runs(const void *context, const ElementRun *runs, size_t count,
+                            Error *error) {
+  const TensorPiece *from = context;
+  return piece_read_runs(from->tensor, from->piece, runs, count, error);
+}
+
+// The box is in the piece's own coordinates.
+static bool read_piece_box(const Tensor *tensor, Piece *piece, const Box *box, const Target *target,
+                           Error *error) {
+  int64_t strides[MAX_RANK];
+  shape_strides(piece_shape(tensor, piece), strides);
+  // Nothing has checked the stride of an axis of size 1, since it leads nowhere.
+  for (int axis = 0; piece->encoding.strides && axis < box->rank; axis++)
+    strides[axis] = piece->region.dims[axis] > 1 ? piece->encoding.strides[axis] : 0;
+  TensorPiece from = {tensor, piece};
+  RunSource source = {read_piece_runs, &from, strides, extent_is_sequential(piece->extent)};
+  return gather_box(&source, box, target, error);
 }
 
 static bool read_found(Search *search, Error *error) {
-  return read_part(search->box, search->found->region.start, search->found->region.dims,
-                   search->tensor->dtype->size, search->out, read_found_box, search, error);
+  const Region *region = &search->found->region;
+  Box part;
+  box_intersect(search->box, region->start, region->dims, &part);
+  Target place;
+  target_of_part(search->target, search->box, &part, &place);
+  box_move_origin(&part, region->start);
+  return read_piece_box(search->tensor, search->found, &part, &place, error);
 }
 
-bool partition_read_box(const Tensor *tensor, const Box *box, void *out, Error *error) {
-  if (tensor->n_pieces == 1) return piece_read_box(tensor, tensor->pieces, box, out, error);
-  Search search = {tensor, box->start, box->size, read_found, .box = box, .out = out};
+static bool read_pieces(const Tensor *tensor, const Box *box, const Target *target, Error *error) {
+  Search search = {tensor, box->start, box->size, read_found, .box = box, .target = target};
   return search_range(&search, 0, tensor->partition->n_leaves, error);
+}
+
+bool partition_read_box(const Tensor *tensor, const Box *box, const Target *target, Error *error) {
+  if (tensor->n_pieces == 1) return read_piece_box(tensor, tensor->pieces, box, target, error);
+  return read_joined(tensor, box, target, read_pieces, error);
 }

@@ -5,4 +5,4 @@
 
 // Checks that the pieces cover the tensor exactly once, and indexes them if there are several.
 bool partition_prepare(Tensor *tensor, Error *error);
-bool partition_read_box(const Tensor *tensor, const Box *box, void *out, Error *error);
+bool partition_read_box(const Tensor *tensor, const Box *box, const Target *target, Error *error);

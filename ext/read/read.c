@@ -1,5 +1,6 @@
 #include "read/read.h"
 
+#include "read/boxes.h"
 #include "read/partition.h"
 #include "read/piece.h"
 
@@ -21,26 +22,25 @@ static bool prepare_inputs(Tensor *tensor, Error *error) {
 bool tensor_prepare(Tensor *tensor, Error *error) {
   if (tensor->is_prepared) return true;
   bool ok = tensor->derivation ? prepare_inputs(tensor, error) : prepare_stored(tensor, error);
-  if (!ok) return blame_tensor(tensor, error);
-  tensor_estimate_cost(tensor);
+  if (!ok || !tensor_estimate_cost(tensor, error)) return blame_tensor(tensor, error);
   tensor->is_prepared = true;
   return true;
-}
-
-bool tensor_read_box(const Tensor *tensor, const Box *box, void *out, Error *error) {
-  if (tensor->derivation) return tensor->derivation->read_box(tensor, box, out, error);
-  return partition_read_box(tensor, box, out, error) || blame_tensor(tensor, error);
 }
 
 bool tensor_read(const Tensor *tensor, uint64_t first, uint64_t count, void *out, Error *error) {
   if (tensor->n_pieces == 1 && !tensor->pieces->encoding.strides)
     return piece_read(tensor, tensor->pieces, first, count, out, error) ||
            blame_tensor(tensor, error);
+  if (count > 0 && tensor_reads_ranges(tensor))
+    return tensor->derivation->operation->read_range(tensor, first, count, out, error) ||
+           blame_tensor(tensor, error);
   for (uint64_t done = 0; done < count;) {
     Box box;
     box_of_range(tensor->shape, first + done, count - done, &box);
-    if (!tensor_read_box(tensor, &box, (char *)out + done * tensor->dtype->size, error))
-      return blame_tensor(tensor, error);
+    Target target;
+    target_init_packed(&target, (char *)out + done * tensor->dtype->size, tensor->dtype->size,
+                       box_shape(&box), NULL);
+    if (!tensor_read_into(tensor, &box, &target, error)) return blame_tensor(tensor, error);
     done += box_elements(&box);
   }
   return true;

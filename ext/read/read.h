@@ -14,8 +14,6 @@ bool tensor_prepare(Tensor *tensor, Error *error);
 
 // For quantized blocks, `first` and `count` are whole blocks' elements.
 bool tensor_read(const Tensor *tensor, uint64_t first, uint64_t count, void *out, Error *error);
-// The box must not be empty. Not for quantized blocks.
-bool tensor_read_box(const Tensor *tensor, const Box *box, void *out, Error *error);
 
 typedef enum {
   VERIFY_READ, // the pieces that were read

@@ -2,206 +2,151 @@
 
 #include <stdlib.h>
 
-#include "read/piece.h"
+#include "kernel/permute.h"
+#include "read/slabs.h"
 
+enum { RUNS_AT_ONCE = 128, CACHE_LINE = 64 };
+
+// The runs that hold a box. Each takes in the fastest axes, and any short gaps along them.
 typedef struct {
-  int64_t size, to, from;
-} Axis;
+  int64_t sizes[MAX_RANK]; // of the part of the box that one run holds
+  uint64_t length, count;
+  uint64_t pitch; // from one to the next, in a window
+} Runs;
 
-// Drops axes of size 1, and merges neighbours that are laid out as one. Never gives no axes.
-static int simplify(Shape shape, const int64_t *to, const int64_t *from, Axis *axes) {
-  int rank = 0;
-  for (int i = 0; i < shape.rank; i++) {
-    Axis axis = {shape.dims[i], to[i], from[i]}, *last = rank ? &axes[rank - 1] : NULL;
-    if (axis.size == 1) continue;
-    if (last && last->to == axis.to * axis.size && last->from == axis.from * axis.size)
-      *last = (Axis){last->size * axis.size, axis.to, axis.from};
+static void plan_runs(Shape shape, const int64_t *strides, const AxisOrder *order,
+                      size_t element_size, Runs *runs) {
+  runs->length = runs->count = 1;
+  for (int place = shape.rank - 1; place >= 0; place--) {
+    int axis = axis_at(order, place);
+    uint64_t size = (uint64_t)shape.dims[axis], stride = (uint64_t)strides[axis];
+    bool is_near = runs->count == 1 && stride <= runs->length + REQUEST_BYTES / element_size;
+    runs->sizes[axis] = is_near ? shape.dims[axis] : 1;
+    if (is_near)
+      runs->length += (size - 1) * stride;
     else
-      axes[rank++] = axis;
+      runs->count *= size;
   }
-  if (rank == 0) axes[rank++] = (Axis){1, 1, 1};
-  return rank;
+  // Runs that are a power of two apart would compete for the same places in the cache.
+  bool would_collide = runs->length * element_size % (4 * (size_t)CACHE_LINE) == 0;
+  runs->pitch = runs->length + (would_collide ? CACHE_LINE / element_size : 0);
 }
 
-// In tiles, so that a transposition uses each cache line that it fetches. Strides are in bytes
-// here.
-static inline __attribute__((always_inline)) void copy_tiles(Axis rows, Axis columns, size_t size,
-                                                             char *to, const char *from) {
-  enum { TILE = 16 };
-  for (int64_t top = 0; top < rows.size; top += TILE)
-    for (int64_t left = 0; left < columns.size; left += TILE)
-      for (int64_t row = top; row < top + TILE && row < rows.size; row++)
-        for (int64_t column = left; column < left + TILE && column < columns.size; column++)
-          memcpy(to + row * rows.to + column * columns.to,
-                 from + row * rows.from + column * columns.from, size);
+uint64_t gather_waste(Shape shape, const int64_t *strides, size_t element_size) {
+  AxisOrder order = order_of_strides(shape.rank, strides);
+  Runs runs;
+  plan_runs(shape, strides, &order, element_size, &runs);
+  uint64_t effort = multiply_capped(runs.count, runs.length * element_size + REQUEST_BYTES);
+  uint64_t least = shape_elements(shape) * element_size + REQUEST_BYTES;
+  return effort > least ? effort - least : 0;
 }
-
-static void copy_axes(const Axis *axes, int rank, size_t size, char *to, const char *from) {
-  Axis last = axes[rank - 1], rows = rank > 1 ? axes[0] : (Axis){1, 0, 0};
-  bool is_contiguous = last.to == (int64_t)size && last.from == (int64_t)size;
-  if (rank > (is_contiguous ? 1 : 2)) {
-    for (int64_t i = 0; i < rows.size; i++)
-      copy_axes(axes + 1, rank - 1, size, to + i * rows.to, from + i * rows.from);
-  } else if (is_contiguous) {
-    memcpy(to, from, (size_t)last.size * size);
-  } else if (size == 2) {
-    copy_tiles(rows, last, 2, to, from);
-  } else if (size == 4) {
-    copy_tiles(rows, last, 4, to, from);
-  } else {
-    copy_tiles(rows, last, size, to, from);
-  }
-}
-
-static void copy_strided(Shape shape, size_t element_size, void *to, const int64_t *to_strides,
-                         const void *from, const int64_t *from_strides) {
-  Axis axes[MAX_RANK];
-  int rank = simplify(shape, to_strides, from_strides, axes);
-  for (int i = 0; i < rank; i++) {
-    axes[i].to *= (int64_t)element_size;
-    axes[i].from *= (int64_t)element_size;
-  }
-  // The source's fastest axis goes beside the target's, to be tiled with it.
-  for (int i = 0; i < rank - 2; i++) {
-    if (axes[i].from >= axes[i + 1].from) continue;
-    Axis faster = axes[i];
-    axes[i] = axes[i + 1];
-    axes[i + 1] = faster;
-  }
-  copy_axes(axes, rank, element_size, to, from);
-}
-
-void copy_permuted(Shape shape, const int64_t *axes, size_t element_size, void *to,
-                   const void *from) {
-  int64_t dims[MAX_RANK] = {0}, strides[MAX_RANK], to_strides[MAX_RANK], from_strides[MAX_RANK];
-  for (int i = 0; i < shape.rank; i++) dims[axes[i]] = shape.dims[i];
-  shape_strides((Shape){shape.rank, dims}, strides);
-  shape_strides(shape, to_strides);
-  for (int i = 0; i < shape.rank; i++) from_strides[i] = strides[axes[i]];
-  copy_strided(shape, element_size, to, to_strides, from, from_strides);
-}
-
-// Reading over a gap this short is cheaper than another system call.
-enum { SHORT_GAP_BYTES = 2 * KIB, WINDOW_BYTES = 256 * KIB };
 
 typedef struct {
-  const Tensor *tensor;
-  Piece *piece;
-  int rank;
-  int64_t sizes[MAX_RANK], to[MAX_RANK], from[MAX_RANK];
-  int64_t spans[MAX_RANK + 1]; // stored elements that the axes from here on reach over
-  int first_tight;             // from this axis on, gaps are short
-  int64_t window_elements;
-  char *window;
-  Error *error;
+  const RunSource *source;
+  AxisOrder order;
+  size_t element_size;
 } Gather;
 
-static bool gather_through_window(Gather *gather, int axis, int64_t first, char *out) {
-  size_t size = gather->tensor->dtype->size;
-  int64_t total = gather->sizes[axis], stride = gather->from[axis], inner = gather->spans[axis + 1];
-  int64_t group = stride ? (gather->window_elements - inner) / stride + 1 : total;
-  if (!gather->window &&
-      !(gather->window = allocate((size_t)gather->window_elements * size, gather->error)))
-    return false;
-  bool ok = true;
-  for (int64_t i = 0; ok && i < total; i += group) {
-    int64_t count = gather->sizes[axis] = group < total - i ? group : total - i;
-    ok = piece_read(gather->tensor, gather->piece, (uint64_t)(first + i * stride),
-                    (uint64_t)((count - 1) * stride + inner), gather->window, gather->error);
-    if (ok)
-      copy_strided((Shape){gather->rank - axis, gather->sizes + axis}, size,
-                   out + (size_t)(i * gather->to[axis]) * size, gather->to + axis, gather->window,
-                   gather->from + axis);
-  }
-  gather->sizes[axis] = total;
-  return ok;
+static void plan_gather(const Gather *gather, Shape shape, Runs *runs) {
+  plan_runs(shape, gather->source->strides, &gather->order, gather->element_size, runs);
 }
 
-static bool gather_axis(Gather *gather, int axis, int64_t first, char *out) {
-  if (axis == gather->rank || (axis == gather->rank - 1 && gather->from[axis] == 1))
-    return piece_read(gather->tensor, gather->piece, (uint64_t)first, (uint64_t)gather->spans[axis],
-                      out, gather->error);
-  if (axis >= gather->first_tight && gather->spans[axis + 1] <= gather->window_elements)
-    return gather_through_window(gather, axis, first, out);
-  size_t step = (size_t)gather->to[axis] * gather->tensor->dtype->size;
-  for (int64_t i = 0; i < gather->sizes[axis]; i++, out += step)
-    if (!gather_axis(gather, axis + 1, first + i * gather->from[axis], out)) return false;
+// Puts each run where `target` has its first element.
+static bool read_runs(const Gather *gather, const Box *box, const Runs *runs, const Target *target,
+                      Error *error) {
+  const RunSource *source = gather->source;
+  ElementRun batch[RUNS_AT_ONCE];
+  size_t count = 0;
+  Box part;
+  box_first_tile(box, runs->sizes, &part);
+  do {
+    uint64_t first = 0, place = 0;
+    for (int axis = 0; axis < box->rank; axis++) {
+      first += (uint64_t)(part.start[axis] * source->strides[axis]);
+      place += (uint64_t)((part.start[axis] - box->start[axis]) * target->strides[axis]);
+    }
+    // A view may have any strides, so its runs can overlap.
+    bool goes_back = count > 0 && first < batch[count - 1].first + runs->length;
+    if (count == RUNS_AT_ONCE || goes_back) {
+      if (!source->read(source->context, batch, count, error)) return false;
+      count = 0;
+    }
+    batch[count++] = (ElementRun){first, runs->length, target->data + place * gather->element_size};
+  } while (box_next_tile(box, runs->sizes, &gather->order, &part));
+  return source->read(source->context, batch, count, error);
+}
+
+// Whether a run has no gaps, and is laid out in the target as it is in the source.
+static bool runs_fit_target(const Gather *gather, int rank, const Runs *runs,
+                            const Target *target) {
+  for (int axis = 0; axis < rank; axis++)
+    if (runs->sizes[axis] > 1 && gather->source->strides[axis] != target->strides[axis])
+      return false;
+  return shape_elements((Shape){rank, runs->sizes}) == runs->length;
+}
+
+// Lays the runs out one after another, each as it is in the source.
+static void lay_out_window(const Gather *gather, Shape shape, const Runs *runs, Target *window) {
+  int64_t stride = (int64_t)runs->pitch;
+  for (int place = shape.rank - 1; place >= 0; place--) {
+    int axis = gather->order.axes[place];
+    if (runs->sizes[axis] == shape.dims[axis]) {
+      window->strides[axis] = gather->source->strides[axis];
+    } else {
+      window->strides[axis] = stride;
+      stride *= shape.dims[axis];
+    }
+  }
+}
+
+// Picks slabs whose runs, gaps and all, stay in the cache.
+static void choose_slab(const Gather *gather, Shape shape, const Target *target, int64_t *sizes) {
+  size_t size = gather->element_size;
+  AxisOrder target_order = order_of_strides(shape.rank, target->strides);
+  TileWish wish = {&gather->order, &target_order, slab_run(size), SLAB_BYTES / size};
+  if (gather->source->is_sequential) wish.run = 1;
+  for (;; wish.elements /= 2) {
+    Runs runs;
+    choose_tile(shape, wish, sizes);
+    plan_gather(gather, (Shape){shape.rank, sizes}, &runs);
+    if (multiply_capped(runs.count, runs.length) <= SLAB_BYTES / size) return;
+  }
+}
+
+static bool gather_slab(const Gather *gather, const Box *slab, const Target *target, Buffer *space,
+                        Error *error) {
+  Runs runs;
+  plan_gather(gather, box_shape(slab), &runs);
+  Target window;
+  window.element_size = gather->element_size;
+  space->size = 0;
+  window.data = buffer_extend(space, runs.count * runs.pitch * window.element_size);
+  if (!buffer_ok(space, error)) return false;
+  lay_out_window(gather, box_shape(slab), &runs, &window);
+  if (!read_runs(gather, slab, &runs, &window, error)) return false;
+  copy_strided(box_shape(slab), window.element_size, target->data, target->strides, window.data,
+               window.strides);
   return true;
 }
 
-// Reads into a row-major `out`, given strides that don't increase from axis to axis.
-static bool gather(const Tensor *tensor, Piece *piece, Shape shape, const int64_t *strides,
-                   int64_t first, void *out, Error *error) {
-  Gather state = {.tensor = tensor, .piece = piece, .error = error};
-  Axis axes[MAX_RANK];
-  shape_strides(shape, state.to);
-  int rank = state.rank = state.first_tight = simplify(shape, state.to, strides, axes);
-  int64_t size = tensor->dtype->size;
-  state.spans[rank] = 1;
-  for (int i = rank - 1; i >= 0; i--) {
-    state.sizes[i] = axes[i].size;
-    state.to[i] = axes[i].to;
-    state.from[i] = axes[i].from;
-    state.spans[i] = state.spans[i + 1] + (axes[i].size - 1) * axes[i].from;
-    if (state.first_tight == i + 1 && (axes[i].from - state.spans[i + 1]) * size <= SHORT_GAP_BYTES)
-      state.first_tight = i;
-  }
-  state.window_elements = (int64_t)min_u64((uint64_t)state.spans[0], WINDOW_BYTES / (uint64_t)size);
-  bool ok = gather_axis(&state, 0, first, out);
-  free(state.window);
-  return ok;
-}
+bool gather_box(const RunSource *source, const Box *box, const Target *target, Error *error) {
+  Gather gather = {source, order_of_strides(box->rank, source->strides), target->element_size};
+  Runs runs;
+  plan_gather(&gather, box_shape(box), &runs);
+  if (runs_fit_target(&gather, box->rank, &runs, target))
+    return read_runs(&gather, box, &runs, target, error);
 
-bool piece_read_box(const Tensor *tensor, Piece *piece, const Box *box, void *out, Error *error) {
-  int64_t strides[MAX_RANK], sizes[MAX_RANK], sorted[MAX_RANK], places[MAX_RANK], first = 0;
-  int rank = box->rank;
-  shape_strides(piece_shape(tensor, piece), strides);
-  for (int i = 0; i < rank; i++) {
-    if (piece->encoding.strides)
-      strides[i] = piece->region.dims[i] > 1 ? piece->encoding.strides[i] : 0;
-    first += box->start[i] * strides[i];
-  }
-  bool is_in_order = true;
-  for (int i = 0; i < rank; i++) {
-    places[i] = 0;
-    for (int j = 0; j < rank; j++) {
-      bool precedes = strides[j] > strides[i] || (strides[j] == strides[i] && j < i);
-      places[i] += precedes;
-      if (precedes && j > i && box->size[i] > 1 && box->size[j] > 1) is_in_order = false;
-    }
-    sizes[places[i]] = box->size[i];
-    sorted[places[i]] = strides[i];
-  }
-  if (is_in_order) return gather(tensor, piece, (Shape){rank, sizes}, sorted, first, out, error);
-  void *stored = allocate(box_elements(box) * tensor->dtype->size, error);
-  bool ok = stored && gather(tensor, piece, (Shape){rank, sizes}, sorted, first, stored, error);
-  if (ok) copy_permuted(box_shape(box), places, tensor->dtype->size, out, stored);
-  free(stored);
-  return ok;
-}
-
-bool read_part(const Box *box, const int64_t *start, const int64_t *dims, size_t element_size,
-               void *out, BoxReader *read, void *context, Error *error) {
-  Box in_part, in_box;
-  in_part.rank = in_box.rank = box->rank;
-  for (int i = 0; i < box->rank; i++) {
-    int64_t low = start[i] > box->start[i] ? start[i] : box->start[i];
-    int64_t part_end = start[i] + dims[i], box_end = box->start[i] + box->size[i];
-    in_part.size[i] = in_box.size[i] = (part_end < box_end ? part_end : box_end) - low;
-    if (in_part.size[i] <= 0) return true;
-    in_part.start[i] = low - start[i];
-    in_box.start[i] = low - box->start[i];
-  }
-  uint64_t first;
-  bool is_range = box_is_range(&in_box, box_shape(box), &first);
-  char *place = (char *)out + first * element_size;
-  if (is_range) return read(context, &in_part, place, error);
-  void *part = allocate(box_elements(&in_part) * element_size, error);
-  bool ok = part && read(context, &in_part, part, error);
-  int64_t to_strides[MAX_RANK], from_strides[MAX_RANK];
-  shape_strides(box_shape(box), to_strides);
-  shape_strides(box_shape(&in_part), from_strides);
-  if (ok) copy_strided(box_shape(&in_part), element_size, place, to_strides, part, from_strides);
-  free(part);
+  int64_t sizes[MAX_RANK];
+  choose_slab(&gather, box_shape(box), target, sizes);
+  Buffer space = {0};
+  Box slab;
+  box_first_tile(box, sizes, &slab);
+  bool ok;
+  do {
+    Target place;
+    target_of_part(target, box, &slab, &place);
+    ok = gather_slab(&gather, &slab, &place, &space, error);
+  } while (ok && box_next_tile(box, sizes, &gather.order, &slab));
+  buffer_free(&space);
   return ok;
 }

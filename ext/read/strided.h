@@ -1,17 +1,19 @@
-// Moving elements between layouts. Strides count elements.
+// Reading a box out of elements that can only be read in runs. Any thread may call these.
 #pragma once
 
-#include "model/checkpoint.h"
+#include "read/piece.h"
 
-// Axis i of `to`, whose shape is `shape`, is axis `axes[i]` of `from`. Both are row-major.
-void copy_permuted(Shape shape, const int64_t *axes, size_t element_size, void *to,
-                   const void *from);
+// Asking for one more run takes as long as reading this many more bytes.
+enum { REQUEST_BYTES = 3 * KIB };
 
-// Reads a box of a piece, in the piece's own coordinates, going through the file in order.
-bool piece_read_box(const Tensor *tensor, Piece *piece, const Box *box, void *out, Error *error);
+typedef struct {
+  // The runs are in order, and don't overlap.
+  bool (*read)(const void *context, const ElementRun *runs, size_t count, Error *error);
+  const void *context;
+  const int64_t *strides; // of the array that the box is in
+  bool is_sequential;     // going back is costly
+} RunSource;
 
-typedef bool BoxReader(void *context, const Box *box, void *out, Error *error);
-// `out` holds `box`. Reads into place what it shares with the part of that shape at `start`,
-// which `read` gets in the part's own coordinates.
-bool read_part(const Box *box, const int64_t *start, const int64_t *dims, size_t element_size,
-               void *out, BoxReader *read, void *context, Error *error);
+bool gather_box(const RunSource *source, const Box *box, const Target *target, Error *error);
+// The time that gathering a box of that shape takes beyond one plain read, as bytes read.
+uint64_t gather_waste(Shape shape, const int64_t *strides, size_t element_size);

@@ -3,20 +3,23 @@
 //   ref   tensor:NODE
 //   NODE  at(FILE,NAME,DTYPE,[SHAPE])    then `,N` for a name's Nth repeat; then `,@` and a
 //                                          fingerprint in hex, which older refs lack
-//         cast(NODE,DTYPE)    transpose(NODE)    transpose(NODE,[AXES])    reshape(NODE,[SHAPE])
-//         slice(NODE,[SPEC])  concat(NODE,...,AXIS)    mean(NODE,...)
+//         OPERATION(ARGUMENT,...)        as its signature says. An argument is NODE, NODE,...,
+//                                          DTYPE, [NUMBERS], [SLICE] or AXIS
+//
+// For example, tensor:cast(transpose(at(model.npz,w,float32,[2,3]),[1,0]),float16).
 //
 // Within a word, %XX stands for punctuation, control characters and bytes that aren't UTF-8.
 #pragma once
 
+#include "model/operation.h"
 #include "source/catalog.h"
-
-#define REF_SCHEME "tensor:"
 
 bool is_ref(Text text);
 // The ref of a stored tensor.
 bool ref_write(Buffer *out, const Tensor *tensor, Error *error);
-void ref_add_word(Buffer *out, Text word);
+// The ref of an operation's result, from the arguments of its SQL function. It is not yet checked.
+bool ref_compose(Buffer *out, const Operation *operation, const Text *arguments, int count,
+                 Error *error);
 
 // A checkpoint whose one tensor is the ref's. With no catalog no file is opened, and the result
 // only shows that dtypes and shapes fit. The caller releases it.

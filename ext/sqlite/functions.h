@@ -3,7 +3,7 @@
 
 #include "sqlite/connection.h"
 
-enum { MAX_FUNCTION_ARGUMENTS = 3 };
+enum { MAX_FUNCTION_ARGUMENTS = 3, FUNCTION_NAME_BYTES = 32 };
 
 typedef struct {
   Connection *connection;
@@ -11,6 +11,7 @@ typedef struct {
   Text arguments[MAX_FUNCTION_ARGUMENTS]; // `data` is NULL for NULL, and for one not given
   int n_arguments;
   sqlite3_context *out;
+  const void *context; // the function's
 } Call;
 
 typedef struct {
@@ -19,11 +20,15 @@ typedef struct {
   bool (*run)(const Call *call, Error *error);
   // It writes, or changes the connection, so nothing that a database stores may call it.
   bool has_effects;
+  const void *context; // for its calls
 } Function;
 
-extern const Function helper_functions[], surgery_functions[], writing_functions[];
+extern const Function helper_functions[], writing_functions[];
 
 // For the functions to which a NULL is an error: passed along, it would quietly leave a tensor out.
 bool call_has_no_nulls(const Call *call, Error *error);
 
+// These return SQLite's status. A function and its name are copied.
+int function_register(Connection *connection, const Function *function);
 int functions_register(Connection *connection, const Function *functions);
+int operations_register(Connection *connection);

@@ -36,9 +36,8 @@ static int restrict_by_environment(Connection *connection, char **message) {
 }
 
 static int register_all(Connection *connection) {
-  static const Function *const functions[] = {surgery_functions, writing_functions,
-                                              helper_functions};
-  int status = SQLITE_OK;
+  static const Function *const functions[] = {writing_functions, helper_functions};
+  int status = operations_register(connection);
   for (size_t i = 0; status == SQLITE_OK && i < COUNT(tables); i++)
     status = table_register(connection, tables[i]);
   for (size_t i = 0; status == SQLITE_OK && i < COUNT(functions); i++)

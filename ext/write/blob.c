@@ -5,7 +5,7 @@
 #include "format/numpy/npy.h"
 #include "format/tensorflow/tensorproto.h"
 #include "kernel/decode.h"
-#include "ops/derive.h"
+#include "ops/operations.h"
 #include "read/content.h"
 
 static bool check_fits(const Tensor *tensor, uint64_t size, uint64_t limit, Error *error) {
@@ -20,8 +20,9 @@ static bool check_fits(const Tensor *tensor, uint64_t size, uint64_t limit, Erro
 }
 
 static bool can_give(const Tensor *tensor, Error *error) {
-  return !tensor->withheld || fail(error, FAULT_UNSUPPORTED, "%s", tensor->withheld) ||
-         blame_tensor(tensor, error);
+  if (!tensor->withheld) return true;
+  error_set(error, FAULT_UNSUPPORTED, "%s", tensor->withheld);
+  return blame_tensor(tensor, error);
 }
 
 // Damage is reported before size, which may be all that is damaged.
@@ -31,9 +32,10 @@ static bool size_of(Tensor *tensor, uint64_t *size, Error *error) {
 
 bool encode_data(Tensor *tensor, uint64_t limit, Buffer *out, bool *exists, Error *error) {
   uint64_t size;
-  if (!(*exists = tensor_has_values(tensor))) return can_give(tensor, error);
-  return size_of(tensor, &size, error) && check_fits(tensor, size, limit, error) &&
-         tensor_load(tensor, out, error);
+  *exists = tensor_has_values(tensor);
+  if (!*exists) return can_give(tensor, error);
+  if (!size_of(tensor, &size, error) || !check_fits(tensor, size, limit, error)) return false;
+  return tensor_load(tensor, out, error);
 }
 
 // The narrowest common type that holds every value.
@@ -41,29 +43,39 @@ static const Dtype *widened(const Dtype *dtype) {
   if (dtype->kind == KIND_COMPLEX) return DTYPE(COMPLEX64);
   if (!dtype_is_integer(dtype)) return DTYPE(FLOAT32);
   if (dtype->kind == KIND_UNSIGNED) return dtype->size == 1 ? DTYPE(UINT8) : DTYPE(UINT16);
-  return dtype->size == 1 ? DTYPE(INT8) : dtype->size == 2 ? DTYPE(INT16) : DTYPE(INT32);
+  if (dtype->size == 1) return DTYPE(INT8);
+  return dtype->size == 2 ? DTYPE(INT16) : DTYPE(INT32);
 }
 
 typedef bool HeadWriter(Buffer *out, const Tensor *tensor, uint64_t size, Error *error);
 
-static bool encode_with_head(Tensor *tensor, bool widens, HeadWriter *add_head, uint64_t limit,
-                             Buffer *out, Error *error) {
-  Checkpoint *holder = checkpoint_new(tensor->owner->snapshot, tensor->owner->name, error);
+static bool encode_with_head(Tensor *tensor, HeadWriter *add_head, uint64_t limit, Buffer *out,
+                             Error *error) {
   uint64_t size, start = out->size;
-  bool ok = holder &&
-            (!widens || (tensor = derive_cast(holder, tensor, widened(tensor->dtype), error))) &&
-            size_of(tensor, &size, error) && add_head(out, tensor, size, error) &&
-            check_fits(tensor, out->size - start + size, limit, error) &&
-            tensor_load(tensor, out, error);
+  if (!size_of(tensor, &size, error)) return false;
+  if (!add_head(out, tensor, size, error)) return false;
+  if (!check_fits(tensor, out->size - start + size, limit, error)) return false;
+  return tensor_load(tensor, out, error);
+}
+
+static bool encode_widened(Tensor *tensor, HeadWriter *add_head, uint64_t limit, Buffer *out,
+                           Error *error) {
+  Checkpoint *holder = checkpoint_new(tensor->owner->snapshot, tensor->owner->name, error);
+  if (!holder) return false;
+  Operand operands[] = {{true, .tensor = tensor}, {true, .dtype = widened(tensor->dtype)}};
+  Tensor *cast = cast_operation.build(holder, operands, error);
+  bool ok = cast && encode_with_head(cast, add_head, limit, out, error);
   checkpoint_release(holder);
   return ok;
 }
 
 bool encode_proto(Tensor *tensor, uint64_t limit, Buffer *out, bool *exists, Error *error) {
-  if (!(*exists = tensor_has_elements(tensor))) return can_give(tensor, error);
+  *exists = tensor_has_elements(tensor);
+  if (!*exists) return can_give(tensor, error);
   // TensorFlow numbers these three, but doesn't parse them.
   bool is_parsed = tf_type_of(tensor->dtype) && tensor->dtype->specials != SPECIALS_NEGATIVE_NAN;
-  return encode_with_head(tensor, !is_parsed, tensorproto_add_head, limit, out, error);
+  if (!is_parsed) return encode_widened(tensor, tensorproto_add_head, limit, out, error);
+  return encode_with_head(tensor, tensorproto_add_head, limit, out, error);
 }
 
 static bool add_npy_head(Buffer *out, const Tensor *tensor, uint64_t size, Error *error) {
@@ -115,7 +127,8 @@ static bool encode_npy_strings(Tensor *tensor, uint64_t limit, Buffer *out, bool
   uint64_t start = out->size, size = multiply_capped(padder.width, tensor->elements);
   npy_add_header(out, code, tensor->shape);
   if (!check_fits(tensor, add_capped(size, out->size - start), limit, error)) return false;
-  if (!(padder.next = buffer_extend(out, size))) return fail_memory(error);
+  padder.next = buffer_extend(out, size);
+  if (!padder.next) return fail_memory(error);
   memset(padder.next, 0, size);
   bool ok = tensor_each_string(tensor, 0, tensor->elements,
                                (StringVisitor){start_string, add_to_string, &padder}, error);
@@ -126,6 +139,8 @@ static bool encode_npy_strings(Tensor *tensor, uint64_t limit, Buffer *out, bool
 bool encode_npy(Tensor *tensor, uint64_t limit, Buffer *out, bool *exists, Error *error) {
   if (tensor_has_values(tensor) && tensor->dtype->kind == KIND_STRING)
     return encode_npy_strings(tensor, limit, out, exists, error);
-  if (!(*exists = tensor_is_decoded(tensor))) return can_give(tensor, error);
-  return encode_with_head(tensor, !tensor->dtype->npy, add_npy_head, limit, out, error);
+  *exists = tensor_is_decoded(tensor);
+  if (!*exists) return can_give(tensor, error);
+  if (!tensor->dtype->npy) return encode_widened(tensor, add_npy_head, limit, out, error);
+  return encode_with_head(tensor, add_npy_head, limit, out, error);
 }

@@ -1,0 +1,9 @@
+// Reading a box of a prepared tensor into any layout. Any thread may call these. The box must not
+// be empty, nor of quantized blocks.
+#pragma once
+
+#include "model/operation.h"
+
+bool tensor_read_into(const Tensor *tensor, const Box *box, const Target *target, Error *error);
+// The read_box of an operation that has only its read_range to go by.
+bool read_box_by_ranges(const Tensor *tensor, const Box *box, const Target *target, Error *error);

@@ -1,0 +1,268 @@
+#include "read/stage.h"
+
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "io/scratch.h"
+#include "read/strided.h"
+
+enum {
+  SMALLEST_STAGED_BYTES = 256 * KIB,
+  TILE_BYTES = 4 * MIB,
+  TILE_RUN_BYTES = 4 * KIB,
+  COPYING_COST = 12,     // of making and reading the copy, in plain reads of the tensor
+  TOLERATED_WASTE = 3,   // before it is made, in the same unit
+  MOST_COPIERS = 2,      // threads, each of which holds a tile
+  MOST_OPEN_STAGES = 64, // in the process, since each takes a descriptor
+  PAUSE_NS = 100000,
+};
+
+typedef enum { STAGE_UNUSED, STAGE_COPYING, STAGE_READY, STAGE_ABANDONED } StageState;
+
+typedef struct Stage {
+  pthread_mutex_t lock; // guards all of this. The copy's description is fixed once it is begun
+  StageState state;
+  uint64_t waste; // so far, as bytes read
+  uint64_t n_begun, n_copied;
+  unsigned n_copiers;
+
+  int scratch; // -1 if there is none
+  uint64_t n_tiles;
+  int64_t tile[MAX_RANK];
+  AxisOrder order; // within a tile
+} Stage;
+
+static atomic_uint n_open_stages;
+
+static void drop_copy(void *context) {
+  Stage *stage = context;
+  if (stage->scratch >= 0) {
+    close(stage->scratch);
+    n_open_stages--;
+  }
+  stage->scratch = -1;
+  stage->state = STAGE_UNUSED;
+  stage->waste = 0;
+}
+
+void stage_release(const Tensor *tensor) {
+  if (tensor->stage) drop_copy(tensor->stage);
+  for (size_t i = 0; tensor->derivation && i < tensor->derivation->n_inputs; i++)
+    stage_release(tensor->derivation->inputs[i]);
+}
+
+bool stage_prepare(Tensor *tensor, Error *error) {
+  Checkpoint *owner = tensor->owner;
+  // A BLOB is in memory, and reading it touches no file.
+  if (!owner->name || tensor->shape.rank < 2 || tensor->dtype->block != 1) return true;
+  if (tensor->elements * tensor->dtype->size < SMALLEST_STAGED_BYTES) return true;
+  Stage *stage = NEW(&owner->arena, Stage, 1, error);
+  if (!stage) return false;
+  *stage = (Stage){.lock = PTHREAD_MUTEX_INITIALIZER, .scratch = -1};
+  if (!checkpoint_on_release(owner, drop_copy, stage, error)) return false;
+  tensor->stage = stage;
+  return true;
+}
+
+// Such is a reshape of a transposition: only long ranges of it can be read at a fair cost.
+static bool has_hidden_order(const Tensor *tensor) {
+  return tensor->is_reordered && tensor->derivation;
+}
+
+static uint64_t waste_of(const Tensor *tensor, const Box *box) {
+  int64_t strides[MAX_RANK];
+  packed_strides(tensor->shape, tensor->order, strides);
+  uint64_t waste = gather_waste(box_shape(box), strides, tensor->dtype->size);
+  if (waste == 0 || !has_hidden_order(tensor)) return waste;
+  return max_u64(waste, multiply_capped(box_elements(box), REQUEST_BYTES));
+}
+
+// The axes along which the box is thinnest become the slowest.
+static AxisOrder order_to_suit(const Box *box, Shape shape) {
+  enum { LONG_ENOUGH = 1024 };
+  int64_t thinness[MAX_RANK];
+  for (int axis = 0; axis < shape.rank; axis++)
+    thinness[axis] = min_i64(shape.dims[axis], LONG_ENOUGH) * LONG_ENOUGH /
+                     min_i64(box->size[axis], LONG_ENOUGH);
+  return order_of_strides(shape.rank, thinness);
+}
+
+static uint64_t tiles_along(const Tensor *tensor, int axis) {
+  return divide_up((uint64_t)tensor->shape.dims[axis], (uint64_t)tensor->stage->tile[axis]);
+}
+
+// Under the lock.
+static void begin_copy(const Tensor *tensor, const Box *box) {
+  Stage *stage = tensor->stage;
+  Error ignored;
+  if (n_open_stages >= MOST_OPEN_STAGES) return;
+  stage->scratch = scratch_create(&ignored);
+  if (stage->scratch < 0) {
+    stage->state = STAGE_ABANDONED;
+    return;
+  }
+  n_open_stages++;
+  size_t size = tensor->dtype->size;
+  stage->order = order_to_suit(box, tensor->shape);
+  TileWish wish = {tensor->order, &stage->order, TILE_RUN_BYTES / size, TILE_BYTES / size};
+  if (tensor->is_sequential || has_hidden_order(tensor)) wish.run = 1;
+  choose_tile(tensor->shape, wish, stage->tile);
+  stage->n_tiles = 1;
+  for (int axis = 0; axis < tensor->shape.rank; axis++) stage->n_tiles *= tiles_along(tensor, axis);
+  stage->n_begun = stage->n_copied = 0;
+  stage->state = STAGE_COPYING;
+}
+
+static StageState note_waste(const Tensor *tensor, const Box *box, uint64_t waste) {
+  Stage *stage = tensor->stage;
+  pthread_mutex_lock(&stage->lock);
+  stage->waste = add_capped(stage->waste, waste);
+  bool is_enough = stage->waste / TOLERATED_WASTE > tensor->elements * tensor->dtype->size;
+  if (stage->state == STAGE_UNUSED && is_enough) begin_copy(tensor, box);
+  StageState state = stage->state;
+  pthread_mutex_unlock(&stage->lock);
+  return state;
+}
+
+// Tiles are numbered in the tensor's own order. Each has room for a whole one in the file.
+static uint64_t tile_bytes(const Tensor *tensor) {
+  return shape_elements((Shape){tensor->shape.rank, tensor->stage->tile}) * tensor->dtype->size;
+}
+
+static void tile_numbered(const Tensor *tensor, uint64_t number, Box *tile) {
+  const int64_t *sizes = tensor->stage->tile;
+  tile->rank = tensor->shape.rank;
+  for (int place = tile->rank - 1; place >= 0; place--) {
+    int axis = axis_at(tensor->order, place);
+    tile->start[axis] = (int64_t)(number % tiles_along(tensor, axis)) * sizes[axis];
+    tile->size[axis] = min_i64(sizes[axis], tensor->shape.dims[axis] - tile->start[axis]);
+    number /= tiles_along(tensor, axis);
+  }
+}
+
+static uint64_t number_of_tile(const Tensor *tensor, const Box *tile) {
+  uint64_t number = 0;
+  for (int place = 0; place < tile->rank; place++) {
+    int axis = axis_at(tensor->order, place);
+    number *= tiles_along(tensor, axis);
+    number += (uint64_t)(tile->start[axis] / tensor->stage->tile[axis]);
+  }
+  return number;
+}
+
+static bool copy_tile(const Tensor *tensor, uint64_t number, BoxReader *read, Error *error) {
+  const Stage *stage = tensor->stage;
+  Box tile;
+  tile_numbered(tensor, number, &tile);
+  size_t bytes = box_elements(&tile) * tensor->dtype->size;
+  void *elements = allocate(bytes, error);
+  if (!elements) return false;
+  Target target;
+  target_init_packed(&target, elements, tensor->dtype->size, box_shape(&tile), &stage->order);
+  bool ok = read(tensor, &tile, &target, error) &&
+            scratch_write(stage->scratch, number * tile_bytes(tensor), elements, bytes, error);
+  free(elements);
+  return ok;
+}
+
+// False if there is nothing for this thread to do just now.
+static bool claim_tile(Stage *stage, uint64_t *number, StageState *state) {
+  pthread_mutex_lock(&stage->lock);
+  *state = stage->state;
+  bool is_claimed = stage->state == STAGE_COPYING && stage->n_begun < stage->n_tiles &&
+                    stage->n_copiers < MOST_COPIERS;
+  if (is_claimed) {
+    *number = stage->n_begun++;
+    stage->n_copiers++;
+  }
+  pthread_mutex_unlock(&stage->lock);
+  return is_claimed;
+}
+
+static void finish_tile(Stage *stage, bool was_copied) {
+  pthread_mutex_lock(&stage->lock);
+  stage->n_copiers--;
+  if (!was_copied)
+    stage->state = STAGE_ABANDONED;
+  else if (++stage->n_copied == stage->n_tiles)
+    stage->state = STAGE_READY;
+  pthread_mutex_unlock(&stage->lock);
+}
+
+// Every thread that needs the copy helps to make it. A tile may fail for the sake of elements that
+// nobody has asked for, so that only abandons the copy.
+static bool complete_copy(const Tensor *tensor, BoxReader *read, StageState *state, Error *error) {
+  while (*state == STAGE_COPYING) {
+    if (!workers_proceed(tensor->owner->workers, error)) return false;
+    uint64_t number;
+    if (claim_tile(tensor->stage, &number, state)) {
+      bool was_copied = copy_tile(tensor, number, read, error);
+      finish_tile(tensor->stage, was_copied);
+      if (!was_copied && error_is_fatal(error)) return false;
+    } else if (*state == STAGE_COPYING) {
+      // Not a condition variable: the connection's thread must keep looking for an interrupt.
+      nanosleep(&(struct timespec){.tv_nsec = PAUSE_NS}, NULL);
+    }
+  }
+  return true;
+}
+
+typedef struct {
+  const Tensor *tensor;
+  uint64_t offset;
+} CopiedTile;
+
+static bool read_copied_runs(const void *context, const ElementRun *runs, size_t count,
+                             Error *error) {
+  const CopiedTile *tile = context;
+  size_t size = tile->tensor->dtype->size;
+  for (size_t i = 0; i < count; i++)
+    if (!scratch_read(tile->tensor->stage->scratch, tile->offset + runs[i].first * size,
+                      runs[i].count * size, runs[i].out, error))
+      return false;
+  return workers_proceed(tile->tensor->owner->workers, error);
+}
+
+static bool read_from_tile(const Tensor *tensor, const Box *tile, const Box *box,
+                           const Target *target, Error *error) {
+  Box part;
+  box_intersect(box, tile->start, tile->size, &part);
+  Target place;
+  target_of_part(target, box, &part, &place);
+  box_move_origin(&part, tile->start);
+  int64_t strides[MAX_RANK];
+  packed_strides(box_shape(tile), &tensor->stage->order, strides);
+  CopiedTile copied = {tensor, number_of_tile(tensor, tile) * tile_bytes(tensor)};
+  RunSource source = {read_copied_runs, &copied, .strides = strides};
+  return gather_box(&source, &part, &place, error);
+}
+
+static bool read_from_copy(const Tensor *tensor, const Box *box, const Target *target,
+                           Error *error) {
+  const int64_t *sizes = tensor->stage->tile;
+  Box touched, tile;
+  touched.rank = box->rank;
+  for (int axis = 0; axis < box->rank; axis++) {
+    int64_t last = box->start[axis] + box->size[axis] - 1;
+    int64_t end = min_i64(last - last % sizes[axis] + sizes[axis], tensor->shape.dims[axis]);
+    touched.start[axis] = box->start[axis] - box->start[axis] % sizes[axis];
+    touched.size[axis] = end - touched.start[axis];
+  }
+  box_first_tile(&touched, sizes, &tile);
+  do {
+    if (!read_from_tile(tensor, &tile, box, target, error)) return false;
+  } while (box_next_tile(&touched, sizes, tensor->order, &tile));
+  return true;
+}
+
+bool stage_read_box(const Tensor *tensor, const Box *box, const Target *target, BoxReader *read,
+                    Error *error) {
+  uint64_t waste = tensor->stage ? waste_of(tensor, box) : 0;
+  if (waste / COPYING_COST <= box_elements(box) * target->element_size)
+    return read(tensor, box, target, error);
+  StageState state = note_waste(tensor, box, waste);
+  if (!complete_copy(tensor, read, &state, error)) return false;
+  if (state == STAGE_READY) return read_from_copy(tensor, box, target, error);
+  return read(tensor, box, target, error);
+}

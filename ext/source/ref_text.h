@@ -1,0 +1,23 @@
+// The words and numbers that refs are spelt with. Private to the ref*.c files.
+#pragma once
+
+#include "source/catalog.h"
+
+typedef struct {
+  Checkpoint *holder; // of all that is parsed and built
+  Catalog *catalog;   // NULL: no file is opened
+  Text rest;
+  int depth;
+  Error *error;
+} RefParser;
+
+void ref_add_word(Buffer *out, Text word);
+
+// Fails, since the text is no ref.
+bool ref_refuse(RefParser *parser);
+bool ref_expect(RefParser *parser, const char *mark);
+// These two stop before the first of the characters in `ends`. A word is NUL-terminated.
+Text ref_take_until(RefParser *parser, const char *ends);
+bool ref_take_word(RefParser *parser, const char *ends, Text *word);
+// "[3,3,64]".
+bool ref_take_numbers(RefParser *parser, Shape *numbers);
