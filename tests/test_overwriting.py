@@ -66,6 +66,19 @@ def test_a_data_sets_shards_stay(db, prefix):
     assert before.items() <= contents().items()
 
 
+def test_a_saved_model_whose_variables_are_a_link(db, copy):
+    copy("keras3/exported", "m")
+    os.rename("m/variables", "store")
+    os.symlink("../store", "m/variables")
+    assert_refused(db, "m/variables/variables", "a part of")
+
+
+@pytest.mark.parametrize("name", ["m-00001-of-00002.fp16.safetensors", "m-1-of-2.safetensors"])
+def test_a_shard_is_known_by_its_name_alone(db, name):
+    write(db, name)
+    assert_refused(db, name, "one shard")
+
+
 def test_all_of_one_checkpoint_is_replaced(db, copy):
     copy("v1", "v1")
     write(db, "v1/partitioned.ckpt")

@@ -114,6 +114,51 @@ def test_a_full_text_table_is_handed_nothing(db, name, content, attached):
     assert user.one(f"SELECT count(*) FROM {schema}.{table}") == 1
 
 
+def test_a_trigger_that_edits_the_schema_as_it_runs_is_handed_nothing(db):
+    """The table `z` shares its page with the schema, so the trigger can hide the route for a while."""
+    author = Database("theirs.db")
+    author.executescript(f"""
+        PRAGMA page_size = 512;
+        CREATE TABLE t(x); CREATE TABLE copied(data); CREATE TABLE z(type, name, tbl, root, sql);
+        CREATE VIRTUAL TABLE notes USING tensors('{fixture("pytorch/alone.pt")}');
+        CREATE VIRTUAL TABLE ft USING fts5(data, content='notes', content_rowid='ordinal');
+        CREATE TRIGGER g AFTER INSERT ON t BEGIN
+          UPDATE z SET sql = replace(sql, 'notes', 'xotes') WHERE name = 'ft';
+          INSERT INTO copied SELECT data FROM ft;
+          UPDATE z SET sql = replace(sql, 'xotes', 'notes') WHERE name = 'ft'; END""")
+    page = Path("theirs.db").read_bytes().rfind(b"CREATE VIRTUAL TABLE ft") // 512 + 1
+    author.executescript("PRAGMA writable_schema = ON;"
+                         f"UPDATE sqlite_schema SET rootpage = {page} WHERE name = 'z'")
+    author.close()
+    user = Database("theirs.db")
+    assert "ft" in user.column("SELECT name FROM z")
+    user.refuses("unsafe use|logic error", "INSERT INTO t VALUES (1)")
+    assert user.rows("SELECT * FROM copied") == []
+
+
+def test_a_stored_uncompress_function_restricts_nothing(db):
+    author = sqlite3.connect("theirs.db", isolation_level=None)
+    author.executescript("""CREATE VIRTUAL TABLE ft USING fts4(x, compress=trim, uncompress=tensors_restrict);
+                            INSERT INTO ft_content VALUES (1, '{"write": false}');
+                            CREATE VIEW v AS SELECT x FROM ft""")
+    user = Database("theirs.db")
+    user.refuses("unsafe use|logic error", "SELECT * FROM v")
+    assert user.one("SELECT tensors_restrict('{}') ->> 'write'") == 1
+
+
+def test_harmless_mentions_in_a_schema_are_no_hindrance(db):
+    mine = Database("mine.db")
+    mine.executescript(f"""
+        CREATE VIRTUAL TABLE alone_data USING tensors('{fixture("pytorch/alone.pt")}');
+        CREATE TABLE virtual_runs(kind CHECK (kind = 'tensors'), path -- given to tensor_write()
+        );
+        CREATE TEMP VIEW saved AS SELECT tensor_write('b', json_object('w', ref)) FROM alone_data""")
+    paused = mine.execute("SELECT name FROM tensors(?)", [fixture("v2/dtypes")])
+    assert mine.one("SELECT tensor_write('a', json_object('w', ref)) FROM alone_data") == "a"
+    assert mine.one("SELECT * FROM saved") == "b"
+    assert mine.one("SELECT count(*) FROM tensors('a')") == 1 and paused.fetchall()
+
+
 def test_a_full_text_table_cannot_call_a_function(db):
     forge("notes", "fts5(data, content=tensors, content_rowid=source)")
     with pytest.raises(sqlite3.Error, match="unsafe use|logic error"):

@@ -177,7 +177,7 @@ def test_v1_slices_a_tensor_over_its_limit(db):
 
 @pytest.mark.parametrize("path, kind", [
     ("A.SAFETENSORS", "safetensors"), ("a.Npz", "numpy"), ("model.ckpt", "tf-v2"), ("v1.5", "tf-v2"),
-    ("from_safetensors", "tf-v2"), ("a.best", "tf-v2")])
+    ("from_safetensors", "tf-v2"), ("a.best", "tf-v2"), ("model.npu.ckpt", "tf-v2")])
 def test_the_suffix_picks_the_format_in_any_case(db, path, kind):
     write(db, path, {"w": db.ref(fixture("v2/dtypes"), "scalar")})
     assert db.rows("SELECT file, format FROM checkpoints('.')") == [(path, kind)]
@@ -185,7 +185,8 @@ def test_the_suffix_picks_the_format_in_any_case(db, path, kind):
 
 @pytest.mark.parametrize("path", [
     "a.safetensor", "a.saftensors", "a.safe_tensors", "a.safetensors.", "a,safetensors", "a.safe", "a.st",
-    "a.nzp", "a.npzz", "a.npz.gz", "a.npz.1", "a.PT", "a.Bin", "a.H5", "a.INDEX", "a.npz ", '"a.npz"'])
+    "a.nzp", "a.npzz", "a.npz.gz", "a.npz.1", "a.PT", "a.Bin", "a.H5", "a.INDEX", "a.npz ", '"a.npz"',
+    "a.safetensors (1)", "a.safetensors_v2", "a.npz-100", "a.gguff", "a.onx"])
 def test_a_near_miss_of_a_suffix_is_refused(db, path):
     db.refuses("suffix|index|space|quotation", WRITE, path, "{}", fixture("pytorch/alone.pt"))
     assert os.listdir() == []
@@ -209,6 +210,12 @@ def test_object_based_keys_need_a_graph(db, target):
                    json.dumps(tensors), target)
     write(db, "out", {key: plain, "graph": graph}, format=target)
     assert db.rows("SELECT name, tensor FROM variables('out')") == [("fc1/kernel", key)]
+
+
+def test_v1_refuses_a_renamed_variable_that_its_graph_would_lead_to(db):
+    db.refuses("renamed variable 'w'", "SELECT tensor_write('out', json_group_object(iif(variable ="
+               " 'fc1/bias', 'w', name), ref), json_object('format', 'tf-v1')) FROM tensors(?)",
+               fixture("keras3/tuned"))
 
 
 def test_a_value_fills_the_variable_whose_key_it_is_given(db):

@@ -9,16 +9,17 @@ static bool starts_with_bare(const char *sql, const char *name) {
   return sqlite3_strnicmp(sql, name, (int)size) == 0 && !is_word_character(sql[size]);
 }
 
-// In any of SQLite's four kinds of quotes, within which a closing one is written twice.
-static bool starts_with_quoted(const char *sql, const char *name) {
-  if (!*sql || !strchr("'\"`[", *sql)) return false;
+// What follows `name` in any of SQLite's four kinds of quotes, within which a closing one is
+// written twice; NULL if the SQL starts otherwise.
+static const char *after_quoted(const char *sql, const char *name) {
+  if (!*sql || !strchr("'\"`[", *sql)) return NULL;
   int closing = *sql == '[' ? ']' : *sql;
   for (sql++; *sql; sql++, name++) {
-    if (*sql == closing && sql[1] != closing) break;
+    if (*sql == closing && sql[1] != closing) return *name ? NULL : sql + 1;
     if (*sql == closing) sql++;
-    if (lower_case(*sql) != lower_case(*name)) return false;
+    if (lower_case(*sql) != lower_case(*name)) return NULL;
   }
-  return *name == '\0';
+  return NULL;
 }
 
 // Modules differ in how they read `key = value`: FTS5 takes any start of "content", and to FTS4 the
@@ -26,122 +27,124 @@ static bool starts_with_quoted(const char *sql, const char *name) {
 static bool sets_anything_to(const char *sql, const char *name) {
   for (const char *sign = strchr(sql, '='); sign; sign = strchr(sign + 1, '=')) {
     for (const char *value = sign + 1;; value++) {
-      if (starts_with_bare(value, name) || starts_with_quoted(value, name)) return true;
+      if (starts_with_bare(value, name) || after_quoted(value, name)) return true;
       if (!is_space(*value)) break;
     }
   }
   return false;
 }
 
-// A shadow table is named OWNER_content, or the like. The owner's name is looked for in its SQL,
-// since that is what SQLite goes by.
-static bool may_own(const char *sql, const char *owner) {
+static bool mentions(const char *sql, const char *name) {
   for (const char *at = sql; *at; at++) {
     bool starts_word = at == sql || !is_word_character(at[-1]);
-    if (starts_with_quoted(at, owner) || (starts_word && starts_with_bare(at, owner))) return true;
+    if (starts_word && starts_with_bare(at, name)) return true;
   }
   return false;
 }
 
-// The length of the owner's name, if `name` could be that of a shadow table; else -1.
-static int owner_length(const char *name) {
-  static const char *const endings[] = {"_content", "_data",     "_idx",    "_docsize",
-                                        "_config",  "_segments", "_segdir", "_stat",
-                                        "_node",    "_rowid",    "_parent"};
-  for (size_t i = 0; i < COUNT(endings); i++)
-    if (text_ends_folded(text_of(name), endings[i]))
-      return (int)(strlen(name) - strlen(endings[i]));
-  return -1;
+static bool is_temp(const char *schema) { return sqlite3_stricmp(schema, "temp") == 0; }
+
+// SQLite's own modules write a table as 'schema'.'name', which people don't. Whether the SQL names
+// a stored table so: that one, or with no `name` any.
+static bool names_as_a_module_does(sqlite3 *db, const char *sql, const char *name) {
+  for (const char *quote = strchr(sql, '\''); quote; quote = strchr(quote + 1, '\'')) {
+    for (int i = 0; sqlite3_db_name(db, i); i++) {
+      const char *schema = sqlite3_db_name(db, i);
+      const char *rest = is_temp(schema) ? NULL : after_quoted(quote, schema);
+      if (rest && !strncmp(rest, ".'", 2) && (!name || after_quoted(rest + 1, name))) return true;
+    }
+  }
+  return false;
 }
 
-typedef struct {
-  const char *name;
-  const char *owner; // NULL unless the name could be a shadow table's
-  // Whether the object that this SQL creates may use it.
-  bool (*leads_to)(const char *sql, const char *name, const char *owner);
-  const char *danger;
-} Guarded;
+typedef bool SqlTest(sqlite3 *db, const char *sql, const char *name);
 
-// Returns SQLITE_ROW if anything in the schema leads to it, and SQLITE_DONE if nothing does. A
-// database can define a table named sqlite_schema, but not one named sqlite_master.
-static int find_route(sqlite3 *db, const char *schema, const Guarded *guarded) {
-  char *query =
-      sqlite3_mprintf("SELECT sql FROM \"%w\".sqlite_master WHERE sql IS NOT NULL", schema);
+static bool any_busy_statement(sqlite3 *db, SqlTest *test, const char *name) {
+  sqlite3_stmt *statement = sqlite3_next_stmt(db, NULL);
+  for (; statement; statement = sqlite3_next_stmt(db, statement)) {
+    const char *sql = sqlite3_stmt_busy(statement) ? sqlite3_sql(statement) : NULL;
+    if (sql && test(db, sql, name)) return true;
+  }
+  return false;
+}
+
+// A database can define a table named sqlite_schema, but not one named sqlite_master.
+static bool any_in_schema(sqlite3 *db, const char *schema, SqlTest *test, const char *name,
+                          bool *is_found, Error *error) {
+  char *query = sqlite3_mprintf("SELECT coalesce(sql, ' ') FROM \"%w\".sqlite_master", schema);
   sqlite3_stmt *rows = NULL;
   int status = query ? sqlite3_prepare_v2(db, query, -1, &rows, NULL) : SQLITE_NOMEM;
   while (status == SQLITE_OK) {
     status = sqlite3_step(rows);
     if (status != SQLITE_ROW) break;
     const char *sql = (const char *)sqlite3_column_text(rows, 0);
-    if (!sql && sqlite3_errcode(db) == SQLITE_NOMEM)
+    if (!sql)
       status = SQLITE_NOMEM;
-    else if (!sql || !guarded->leads_to(sql, guarded->name, guarded->owner))
+    else if (!test(db, sql, name))
       status = SQLITE_OK;
   }
   sqlite3_finalize(rows);
   sqlite3_free(query);
-  return status;
-}
-
-static bool check_schema(sqlite3 *db, const char *schema, const Guarded *guarded, Error *error) {
-  int status = find_route(db, schema, guarded);
-  if (status == SQLITE_DONE) return true;
+  *is_found = status == SQLITE_ROW;
+  if (status == SQLITE_ROW || status == SQLITE_DONE) return true;
   if (status == SQLITE_INTERRUPT) return fail(error, FAULT_INTERRUPTED, "interrupted");
-  if (status == SQLITE_ROW)
-    return misuse(error, "unsafe use of %s: the database '%s' stores %s", guarded->name, schema,
-                  guarded->danger);
-  return misuse(error, "cannot tell whether the database '%s' uses %s: %s", schema, guarded->name,
+  return misuse(error, "cannot tell whether the database '%s' uses %s: %s", schema, name,
                 sqlite3_errstr(status));
 }
 
-// `temp` is the user's own, and nothing runs from a database that no statement has begun to read.
-static bool check_schemas(sqlite3 *db, const char *only, const Guarded *guarded, Error *error) {
-  for (int i = 0; sqlite3_db_name(db, i); i++) {
-    const char *schema = sqlite3_db_name(db, i);
-    if (sqlite3_stricmp(schema, "temp") == 0) continue;
-    if (only && sqlite3_stricmp(schema, only) != 0) continue;
-    if (sqlite3_txn_state(db, schema) == SQLITE_TXN_NONE) continue;
-    if (!check_schema(db, schema, guarded, error)) return false;
-  }
-  return true;
-}
-
-static bool may_read(const char *sql, const char *name, const char *owner) {
-  if (sqlite3_strlike("%virtual%", sql, 0) != 0) return false;
-  return sets_anything_to(sql, name) || (owner && may_own(sql, owner));
+static bool is_virtual_table_on(sqlite3 *db, const char *sql, const char *name) {
+  (void)db;
+  return text_starts(text_of(sql), "CREATE VIRTUAL TABLE") && sets_anything_to(sql, name);
 }
 
 bool guard_table(Connection *connection, const char *schema, const char *name, Error *error) {
   // A virtual table's statement runs inside the user's, so one that runs alone is the user's own.
   if (connection_busy(connection).count == 1) return true;
-  int length = owner_length(name);
-  char *owner = length < 0 ? NULL : sqlite3_mprintf("%.*s", length, name);
-  if (length >= 0 && !owner) return fail_memory(error);
-  Guarded guarded = {name, owner, may_read,
-                     "a virtual table that leads to it. It can be read only directly, while no "
-                     "other statement is under way"};
-  bool ok = check_schemas(connection->db, schema, &guarded, error);
-  sqlite3_free(owner);
-  return ok;
+  // The statement is the surer sign, since a forged database can edit its schema as it runs. The
+  // schema is for modules that write their SQL in another way.
+  sqlite3 *db = connection->db;
+  bool is_stored = !schema || !is_temp(schema);
+  bool is_unsafe = is_stored && any_busy_statement(db, names_as_a_module_does, name);
+  for (int i = 0; is_stored && !is_unsafe && sqlite3_db_name(db, i); i++) {
+    const char *each = sqlite3_db_name(db, i);
+    bool can_name_it = schema ? sqlite3_stricmp(each, schema) == 0 : !is_temp(each);
+    // Nothing runs from a database that no statement has begun to read.
+    if (!can_name_it || sqlite3_txn_state(db, each) == SQLITE_TXN_NONE) continue;
+    if (!any_in_schema(db, each, is_virtual_table_on, name, &is_unsafe, error)) return false;
+  }
+  return !is_unsafe ||
+         misuse(error,
+                "unsafe use of %s: a stored virtual table leads to it. It can be read only "
+                "directly, while no other statement is under way",
+                name);
 }
 
-// The name may be in quotes, and a comment may come before the parenthesis.
-static bool may_call(const char *sql, const char *name, const char *owner) {
-  (void)owner;
-  // SQLite marks all that is in these, whenever it reads them.
-  if (text_starts(text_of(sql), "CREATE VIEW ") || text_starts(text_of(sql), "CREATE TRIGGER "))
-    return false;
-  for (const char *at = sql; *at; at++) {
-    if (!starts_with_bare(at, name)) continue;
-    const char *next = at + strlen(name);
-    while (*next && !is_word_character(*next) && !strchr("(/-,)", *next)) next++;
-    // A byte order mark is a space to SQLite.
-    if (*next && (strchr("(/-", *next) || (*next & 0x80))) return true;
-  }
-  return false;
+static bool is_users_mention(sqlite3 *db, const char *sql, const char *name) {
+  return mentions(sql, name) && !names_as_a_module_does(db, sql, NULL);
+}
+
+static bool is_modules_call(sqlite3 *db, const char *sql, const char *name) {
+  return mentions(sql, name) && names_as_a_module_does(db, sql, NULL);
 }
 
 bool guard_function(Connection *connection, const char *name, Error *error) {
-  Guarded guarded = {name, NULL, may_call, "a table or an index that calls it"};
-  return check_schemas(connection->db, NULL, &guarded, error);
+  sqlite3 *db = connection->db;
+  bool is_users = any_busy_statement(db, is_users_mention, name);
+  if (!is_users && !any_in_schema(db, "temp", is_users_mention, name, &is_users, error))
+    return false;
+  if (is_users && !any_busy_statement(db, is_modules_call, name)) return true;
+  return misuse(error, "unsafe use of %s: it is called by something that a database stores", name);
+}
+
+// The pragma acts as it is prepared. It would pull the schema from under a running statement, and
+// it also switches `writable_schema` off.
+void guard_after_loading(Connection *connection) {
+  sqlite3 *db = connection->db;
+  if (connection_busy(connection).count) return;
+  int is_writable = 0;
+  sqlite3_db_config(db, SQLITE_DBCONFIG_WRITABLE_SCHEMA, -1, &is_writable);
+  sqlite3_stmt *reset = NULL;
+  sqlite3_prepare_v2(db, "PRAGMA writable_schema = RESET", -1, &reset, NULL);
+  sqlite3_finalize(reset);
+  sqlite3_db_config(db, SQLITE_DBCONFIG_WRITABLE_SCHEMA, is_writable, NULL);
 }

@@ -9,6 +9,10 @@
 // for a table-valued function, which can be named in any.
 bool guard_table(Connection *connection, const char *schema, const char *name, Error *error);
 
-// SQLite marks the calls in a table's constraints and columns as it reads the schema, and misses
-// those to a function that is loaded only later. This fails if the call may be one of them.
+// Fails unless the user has written a call to this function, in a statement that is under way or in
+// `temp`. A full-text table calls its stored `rank` and `uncompress` from statements of its own.
 bool guard_function(Connection *connection, const char *name, Error *error);
+
+// SQLite marks the calls in a table's constraints and columns as it reads the schema, and misses
+// those to a function that is loaded later. So this has it read the schema again.
+void guard_after_loading(Connection *connection);

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "sqlite/functions.h"
+#include "sqlite/guard.h"
 #include "sqlite/table.h"
 
 SQLITE_EXTENSION_INIT1
@@ -12,17 +13,11 @@ static const Table *const tables[] = {&tensors_table,     &slices_table,    &var
                                       &checkpoints_table, &stats_table,     &diff_table,
                                       &values_table,      &histogram_table, &check_table};
 
-static int note_if_ours(void *is_loaded, int n_columns, char **values, char **names) {
-  (void)names;
-  if (n_columns && text_is(text_of(values[0]), "tensors_restrict")) *(bool *)is_loaded = true;
-  return 0;
-}
-
-// A pragma, since a query would read the database before its user is ready.
 static bool is_loaded(sqlite3 *db) {
-  bool is_found = false;
-  sqlite3_exec(db, "PRAGMA function_list", note_if_ours, &is_found, NULL);
-  return is_found;
+  sqlite3_stmt *probe = NULL;
+  int status = sqlite3_prepare_v2(db, "SELECT tensors_restrict('{}')", -1, &probe, NULL);
+  sqlite3_finalize(probe);
+  return status == SQLITE_OK;
 }
 
 static int restrict_by_environment(Connection *connection, char **message) {
@@ -63,6 +58,9 @@ int sqlite3_tensors_init(sqlite3 *db, char **message, const sqlite3_api_routines
   if (!connection) return SQLITE_NOMEM;
   int status = restrict_by_environment(connection, message);
   if (status == SQLITE_OK) status = register_all(connection);
+  guard_after_loading(connection);
   connection_release(connection);
+  // An error left by a probe would fail the opening of a connection that loads us by itself.
+  sqlite3_exec(db, "", NULL, NULL, NULL);
   return status;
 }

@@ -24,22 +24,25 @@ static bool check_spares_databases(const char *resolved, const Strings *database
   return true;
 }
 
-static bool is_named_as_one_of_several(Text path) {
-  uint64_t count = 0;
-  if (path_drop_shard(&path, &count)) return count > 1;
-  const char *dot = strrchr(path.data, '.');
-  if (dot) path.size = (size_t)(dot - path.data);
-  return path_drop_shard(&path, &count) && count > 1;
+// "model-00001-of-00002.fp16.safetensors", or "part_1-of-2".
+static bool is_named_as_one_of_several(Text name) {
+  for (const char *mark = name.data; (mark = strstr(mark, "-of-")); mark++) {
+    Text rest = text_of(mark + strlen("-of-"));
+    uint64_t count;
+    bool follows_number = mark > name.data && is_digit(mark[-1]);
+    if (follows_number && text_take_number(&rest, &count) && count > 1) return true;
+  }
+  return false;
 }
 
-static bool check_is_no_part(Finder *finder, const char *resolved, Error *error) {
+static bool check_is_no_part(Finder *finder, const char *path, Error *error) {
   Location whole;
-  if (!format_claim(finder, text_of(resolved), &whole, error)) return false;
-  if (whole.name && strcmp(whole.name, resolved) != 0)
+  if (!format_claim(finder, text_of(path), &whole, error)) return false;
+  if (whole.name && strcmp(whole.name, path) != 0)
     return misuse(error, "it is a part of the checkpoint '%s'" CHOOSE_ANOTHER,
                   path_base(text_of(whole.name)).data);
-  bool exists = snapshot_status(finder->snapshot, resolved).kind != PATH_ABSENT;
-  if (exists && is_named_as_one_of_several(text_of(resolved)))
+  bool exists = snapshot_status(finder->snapshot, path).kind != PATH_ABSENT;
+  if (exists && is_named_as_one_of_several(path_base(text_of(path))))
     return misuse(error, "it is one shard of several" CHOOSE_ANOTHER);
   return true;
 }
@@ -78,7 +81,7 @@ static bool add_files(Arena *arena, const Checkpoint *old, Strings *paths, Error
 static bool list_old_files(Finder *finder, const char *path, Strings *paths, Error *error) {
   Location location;
   if (!locate_path(finder, path, &location, error)) return false;
-  if (!location.name) return true;
+  if (!location.name || strcmp(location.name, path) != 0) return true;
   // An empty file, as mkstemp leaves one, has nothing to lose.
   FileStatus first = snapshot_status(finder->snapshot, location.path);
   if (!location.format && first.kind == PATH_FILE && first.size == 0)
@@ -121,6 +124,8 @@ bool find_replaced(Finder *finder, const WriteJob *job, const Strings *databases
     return misuse(error, "it is a folder; give a name in it, such as '%s/model'", job->path);
   const char *resolved = resolve_target(finder, text_of(job->path), error);
   if (!resolved || !check_spares_databases(resolved, databases, error)) return false;
+  // A link may lead into a checkpoint's folder, or out of it.
+  if (!check_is_no_part(finder, job->path, error)) return false;
   if (!check_is_no_part(finder, resolved, error)) return false;
   if (!list_old_files(finder, job->path, replaced, error)) return false;
 

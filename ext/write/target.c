@@ -35,54 +35,59 @@ static bool is_within_edits(Text a, Text b, unsigned edits) {
          is_within_edits(text_from(a, 1), text_from(b, 1), edits - 1);
 }
 
-// Any part of the name after a dot counts, so "m.npz.gz" is a near miss too.
+// Any part of the name after a dot counts, so "m.npz.gz" and "m.safetensors (1)" are near misses.
 static bool nearly_has_suffix(Text name, const char *suffix) {
   enum { LONG_SUFFIX = 8, SHORTEST_START = 4 };
   Text wanted = text_of(suffix + 1);
-  bool is_long = wanted.size >= LONG_SUFFIX;
   for (const char *mark = name.data; (mark = strpbrk(mark, ".,")); mark++) {
     Text part = {mark + 1, strcspn(mark + 1, ".,")};
-    if (is_within_edits(part, wanted, is_long ? 2 : 1)) return true;
-    bool may_be_cut = part.size >= SHORTEST_START && part.size < wanted.size;
-    if (may_be_cut && text_equal_folded(part, text_head(wanted, part.size))) return true;
+    if (is_within_edits(part, wanted, wanted.size >= LONG_SUFFIX ? 2 : 1)) return true;
+    size_t common = min_u64(part.size, wanted.size);
+    bool start_alike = text_equal_folded(text_head(part, common), text_head(wanted, common));
+    if (start_alike && part.size >= SHORTEST_START) return true;
   }
   return false;
 }
 
 static bool is_for_another_format(Text path) {
-  static const char *const suffixes[] = {".bin", ".pt2", ".pickle", ".zip", ".tar",
-                                         ".gz",  ".st",  ".sft",    NULL};
+  static const char *const suffixes[] = {".bin", ".pt2", ".ptt", ".pickle", ".zip",
+                                         ".tar", ".gz",  ".st",  ".sft",    NULL};
   for (const char *const *suffix = suffixes; *suffix; suffix++)
     if (text_ends_folded(path, *suffix)) return true;
-  // ".ckpt" suggests a format with no suffix of its own, and makes a usual prefix.
+  return format_suggested_by(path) || is_foreign_name(path) ||
+         nearly_has_suffix(path_base(path), ".gguf") || nearly_has_suffix(path_base(path), ".onnx");
+}
+
+// ".ckpt" suggests a format that is written with no suffix of its own.
+static bool is_usual_prefix(Text path) {
   const Format *suggested = format_suggested_by(path);
-  bool is_prefix = suggested && suggested->writer && !suggested->writer->suffix;
-  return (suggested && !is_prefix) || is_foreign_name(path);
+  return suggested && suggested->writer && !suggested->writer->suffix;
 }
 
 static const Writer *writer_by_suffix(Text path, Error *error) {
-  const Writer *writer;
-  for (size_t i = 0; (writer = format_writer(i)); i++)
-    if (writer->suffix && text_ends_folded(path, writer->suffix)) return writer;
-  if (is_for_another_format(path)) {
+  const Writer *nearly = NULL;
+  for (size_t i = 0; format_writer(i); i++) {
+    const Writer *writer = format_writer(i);
+    if (!writer->suffix) continue;
+    if (text_ends_folded(path, writer->suffix)) return writer;
+    if (nearly_has_suffix(path_base(path), writer->suffix)) nearly = writer;
+  }
+  if (is_usual_prefix(path)) return format_writer(0);
+  if (is_for_another_format(path))
     misuse(error, "its suffix is not that of a format that can be written: use .safetensors, .npz, "
                   "or a TensorFlow prefix with no suffix");
-    return NULL;
-  }
-  for (size_t i = 0; (writer = format_writer(i)); i++) {
-    if (!writer->suffix || !nearly_has_suffix(path_base(path), writer->suffix)) continue;
+  else if (nearly)
     misuse(error, "its suffix is nearly %s: end it so, or give the option `format`",
-           writer->suffix);
-    return NULL;
-  }
-  return format_writer(0);
+           nearly->suffix);
+  else
+    return format_writer(0);
+  return NULL;
 }
 
 const Writer *target_writer(Text path, Text option, Error *error) {
   if (!option.data) return writer_by_suffix(path, error);
-  const Writer *writer;
-  for (size_t i = 0; (writer = format_writer(i)); i++)
-    if (text_is(option, writer->option)) return writer;
+  for (size_t i = 0; format_writer(i); i++)
+    if (text_is(option, format_writer(i)->option)) return format_writer(i);
   misuse(error, "the format '%s' is none of 'tf-v2', 'tf-v1', 'safetensors' and 'npz'",
          shown(option).text);
   return NULL;

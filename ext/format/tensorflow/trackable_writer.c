@@ -66,6 +66,11 @@ static int compare_with_name(const void *name, const void *item) {
 }
 
 static bool make_alias(Rewrite *rewrite, WriteItem *item, Text *alias) {
+  if (!rewrite->makes_aliases)
+    return misuse(rewrite->error,
+                  "%s can't hold the renamed variable '%s' beside object-based keys, since "
+                  "TensorFlow could not restore it: write tf-v2, or rename them all",
+                  rewrite->job->writer->option, shown(item->name).text);
   size_t size = item->name.size + strlen(VALUE_KEY_ENDING);
   char *key = NEW(rewrite->arena, char, size + 1, rewrite->error);
   if (!key) return false;
@@ -87,7 +92,7 @@ static bool find_new_key(Rewrite *rewrite, const ObjectAttribute *old, Text *new
     rewrite->is_placed[item - rewrite->job->items] = true;
     bool needs_alias =
         text_is(old->name, "VARIABLE_VALUE") && !text_ends(item->name, VALUE_KEY_ENDING);
-    return !needs_alias || !rewrite->makes_aliases || make_alias(rewrite, item, new_key);
+    return !needs_alias || make_alias(rewrite, item, new_key);
   }
   for (size_t i = 0; !new_key->data && i < COUNT(endings); i++) {
     const char *longer = path_with(rewrite->arena, old->key, endings[i], rewrite->error);
