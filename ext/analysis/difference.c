@@ -1,16 +1,34 @@
+// A batch is compared as floats if both dtypes fit them, and else as doubles. What doubles get
+// wrong is compared value by value: extreme magnitudes, and the rare mixtures of types.
 #include "analysis/difference.h"
 
+#include "kernel/compare.h"
 #include "kernel/decode.h"
 #include "kernel/scaled.h"
 #include "kernel/vector.h"
 #include "read/content.h"
 
+// A stretch of one tensor.
+typedef struct {
+  const Dtype *dtype;
+  const void *elements;
+} Side;
+
+static Side side_from(Side side, size_t at) {
+  return (Side){side.dtype, element_at(side.dtype, side.elements, at)};
+}
+
 static void add_scaled(ScaledSum *to, ScaledSum more) {
   if (more.sum == 0) return;
-  if (to->sum == 0 || more.exponent > to->exponent)
-    *to = (ScaledSum){ldexp(to->sum, to->exponent - more.exponent), more.exponent};
-  to->sum +=
-      more.exponent == to->exponent ? more.sum : ldexp(more.sum, more.exponent - to->exponent);
+  if (to->sum == 0) {
+    *to = more;
+  } else if (more.exponent == to->exponent) {
+    to->sum += more.sum;
+  } else {
+    int exponent = HIGHER(to->exponent, more.exponent);
+    to->sum = ldexp(to->sum, to->exponent - exponent) + ldexp(more.sum, more.exponent - exponent);
+    to->exponent = exponent;
+  }
 }
 
 static void merge(void *result, const void *later) {
@@ -25,167 +43,176 @@ static void merge(void *result, const void *later) {
   add_scaled(&to->product, more->product);
 }
 
-typedef struct {
-  double distances[LANES], a_squares[LANES], b_squares[LANES], products[LANES];
-  float largest[LANES];
-  int32_t differing[LANES];
-} Lanes;
-
-// False if a value was not finite, or a difference overflowed.
-ALWAYS_INLINE bool join_lanes(Lanes *lanes, Difference *part) {
-#pragma GCC unroll 4
-  for (int half = LANES / 2; half; half /= 2) {
-    for (int lane = 0; lane < half; lane++) {
-      lanes->distances[lane] += lanes->distances[half + lane];
-      lanes->a_squares[lane] += lanes->a_squares[half + lane];
-      lanes->b_squares[lane] += lanes->b_squares[half + lane];
-      lanes->products[lane] += lanes->products[half + lane];
-      lanes->largest[lane] = higher(lanes->largest[lane], lanes->largest[half + lane]);
-      lanes->differing[lane] += lanes->differing[half + lane];
-    }
-  }
-  *part = (Difference){.differing = (uint64_t)*lanes->differing,
-                       .max_abs = *lanes->largest,
-                       .distance.sum = *lanes->distances,
-                       .a.sum = *lanes->a_squares,
-                       .b.sum = *lanes->b_squares,
-                       .product.sum = *lanes->products};
-  return isfinite(part->distance.sum + part->a.sum + part->b.sum + part->max_abs);
-}
-
-ALWAYS_INLINE float dot_of_four(const float *x, const float *y) {
-  return sum_of_four(x[0] * y[0], x[1] * y[1], x[2] * y[2], x[3] * y[3]);
-}
-
-// `count` is whole runs. False unless the sums stayed within float32's range.
-VECTORISED static bool compare_floats_quickly(const float *a, const float *b, size_t count,
-                                              Difference *part) {
-  Lanes lanes = {0};
-  for (size_t run = 0; run < count; run += RUN) {
-    EACH_LANE {
-      float distances = 0, a_squares = 0, b_squares = 0, products = 0,
-            largest = lanes.largest[lane];
-      int32_t differing = 0;
-#pragma GCC unroll 8
-      for (size_t step = 0; step < RUN; step += STEP) {
-        float x[4], y[4], gaps[4];
-#pragma GCC unroll 4
-        for (int k = 0; k < 4; k++) {
-          x[k] = step_value(a, false, run + step, lane, k);
-          y[k] = step_value(b, false, run + step, lane, k);
-          gaps[k] = fabsf(x[k] - y[k]);
-          differing += x[k] != y[k];
-        }
-        largest = higher(largest, higher(higher(gaps[0], gaps[1]), higher(gaps[2], gaps[3])));
-        distances += dot_of_four(gaps, gaps);
-        a_squares += dot_of_four(x, x);
-        b_squares += dot_of_four(y, y);
-        products += dot_of_four(x, y);
-      }
-      lanes.distances[lane] += distances;
-      lanes.a_squares[lane] += a_squares;
-      lanes.b_squares[lane] += b_squares;
-      lanes.products[lane] += products;
-      lanes.largest[lane] = largest;
-      lanes.differing[lane] += differing;
-    }
-  }
-  return join_lanes(&lanes, part) && smaller(part->a.sum, part->b.sum) >= SMALLEST_QUICK_SUM &&
-         (part->distance.sum >= SMALLEST_QUICK_SUM || !part->differing);
-}
-
-// In double. `count` is a multiple of LANES.
-VECTORISED static bool compare_floats(const float *a, const float *b, size_t count,
-                                      Difference *part) {
-  Lanes lanes = {0};
-  for (const float *end = a + count; a < end; a += LANES, b += LANES) {
-    EACH_LANE {
-      double x = a[lane], y = b[lane];
-      lanes.differing[lane] += a[lane] != b[lane];
-      lanes.largest[lane] = higher(lanes.largest[lane], fabsf(a[lane] - b[lane]));
-      lanes.distances[lane] += (x - y) * (x - y);
-      lanes.a_squares[lane] += x * x;
-      lanes.b_squares[lane] += y * y;
-      lanes.products[lane] += x * y;
-    }
-  }
-  return join_lanes(&lanes, part);
+static void add_comparison(Difference *result, Comparison comparison) {
+  merge(result, &(Difference){.differing = comparison.differing,
+                              .max_abs = comparison.largest_gap,
+                              .distance.sum = comparison.gap_squares,
+                              .a.sum = comparison.a_squares,
+                              .b.sum = comparison.b_squares,
+                              .product.sum = comparison.products});
 }
 
 static bool is_finite(Exact value) { return isfinite(value.real) && isfinite(value.imaginary); }
 static bool same_number(double a, double b) { return a == b || (isnan(a) && isnan(b)); }
-static double size_of(Exact value) { return larger(fabs(value.real), fabs(value.imaginary)); }
 
-// Of two vectors, in the given units.
-static ScaledSum dot(const Exact *a, int a_exponent, const Exact *b, int b_exponent, size_t count) {
-  double a_scale = ldexp(1, -a_exponent), b_scale = ldexp(1, -b_exponent), sum = 0;
-  for (size_t i = 0; i < count; i++)
-    sum += a[i].real * a_scale * (b[i].real * b_scale) +
-           a[i].imaginary * a_scale * (b[i].imaginary * b_scale);
-  return (ScaledSum){sum, a_exponent + b_exponent};
+static bool same_value(Exact a, Exact b) {
+  return same_number(a.real, b.real) && a.rest == b.rest && same_number(a.imaginary, b.imaginary);
 }
 
-static void compare_exact(Exact *a, Exact *b, size_t count, Difference *part) {
-  Exact gaps[EXACT_BATCH];
-  double largest_a = 0, largest_b = 0, largest_gap = 0;
-  *part = (Difference){0};
+static double size_of_gap(Exact gap) {
+  if (!is_finite(gap)) return INFINITY;
+  return gap.imaginary == 0 ? fabs(gap.real) : hypot(gap.real, gap.imaginary);
+}
+
+// Scales a vector so that its largest part is about one, and zeroes what is not finite. Returns the
+// exponent of its new unit.
+static int normalise(Exact *values, size_t count) {
+  double largest = 0;
   for (size_t i = 0; i < count; i++) {
-    bool differs = !same_number(a[i].real, b[i].real) || a[i].rest != b[i].rest ||
-                   !same_number(a[i].imaginary, b[i].imaginary);
-    Exact gap = {.real = (a[i].real - b[i].real) + (a[i].rest - b[i].rest),
-                 .imaginary = a[i].imaginary - b[i].imaginary};
-    part->differing += differs;
-    if (differs)
-      part->max_abs = larger(part->max_abs, !is_finite(gap)      ? INFINITY
-                                            : gap.imaginary == 0 ? fabs(gap.real)
-                                                                 : hypot(gap.real, gap.imaginary));
-    gaps[i] = is_finite(gap) ? gap : (Exact){0};
-    if (!is_finite(a[i])) a[i] = (Exact){0};
-    if (!is_finite(b[i])) b[i] = (Exact){0};
-    largest_a = larger(largest_a, size_of(a[i]));
-    largest_b = larger(largest_b, size_of(b[i]));
-    largest_gap = larger(largest_gap, size_of(gaps[i]));
+    if (!is_finite(values[i])) values[i] = (Exact){0};
+    largest = larger(largest, larger(fabs(values[i].real), fabs(values[i].imaginary)));
   }
-  int a_exponent = exponent_for(largest_a), b_exponent = exponent_for(largest_b),
-      gap_exponent = exponent_for(largest_gap);
-  part->distance = dot(gaps, gap_exponent, gaps, gap_exponent, count);
-  part->a = dot(a, a_exponent, a, a_exponent, count);
-  part->b = dot(b, b_exponent, b, b_exponent, count);
-  part->product = dot(a, a_exponent, b, b_exponent, count);
+  int exponent = exponent_for(largest);
+  double scale = ldexp(1, -exponent);
+  for (size_t i = 0; i < count; i++) {
+    values[i].real *= scale;
+    values[i].imaginary *= scale;
+  }
+  return exponent;
 }
 
-static const void *side_at(const Chunk *chunk, int side, size_t at) {
-  return element_at(chunk->job->tensors[side]->dtype, chunk->elements[side], at);
+static double dot(const Exact *a, const Exact *b, size_t count) {
+  double sum = 0;
+  for (size_t i = 0; i < count; i++) sum += a[i].real * b[i].real + a[i].imaginary * b[i].imaginary;
+  return sum;
 }
 
-static void add_exact(Difference *result, const Chunk *chunk, size_t at, size_t end) {
-  Exact values[2][EXACT_BATCH];
-  for (size_t step; (step = min_u64(end - at, EXACT_BATCH)); at += step) {
-    Difference part;
-    for (int side = 0; side < 2; side++)
-      decode_exact(chunk->job->tensors[side]->dtype, side_at(chunk, side, at), step, values[side]);
-    compare_exact(values[0], values[1], step, &part);
+static Difference compare_exact(Side a, Side b, size_t count) {
+  Exact xs[EXACT_BATCH];
+  Exact ys[EXACT_BATCH];
+  Exact gaps[EXACT_BATCH];
+  decode_exact(a.dtype, a.elements, count, xs);
+  decode_exact(b.dtype, b.elements, count, ys);
+  Difference part = {0};
+  for (size_t i = 0; i < count; i++) {
+    gaps[i] = (Exact){.real = (xs[i].real - ys[i].real) + (xs[i].rest - ys[i].rest),
+                      .imaginary = xs[i].imaginary - ys[i].imaginary};
+    if (same_value(xs[i], ys[i])) continue;
+    part.differing++;
+    part.max_abs = larger(part.max_abs, size_of_gap(gaps[i]));
+  }
+  int gap_exponent = normalise(gaps, count);
+  int a_exponent = normalise(xs, count);
+  int b_exponent = normalise(ys, count);
+  part.distance = (ScaledSum){dot(gaps, gaps, count), 2 * gap_exponent};
+  part.a = (ScaledSum){dot(xs, xs, count), 2 * a_exponent};
+  part.b = (ScaledSum){dot(ys, ys, count), 2 * b_exponent};
+  part.product = (ScaledSum){dot(xs, ys, count), a_exponent + b_exponent};
+  return part;
+}
+
+static void add_exact(Difference *result, Side a, Side b, size_t count) {
+  for (size_t at = 0; at < count; at += EXACT_BATCH) {
+    size_t step = min_u64(count - at, EXACT_BATCH);
+    Difference part = compare_exact(side_from(a, at), side_from(b, at), step);
     merge(result, &part);
   }
 }
 
-static bool compare_as_floats(const Chunk *chunk, size_t at, size_t count, Difference *part) {
-  const Dtype *a_dtype = chunk->job->tensors[0]->dtype, *b_dtype = chunk->job->tensors[1]->dtype;
-  if (count < LANES || !dtype_fits_float(a_dtype) || !dtype_fits_float(b_dtype)) return false;
-  float space[2][FLOAT_BATCH];
-  const float *a = decode_floats(a_dtype, side_at(chunk, 0, at), count, space[0]),
-              *b = decode_floats(b_dtype, side_at(chunk, 1, at), count, space[1]);
-  return (count == FLOAT_BATCH && compare_floats_quickly(a, b, count, part)) ||
-         compare_floats(a, b, count, part);
+static void add_floats(Difference *result, Side a, Side b, size_t count) {
+  BATCH_ALIGNED float space[2][COMPARED_FLOATS];
+  const float *xs = decode_floats(a.dtype, a.elements, count, space[0]);
+  const float *ys = decode_floats(b.dtype, b.elements, count, space[1]);
+  add_comparison(result, compare_floats(xs, ys, count));
 }
 
-static void add_numbers(Difference *result, const Chunk *chunk) {
-  for (size_t at = 0, step; (step = batch_size(chunk->count - at, FLOAT_BATCH)); at += step) {
-    Difference part;
-    if (compare_as_floats(chunk, at, step, &part))
-      merge(result, &part);
+// Beside an infinite gap, the sum of the gaps is of no account.
+static bool has_sound_sums(Comparison comparison) {
+  return is_moderate(comparison.largest_a) && is_moderate(comparison.largest_b) &&
+         (is_moderate(comparison.largest_gap) || isinf(comparison.largest_gap));
+}
+
+// `sign` is the sign bit if they have one, and else zero.
+VECTORISED static void subtract_integers(const uint64_t *restrict a, const uint64_t *restrict b,
+                                         size_t count, uint64_t sign, double *restrict gaps) {
+  for (size_t i = 0; i < count; i++) {
+    uint64_t x = a[i] ^ sign;
+    uint64_t y = b[i] ^ sign;
+    gaps[i] = (double)(HIGHER(x, y) - LOWER(x, y));
+  }
+}
+
+// Rounding 64-bit integers does no harm to their norms, but their gaps must be taken before it.
+static void retake_integer_gaps(Side a, Side b, size_t count, Comparison *comparison) {
+  static const double zeros[COMPARED_DOUBLES];
+  BATCH_ALIGNED double gaps[COMPARED_DOUBLES];
+  uint64_t sign = a.dtype->kind == KIND_SIGNED ? (uint64_t)1 << 63 : 0;
+  subtract_integers(a.elements, b.elements, count, sign, gaps);
+  Comparison exact = compare_doubles(gaps, zeros, count);
+  comparison->differing = exact.differing;
+  comparison->largest_gap = exact.largest_gap;
+  comparison->gap_squares = exact.gap_squares;
+}
+
+static bool try_reals(Side a, Side b, size_t count, Comparison *comparison) {
+  BATCH_ALIGNED double space[2][COMPARED_DOUBLES];
+  Doubles xs = decode_doubles(a.dtype, a.elements, count, space[0]);
+  Doubles ys = decode_doubles(b.dtype, b.elements, count, space[1]);
+  bool is_rounded = xs.is_rounded || ys.is_rounded;
+  if (is_rounded && a.dtype != b.dtype) return false;
+  *comparison = compare_doubles(xs.values, ys.values, count);
+  if (is_rounded) retake_integer_gaps(a, b, count, comparison);
+  return has_sound_sums(*comparison);
+}
+
+// Complex numbers have the sums of their parts, but differ as wholes.
+VECTORISED static void retake_complex_gaps(const double *a, const double *b, size_t count,
+                                           Comparison *comparison) {
+  uint64_t largest_square = 0;
+  uint64_t differing = 0;
+  for (size_t i = 0; i < count; i++) {
+    double real = a[2 * i] - b[2 * i];
+    double imaginary = a[2 * i + 1] - b[2 * i + 1];
+    uint64_t square = bits_of_double(real * real + imaginary * imaginary);
+    largest_square = HIGHER(largest_square, square);
+    differing += (real != 0) | (imaginary != 0);
+  }
+  comparison->differing = differing;
+  comparison->largest_gap = sqrt(double_of_bits(largest_square));
+}
+
+static bool try_complex(Side a, Side b, size_t count, Comparison *comparison) {
+  if (!a.dtype->part || !b.dtype->part) return false;
+  BATCH_ALIGNED double space[2][COMPARED_DOUBLES];
+  const double *xs = decode_doubles(a.dtype->part, a.elements, 2 * count, space[0]).values;
+  const double *ys = decode_doubles(b.dtype->part, b.elements, 2 * count, space[1]).values;
+  *comparison = compare_doubles(xs, ys, 2 * count);
+  if (comparison->is_masked || !has_sound_sums(*comparison)) return false;
+  retake_complex_gaps(xs, ys, count, comparison);
+  return true;
+}
+
+static void add_doubles(Difference *result, Side a, Side b, size_t count) {
+  Comparison comparison;
+  bool is_complex = a.dtype->part || b.dtype->part;
+  bool is_sound =
+      is_complex ? try_complex(a, b, count, &comparison) : try_reals(a, b, count, &comparison);
+  if (is_sound)
+    add_comparison(result, comparison);
+  else
+    add_exact(result, a, b, count);
+}
+
+static void add_numbers(Difference *result, Side a, Side b, size_t count) {
+  bool are_floats = dtype_fits_float(a.dtype) && dtype_fits_float(b.dtype);
+  size_t most = are_floats ? COMPARED_FLOATS : COMPARED_DOUBLES;
+  if (a.dtype->part) most /= 2;
+  for (size_t at = 0; at < count; at += most) {
+    size_t step = min_u64(count - at, most);
+    if (are_floats)
+      add_floats(result, side_from(a, at), side_from(b, at), step);
     else
-      add_exact(result, chunk, at, at + step);
+      add_doubles(result, side_from(a, at), side_from(b, at), step);
   }
 }
 
@@ -199,39 +226,48 @@ static bool add_strings(Difference *result, const Chunk *chunk, Error *error) {
   return true;
 }
 
+static bool have_same_bits(Side a, Side b, size_t count) {
+  return a.dtype == b.dtype && memcmp(a.elements, b.elements, dtype_bytes(a.dtype, count)) == 0;
+}
+
 static bool add(void *result, const Chunk *chunk, Error *error) {
   Difference *difference = result;
-  const Dtype *dtype = chunk->job->tensors[0]->dtype;
-  if (dtype->kind == KIND_STRING) return add_strings(difference, chunk, error);
-  if (!difference->bits_differ)
-    difference->bits_differ =
-        dtype != chunk->job->tensors[1]->dtype ||
-        memcmp(chunk->elements[0], chunk->elements[1], dtype_bytes(dtype, chunk->count)) != 0;
-  if (dtype_is_decoded(dtype)) add_numbers(difference, chunk);
+  Side a = {chunk->job->tensors[0]->dtype, chunk->elements[0]};
+  Side b = {chunk->job->tensors[1]->dtype, chunk->elements[1]};
+  if (a.dtype->kind == KIND_STRING) return add_strings(difference, chunk, error);
+  if (!difference->bits_differ) difference->bits_differ = !have_same_bits(a, b, chunk->count);
+  if (dtype_is_decoded(a.dtype)) add_numbers(difference, a, b, chunk->count);
   return true;
 }
 
 const Reducer difference_reducer = {sizeof(Difference), add, merge, .ignores_order = true};
 
 // A sum of squares has an even exponent.
+static double root_of(ScaledSum squares) { return ldexp(sqrt(squares.sum), squares.exponent / 2); }
+
 double difference_l2(const Difference *difference) {
-  return isinf(difference->max_abs)
-             ? INFINITY
-             : ldexp(sqrt(difference->distance.sum), difference->distance.exponent / 2);
+  return isinf(difference->max_abs) ? INFINITY : root_of(difference->distance);
+}
+
+// The same sum of squares, near one, so that it can be multiplied or divided by another.
+static ScaledSum near_one(ScaledSum squares) {
+  int shift = ilogb(squares.sum) / 2 * 2;
+  return (ScaledSum){ldexp(squares.sum, -shift), squares.exponent + shift};
 }
 
 double difference_relative(const Difference *difference) {
   if (difference->max_abs == 0 || isinf(difference->max_abs)) return difference->max_abs;
   if (difference->a.sum == 0) return INFINITY;
-  return ldexp(sqrt(difference->distance.sum / difference->a.sum),
-               (difference->distance.exponent - difference->a.exponent) / 2);
+  ScaledSum distance = near_one(difference->distance);
+  ScaledSum a = near_one(difference->a);
+  return root_of((ScaledSum){distance.sum / a.sum, distance.exponent - a.exponent});
 }
 
 double difference_cosine(const Difference *difference) {
   if (isinf(difference->max_abs) || difference->a.sum == 0 || difference->b.sum == 0) return NAN;
-  int exponent =
-      difference->product.exponent - (difference->a.exponent + difference->b.exponent) / 2;
-  return larger(
-      -1, smaller(1, ldexp(difference->product.sum / sqrt(difference->a.sum * difference->b.sum),
-                           exponent)));
+  ScaledSum a = near_one(difference->a);
+  ScaledSum b = near_one(difference->b);
+  int exponent = difference->product.exponent - (a.exponent + b.exponent) / 2;
+  double cosine = ldexp(difference->product.sum / sqrt(a.sum * b.sum), exponent);
+  return larger(-1, smaller(1, cosine));
 }

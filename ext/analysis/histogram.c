@@ -1,7 +1,32 @@
+// One pass finds the range, and a second counts. Each worker counts into tallies of its own, which
+// are added up at the end.
 #include "analysis/histogram.h"
 
 #include "analysis/stats.h"
 #include "kernel/scaled.h"
+#include "kernel/vector.h"
+
+enum {
+  // Neighbouring values go to different copies of a small tally, since an addition to one counter
+  // must wait for the last.
+  COPIES = 4,
+  SMALL_TALLY = 1024,
+  CACHE_LINE_COUNTERS = 8,
+  // How many elements for each possible code make it quicker to count the codes, and bin only them.
+  ELEMENTS_FOR_CODE = 16,
+  BATCH = 1024,
+};
+
+typedef struct {
+  size_t n_bins;
+  double *limits; // the edges, but the last is infinite, since the last bin includes its own
+  double bins_per_half;
+
+  size_t tally_size; // the number of bins, or of codes
+  size_t copies;
+  size_t worker_stride;
+  uint64_t *tallies;
+} Counting;
 
 // Halves, since the whole width may be more than a double holds.
 static double half_width(const Histogram *histogram) {
@@ -9,26 +34,39 @@ static double half_width(const Histogram *histogram) {
 }
 
 static void place_edges(Histogram *histogram, double low, double high) {
-  double *edges = histogram->edges, margin = low == high ? 0.5 : 0,
-         n_bins = (double)histogram->n_bins;
-  edges[0] = low - margin;
-  edges[histogram->n_bins] = high + margin;
-  double half_step = half_width(histogram) / n_bins;
-  for (size_t i = 1; i < histogram->n_bins; i++)
-    edges[i] =
-        larger(edges[i - 1], smaller((edges[0] / 2 + (double)i * half_step) * 2, high + margin));
+  if (low == high) {
+    low -= 0.5;
+    high += 0.5;
+  }
+  double *edges = histogram->edges;
+  edges[0] = low;
+  edges[histogram->n_bins] = high;
+  double half_step = half_width(histogram) / (double)histogram->n_bins;
+  for (size_t i = 1; i < histogram->n_bins; i++) {
+    double edge = (low / 2 + (double)i * half_step) * 2;
+    edges[i] = larger(edges[i - 1], smaller(edge, high));
+  }
 }
 
-// Arithmetic nearly always finds the bin, but the edges as shown have the last word.
-static size_t bin_of(const Histogram *histogram, double value, double bins_per_half) {
-  const double *edges = histogram->edges;
-  size_t first = 0, last = histogram->n_bins - 1;
-  size_t guess =
-      (size_t)(int64_t)smaller(larger((value / 2 - edges[0] / 2) * bins_per_half, 0), (double)last);
-  if (value >= edges[guess] && value < edges[guess + 1]) return guess;
+// Any value gets a guess that is a bin.
+VECTORISED static void guess_bins(const Counting *counting, const double *restrict values,
+                                  size_t count, uint32_t *restrict guesses) {
+  double half_low = counting->limits[0] / 2;
+  double bins_per_half = counting->bins_per_half;
+  uint64_t last = bits_of_double((double)(counting->n_bins - 1));
+  for (size_t i = 0; i < count; i++) {
+    // As bits, even a NaN is beyond the last.
+    uint64_t position = bits_of_double(fabs((values[i] / 2 - half_low) * bins_per_half));
+    guesses[i] = (uint32_t)(int32_t)double_of_bits(LOWER(position, last));
+  }
+}
+
+static size_t search_bins(const Counting *counting, double value) {
+  size_t first = 0;
+  size_t last = counting->n_bins - 1;
   while (first < last) {
     size_t middle = (first + last + 1) / 2;
-    if (value >= edges[middle])
+    if (value >= counting->limits[middle])
       first = middle;
     else
       last = middle - 1;
@@ -36,45 +74,140 @@ static size_t bin_of(const Histogram *histogram, double value, double bins_per_h
   return first;
 }
 
-// Each worker has counts of its own, a cache line apart.
-static size_t stride_of(const Histogram *histogram) { return histogram->n_bins + 8; }
+// Where the worker's copies begin. They are all the same one if the tally is large.
+static void find_copies(const Counting *counting, unsigned worker, uint64_t **copies) {
+  uint64_t *own = counting->tallies + worker * counting->worker_stride;
+  for (size_t i = 0; i < COPIES; i++) copies[i] = own + i % counting->copies * counting->tally_size;
+}
+
+// Arithmetic nearly always finds the bin, but the edges as shown have the last word.
+static void count_batch(const Counting *counting, const double *values, size_t count,
+                        uint64_t *const *copies) {
+  BATCH_ALIGNED uint32_t guesses[BATCH];
+  guess_bins(counting, values, count, guesses);
+  const double *limits = counting->limits;
+  UNROLL_8 for (size_t i = 0; i < count; i++) {
+    double value = values[i];
+    size_t guess = guesses[i];
+    if (__builtin_expect(value >= limits[guess] && value < limits[guess + 1], true))
+      copies[i % COPIES][guess]++;
+    else if (isfinite(value))
+      copies[i % COPIES][search_bins(counting, value)]++;
+  }
+}
 
 static bool count_values(void *result, const Chunk *chunk, Error *error) {
   (void)result;
   (void)error;
-  const Histogram *histogram = chunk->job->context;
+  const Counting *counting = chunk->job->context;
   const Dtype *dtype = chunk->job->tensors[0]->dtype;
-  uint64_t *counts = histogram->counts + chunk->worker * stride_of(histogram);
-  double bins_per_half =
-      half_width(histogram) > 0 ? (double)histogram->n_bins / half_width(histogram) : 0;
-  Exact values[EXACT_BATCH];
-  for (size_t at = 0, step; (step = min_u64(chunk->count - at, EXACT_BATCH)); at += step) {
-    decode_exact(dtype, element_at(dtype, chunk->elements[0], at), step, values);
-    take_magnitudes(dtype, values, step);
-    for (size_t i = 0; i < step; i++)
-      if (isfinite(values[i].real)) counts[bin_of(histogram, values[i].real, bins_per_half)]++;
+  uint64_t *copies[COPIES];
+  find_copies(counting, chunk->worker, copies);
+  BATCH_ALIGNED double space[BATCH];
+  for (size_t at = 0; at < chunk->count; at += BATCH) {
+    size_t step = min_u64(chunk->count - at, BATCH);
+    const void *elements = element_at(dtype, chunk->elements[0], at);
+    count_batch(counting, decode_doubles(dtype, elements, step, space).values, step, copies);
   }
   return true;
 }
 
+ALWAYS_INLINE void tally_codes(const char *codes, size_t size, size_t count,
+                               uint64_t *const *copies) {
+  size_t at = 0;
+  for (; at + COPIES <= count; at += COPIES) {
+    UNROLL_8 for (size_t i = 0; i < COPIES; i++)
+        copies[i][load_le(codes + (at + i) * size, size)]++;
+  }
+  for (; at < count; at++) copies[0][load_le(codes + at * size, size)]++;
+}
+
+static bool count_codes(void *result, const Chunk *chunk, Error *error) {
+  (void)result;
+  (void)error;
+  uint64_t *copies[COPIES];
+  find_copies(chunk->job->context, chunk->worker, copies);
+  if (chunk->job->tensors[0]->dtype->size == 1)
+    tally_codes(chunk->elements[0], 1, chunk->count, copies);
+  else
+    tally_codes(chunk->elements[0], 2, chunk->count, copies);
+  return true;
+}
+
+// How many codes its dtype has, if counting those is the quicker way; else zero.
+static size_t codes_to_count(const Tensor *tensor) {
+  if (tensor->dtype->size > 2) return 0;
+  size_t n_codes = (size_t)1 << (8 * tensor->dtype->size);
+  return tensor->elements >= n_codes * ELEMENTS_FOR_CODE ? n_codes : 0;
+}
+
+static bool start_counting(Counting *counting, const Histogram *histogram, size_t tally_size,
+                           unsigned workers, Arena *arena, Error *error) {
+  size_t n_bins = histogram->n_bins;
+  *counting = (Counting){.n_bins = n_bins, .tally_size = tally_size};
+  if (half_width(histogram) > 0) counting->bins_per_half = (double)n_bins / half_width(histogram);
+  counting->limits = NEW(arena, double, n_bins + 1, error);
+  if (!counting->limits) return false;
+  memcpy(counting->limits, histogram->edges, n_bins * sizeof(double));
+  counting->limits[n_bins] = INFINITY;
+
+  counting->copies = tally_size <= SMALL_TALLY ? COPIES : 1;
+  counting->worker_stride = counting->copies * tally_size + CACHE_LINE_COUNTERS;
+  counting->tallies = NEW(arena, uint64_t, workers * counting->worker_stride, error);
+  return counting->tallies != NULL;
+}
+
+// Adds all the tallies to the first.
+static void join_tallies(const Counting *counting, unsigned workers) {
+  for (unsigned worker = 0; worker < workers; worker++) {
+    uint64_t *copies[COPIES];
+    find_copies(counting, worker, copies);
+    for (size_t copy = worker == 0 ? 1 : 0; copy < counting->copies; copy++)
+      for (size_t i = 0; i < counting->tally_size; i++) counting->tallies[i] += copies[copy][i];
+  }
+}
+
+static uint64_t *bin_codes(const Counting *counting, const Dtype *dtype, Arena *arena,
+                           Error *error) {
+  uint64_t *counts = NEW(arena, uint64_t, counting->n_bins, error);
+  if (!counts) return NULL;
+  for (size_t code = 0; code < counting->tally_size; code++) {
+    if (counting->tallies[code] == 0) continue;
+    uint16_t element = (uint16_t)code;
+    float value;
+    decode_floats(dtype, &element, 1, &value);
+    if (isfinite(value)) counts[search_bins(counting, value)] += counting->tallies[code];
+  }
+  return counts;
+}
+
+static bool count_bins(Tensor *tensor, Histogram *histogram, Arena *arena, Error *error) {
+  unsigned workers = tensor->owner->workers->threads;
+  size_t n_codes = codes_to_count(tensor);
+  size_t tally_size = n_codes ? n_codes : histogram->n_bins;
+  Counting counting;
+  if (!start_counting(&counting, histogram, tally_size, workers, arena, error)) return false;
+  Reducer reducer = {.add = n_codes ? count_codes : count_values, .ignores_order = true};
+  if (!job_run(&(Job){&reducer, {tensor}, .context = &counting}, error)) return false;
+  join_tallies(&counting, workers);
+  histogram->counts =
+      n_codes ? bin_codes(&counting, tensor->dtype, arena, error) : counting.tallies;
+  return histogram->counts != NULL;
+}
+
 bool tensor_histogram(Tensor *tensor, size_t n_bins, Arena *arena, Histogram *histogram,
                       Error *error) {
-  Stats stats;
   *histogram = (Histogram){0};
+  Stats stats;
   if (!job_run(&(Job){&stats_reducer, {tensor}, .result = &stats}, error)) return false;
   if (stats.finite == 0) return true;
-  unsigned workers = tensor->owner->workers->threads;
+
   histogram->n_bins = n_bins;
-  if (!(histogram->edges = NEW(arena, double, n_bins + 1, error)) ||
-      !(histogram->counts = NEW(arena, uint64_t, workers * stride_of(histogram), error)))
-    return false;
+  histogram->edges = NEW(arena, double, n_bins + 1, error);
+  if (!histogram->edges) return false;
   place_edges(histogram, stats.min.real, stats.max.real);
-  if (!job_run(&(Job){&(Reducer){.add = count_values}, {tensor}, .context = histogram}, error))
-    return false;
-  for (size_t bin = 0; bin < n_bins; bin++) {
-    for (unsigned worker = 1; worker < workers; worker++)
-      histogram->counts[bin] += histogram->counts[worker * stride_of(histogram) + bin];
+  if (!count_bins(tensor, histogram, arena, error)) return false;
+  for (size_t bin = 0; bin < n_bins; bin++)
     histogram->tallest = max_u64(histogram->tallest, histogram->counts[bin]);
-  }
   return true;
 }

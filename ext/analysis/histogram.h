@@ -10,5 +10,6 @@ typedef struct {
   uint64_t tallest;
 } Histogram;
 
+// For a decoded tensor, which it reads twice. The edges and the counts belong to the arena.
 bool tensor_histogram(Tensor *tensor, size_t n_bins, Arena *arena, Histogram *histogram,
                       Error *error);

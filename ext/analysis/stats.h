@@ -7,12 +7,13 @@
 typedef struct {
   uint64_t finite, nans, infs, zeros;
   Exact min, max;
-  // In units of 2^exponent. The mean is pivot + offset: the pivot is among the values, so a
+  // In units of 2^exponent. The mean is pivot + offset: the pivot lies among the values, so a
   // large mean costs no precision. `squares` sums the squared distances from the mean.
   int exponent;
   double pivot, offset, squares;
 } Stats;
 
+// For a decoded tensor.
 extern const Reducer stats_reducer;
 
 // These need at least one finite value.

@@ -1,9 +1,7 @@
-// Decoding GGUF's quantized blocks, in float32 arithmetic as ggml does.
+// Decoding GGUF's quantized blocks, in float32 arithmetic as ggml does. Counts are whole blocks.
 #pragma once
 
-#include "model/dtype.h"
+#include "kernel/converters.h"
 
-typedef void BlockDecoder(const uint8_t *block, float *out);
-
-// NULL for a type that we can't decode.
-BlockDecoder *block_decoder(const Dtype *dtype);
+ToFloats q4_0_to_f32, q4_1_to_f32, q5_0_to_f32, q5_1_to_f32, q8_0_to_f32;
+ToFloats q2_k_to_f32, q3_k_to_f32, q4_k_to_f32, q5_k_to_f32, q6_k_to_f32;

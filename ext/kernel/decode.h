@@ -1,4 +1,5 @@
-// Elements as numbers, with no loss. Counts of quantized elements are whole blocks.
+// Elements as numbers. Any thread may call these. Elements are aligned for their type, and counts
+// of quantized elements are whole blocks.
 #pragma once
 
 #include "model/tensor.h"
@@ -8,8 +9,11 @@ typedef struct {
   double real, rest, imaginary;
 } Exact;
 
-// How many to decode at a time, to stay in the first cache. Both are whole blocks.
-enum { FLOAT_BATCH = 4096, EXACT_BATCH = 512 };
+// How many to decode at a time, to stay in the first cache. All are whole blocks.
+enum { FLOAT_BATCH = 4096, DOUBLE_BATCH = 2048, EXACT_BATCH = 512 };
+
+// For a batch's array, so that no vector lies across two cache lines.
+#define BATCH_ALIGNED _Alignas(64)
 
 bool dtype_is_decoded(const Dtype *dtype);
 static inline bool tensor_is_decoded(const Tensor *tensor) {
@@ -23,12 +27,19 @@ static inline bool tensor_has_elements(const Tensor *tensor) {
 // Whether each of its values is a float32.
 bool dtype_fits_float(const Dtype *dtype);
 
-// Returns `space`, filled, or the elements themselves if they are floats already.
+// For a dtype that fits. Returns `space`, filled, or the elements if they are floats already.
 const float *decode_floats(const Dtype *dtype, const void *elements, size_t count, float *space);
-// At most EXACT_BATCH.
+
+typedef struct {
+  const double *values; // the space that was given, or the elements if they are doubles already
+  bool is_rounded;      // there may be 64-bit integers that no double holds
+} Doubles;
+
+// Complex numbers give their magnitudes.
+Doubles decode_doubles(const Dtype *dtype, const void *elements, size_t count, double *space);
+
+// With no loss, but slowly. At most EXACT_BATCH.
 void decode_exact(const Dtype *dtype, const void *elements, size_t count, Exact *out);
-// Replaces complex numbers by their magnitudes.
-void take_magnitudes(const Dtype *dtype, Exact *values, size_t count);
 
 static inline const void *element_at(const Dtype *dtype, const void *elements, uint64_t index) {
   return (const char *)elements + dtype_bytes(dtype, index);

@@ -1,64 +1,64 @@
-// The inner loops are plain C, shaped for the vectoriser: LANES independent sums, in a fixed order,
-// so that every processor gives the same result.
+// The inner loops are plain C, shaped for the vectoriser. A sum of reals is kept in LANES separate
+// parts that are joined in a fixed order, so every processor gives the same bits.
 #pragma once
 
+#include <math.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
-enum { LANES = 16 };
+// A lane adds up a run's values four at a step, and then moves the sum into a double. In float32
+// that is at most 13 roundings for any term, which keeps a well-conditioned result within 1e-6.
+enum { LANES = 16, STEP = 4 * LANES, RUN = 8 * STEP };
 
 // Left rolled, a loop over the lanes is vectorised as a loop, which compilers do far more reliably.
-#define EACH_LANE _Pragma("GCC unroll 1") for (int lane = 0; lane < LANES; lane++)
-
-// The quick kernels sum in float32, four values at a step, and move to double after each short run.
-// That is at most 13 roundings for any term, which keeps a well-conditioned result within 1e-6.
-enum { STEP = 4 * LANES, RUN = 8 * STEP };
-// Below this, a batch's squares may have underflowed.
-#define SMALLEST_QUICK_SUM 0x1p-90
-
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
-ALWAYS_INLINE float sum_of_four(float a, float b, float c, float d) { return (a + b) + (c + d); }
-ALWAYS_INLINE float lower(float a, float b) { return a < b ? a : b; }
-ALWAYS_INLINE float higher(float a, float b) { return a > b ? a : b; }
-
-// How many of `left` elements to take next: whole lanes, until only the odd ones remain.
-static inline size_t batch_size(size_t left, size_t most) {
-  return left >= most ? most : left >= LANES ? left - left % LANES : left;
-}
+#define EACH_LANE _Pragma("GCC unroll 1") for (size_t lane = 0; lane < LANES; lane++)
+#define UNROLL_8 _Pragma("GCC unroll 8")
 
 // Compiles a function for AVX2 and AVX-512 as well, to be chosen as the library is loaded.
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(TENSORS_PORTABLE)
-#define VECTORISED __attribute__((target_clones("avx512f", "avx2", "default")))
-#else
+#if !defined(__x86_64__) || !defined(__GLIBC__) || defined(TENSORS_PORTABLE)
 #define VECTORISED
+#elif __GNUC__ >= 12
+#define VECTORISED __attribute__((target_clones("arch=x86-64-v4", "avx2", "default")))
+#else
+#define VECTORISED __attribute__((target_clones("avx512f", "avx2", "default")))
 #endif
+
+// For whatever a VECTORISED loop calls, which is otherwise compiled for the baseline alone.
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+
+// These give `b` if either is NaN.
+#define LOWER(a, b) ((a) < (b) ? (a) : (b))
+#define HIGHER(a, b) ((a) > (b) ? (a) : (b))
+#define SUM_OF_FOUR(terms) (((terms)[0] + (terms)[1]) + ((terms)[2] + (terms)[3]))
+
+ALWAYS_INLINE double sum_of_lanes(const double *lanes) {
+  double quarters[4];
+  for (size_t i = 0; i < 4; i++) quarters[i] = SUM_OF_FOUR(lanes + 4 * i);
+  return SUM_OF_FOUR(quarters);
+}
+
+#define FLOAT_SIGN 0x80000000U
+#define FLOAT_INFINITY 0x7f800000U
+#define FLOAT_NAN 0x7fc00000U
+enum { FLOAT_MANTISSA_BITS = 23, FLOAT_BIAS = 127, DOUBLE_MANTISSA_BITS = 52, DOUBLE_BIAS = 1023 };
 
 typedef union {
   uint32_t bits;
   float value;
 } FloatBits;
 
-static inline float float_of_bits(uint32_t bits) { return (FloatBits){.bits = bits}.value; }
-static inline uint32_t bits_of_float(float value) { return (FloatBits){.value = value}.bits; }
+typedef union {
+  uint64_t bits;
+  double value;
+} DoubleBits;
 
-// Value `k` of the four that a lane takes at a step. bfloat16 is widened as it is loaded, a pair
-// to a word: any order will do that is always the same.
-ALWAYS_INLINE float step_value(const void *values, bool is_bfloat16, size_t step, int lane, int k) {
-  uint32_t word;
-  size_t index =
-      is_bfloat16 ? step / 2 + (size_t)(k / 2 * LANES + lane) : step + (size_t)(k * LANES + lane);
-  memcpy(&word, (const char *)values + index * sizeof word, sizeof word);
-  return float_of_bits(!is_bfloat16 ? word : k % 2 ? word & 0xffff0000 : word << 16);
-}
+ALWAYS_INLINE float float_of_bits(uint32_t bits) { return (FloatBits){.bits = bits}.value; }
+ALWAYS_INLINE uint32_t bits_of_float(float value) { return (FloatBits){.value = value}.bits; }
+ALWAYS_INLINE double double_of_bits(uint64_t bits) { return (DoubleBits){.bits = bits}.value; }
+ALWAYS_INLINE uint64_t bits_of_double(double value) { return (DoubleBits){.value = value}.bits; }
 
-// By masks, with no branches.
-static inline float float_of_half(uint32_t half) {
-  uint32_t rest = (half & 0x7fff) << 13, exponent = rest & 0x0f800000;
-  uint32_t is_special = -(uint32_t)(exponent == 0x0f800000),
-           is_subnormal = -(uint32_t)(exponent == 0);
-  uint32_t normal = rest + (112U << 23) + (is_special & 112U << 23);
-  uint32_t subnormal = bits_of_float(float_of_bits(rest + (113U << 23)) - 0x1p-14F);
-  return float_of_bits((subnormal & is_subnormal) | (normal & ~is_subnormal) |
-                       (half & 0x8000) << 16);
-}
+// For logic that is written once for float and double.
+#define BITS_OF(value) _Generic(value, float : bits_of_float, double : bits_of_double)(value)
+#define ABSOLUTE(value) _Generic(value, float : fabsf, double : fabs)(value)
+#define REAL_OF(bits) _Generic(bits, uint32_t : float_of_bits, uint64_t : double_of_bits)(bits)

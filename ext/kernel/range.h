@@ -1,0 +1,21 @@
+// The extremes of a batch of values, and how many of them are special. Any thread may call these.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct {
+  double low, high; // of the finite values; if there are none, +Inf and -Inf
+  size_t zeros, nans, infs;
+} Range;
+
+Range range_of_floats(const float *values, size_t count);
+Range range_of_doubles(const double *values, size_t count);
+
+typedef struct {
+  uint64_t low, high; // as they are stored
+  size_t zeros;
+} IntegerRange;
+
+// For at least one 64-bit integer. `sign` is the sign bit if they have one, and else zero.
+IntegerRange range_of_integers(const uint64_t *values, size_t count, uint64_t sign);
