@@ -374,6 +374,21 @@ bool pickle_read(Stream *stream, Arena *arena, Pickle *pickle, Error *error) {
   return false;
 }
 
+Text pickled_text(const Pickled *value) {
+  return pickled_is(value, PICKLE_STRING) ? value->text : (Text){0};
+}
+
+bool pickled_count(const Pickled *value, uint64_t *count) {
+  if (!pickled_is(value, PICKLE_INT) || value->integer < 0) return false;
+  *count = (uint64_t)value->integer;
+  return true;
+}
+
+Text pickled_last_word(const Pickled *global) {
+  if (!pickled_is(global, PICKLE_GLOBAL)) return TEXT("");
+  return text_of(strrchr(global->text.data, '.') + 1);
+}
+
 const Pickled *pickled_item(const Pickled *list, size_t index) {
   return pickled_is(list, PICKLE_LIST) && index < list->items.count ? list->items.items[index]
                                                                     : NULL;

@@ -26,7 +26,10 @@ typedef LIST(Pickled *) PickledList;
 // Values may be shared, and may contain themselves.
 struct Pickled {
   uint8_t kind;
-  bool is_open, is_barren, is_listed; // for whoever walks the values
+  // For whoever walks the values.
+  bool is_open;   // the walk is inside it
+  bool is_barren; // it was walked, and held nothing of interest
+  bool is_listed; // it was itself of interest
   union {
     int64_t integer;
     double real;
@@ -44,9 +47,17 @@ typedef struct {
   NameIndex globals; // each once, in order of appearance
 } Pickle;
 
-// Reads one pickle, and leaves the stream after it.
+// Reads one pickle into the arena, and leaves the stream after it.
 bool pickle_read(Stream *stream, Arena *arena, Pickle *pickle, Error *error);
 
+// These take NULL and values of any kind, so that lookups can be nested.
+
+// The text's `data` is NULL unless the value is a string.
+Text pickled_text(const Pickled *value);
+// False unless the value is a whole number that is not negative.
+bool pickled_count(const Pickled *value, uint64_t *count);
+// A global's name without its module; empty for any other value.
+Text pickled_last_word(const Pickled *global);
 // Item `index` of a list or tuple; NULL if there is none.
 const Pickled *pickled_item(const Pickled *list, size_t index);
 // The value under a string key, in a dict or a dict-like object; NULL if there is none.

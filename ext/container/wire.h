@@ -32,6 +32,8 @@ typedef struct {
 } WireSurvey;
 
 #define FIELD(number) ((uint64_t)1 << (number))
+// Those from `first` to `last`, both included.
+#define FIELDS(first, last) (FIELD((last) + 1) - FIELD(first))
 
 // On failure, the survey has what came before, and the tag of a field that is cut short.
 bool wire_survey(Extent *extent, uint64_t start, uint64_t end, WireSurvey *survey, Error *error);

@@ -7,20 +7,28 @@
 
 typedef struct {
   Text name;
-  Extent *extent;      // NULL if it can't be read
-  const char *problem; // and why not
+  Extent extent;
+  // Set until the member is located. Its extent's offset is then only a lower bound, since the
+  // directory doesn't say how long the header before its bytes is.
+  const Extent *unlocated_in;
+  const char *problem; // why it can't be read, or NULL
   Fault fault;
 } ZipMember;
 
 typedef struct {
-  LIST(ZipMember) members;
+  ZipMember *members;
+  size_t n_members;
   NameIndex by_name;
 } ZipArchive;
 
-// The arena must outlive the file.
-bool zip_list(ZipArchive *archive, File *file, Arena *arena, Error *error);
-const ZipMember *zip_find(const ZipArchive *archive, Text name);
-Extent *zip_member_extent(const ZipMember *member, Error *error);
+// Reads the directory of the archive that fills `range`, and none of its members. The range and
+// the arena must last as long as the file. Only the connection's thread may use the archive.
+bool zip_list(ZipArchive *archive, Extent *range, Arena *arena, Error *error);
+ZipMember *zip_find(const ZipArchive *archive, Text name);
+// Fails if the directory shows that the member can't be read.
+bool zip_check_member(const ZipMember *member, Error *error);
+// Checks the member, and makes its extent ready to be read. Only the first call reads the file.
+bool zip_locate(ZipMember *member, Error *error);
 // The name of the first member, from the first bytes of the file.
 Text zip_first_name(Text head);
 

@@ -16,7 +16,7 @@ typedef struct {
   Archive *archive;
   const NewZipMember *member;
   uint64_t offset;
-  Text ready;
+  Text ready; // produced, and not yet given to libzip
 } MemberSource;
 
 static zip_int64_t give_up(Archive *archive) {
@@ -54,35 +54,45 @@ static zip_int64_t serve_member(void *context, void *data, zip_uint64_t size,
   }
 }
 
+static zip_int64_t write_archive(Archive *archive, const void *data, uint64_t size) {
+  archive->size = max_u64(archive->size, archive->output->position + size);
+  if (!output_write(archive->output, data, size, archive->error)) return give_up(archive);
+  return (zip_int64_t)size;
+}
+
+static zip_int64_t seek_archive(Archive *archive, void *request, uint64_t size) {
+  zip_int64_t position = zip_source_seek_compute_offset(archive->output->position, archive->size,
+                                                        request, size, &archive->status);
+  if (position < 0) return -1;
+  if (!output_seek(archive->output, (uint64_t)position, archive->error)) return give_up(archive);
+  return 0;
+}
+
 static zip_int64_t serve_archive(void *context, void *data, zip_uint64_t size,
                                  zip_source_cmd_t command) {
   Archive *archive = context;
-  Output *output = archive->output;
-  zip_int64_t position;
   switch (command) {
   case ZIP_SOURCE_SUPPORTS: return ZIP_SOURCE_SUPPORTS_WRITABLE;
   case ZIP_SOURCE_ERROR: return zip_error_to_data(&archive->status, data, size);
-  case ZIP_SOURCE_TELL_WRITE: return (zip_int64_t)output->position;
-  case ZIP_SOURCE_WRITE:
-    archive->size = max_u64(archive->size, output->position + size);
-    return output_write(output, data, size, archive->error) ? (zip_int64_t)size : give_up(archive);
-  case ZIP_SOURCE_SEEK_WRITE:
-    position = zip_source_seek_compute_offset(output->position, archive->size, data, size,
-                                              &archive->status);
-    if (position < 0) return -1;
-    return output_seek(output, (uint64_t)position, archive->error) ? 0 : give_up(archive);
+  case ZIP_SOURCE_TELL_WRITE: return (zip_int64_t)archive->output->position;
+  case ZIP_SOURCE_WRITE: return write_archive(archive, data, size);
+  case ZIP_SOURCE_SEEK_WRITE: return seek_archive(archive, data, size);
   default: return 0;
   }
 }
 
 static bool add_member(zip_t *zip, MemberSource *member) {
   zip_source_t *source = zip_source_function(zip, serve_member, member);
-  zip_int64_t index =
-      source ? zip_file_add(zip, member->member->name, source, ZIP_FL_ENC_UTF_8) : -1;
-  if (index < 0) zip_source_free(source);
-  return index >= 0 && zip_set_file_compression(zip, (zip_uint64_t)index, ZIP_CM_STORE, 0) == 0 &&
-         zip_file_set_external_attributes(zip, (zip_uint64_t)index, 0, ZIP_OPSYS_UNIX,
-                                          (zip_uint32_t)(S_IFREG | 0644) << 16) == 0;
+  if (!source) return false;
+  zip_int64_t added = zip_file_add(zip, member->member->name, source, ZIP_FL_ENC_UTF_8);
+  if (added < 0) {
+    zip_source_free(source);
+    return false;
+  }
+  zip_uint64_t index = (zip_uint64_t)added;
+  if (zip_set_file_compression(zip, index, ZIP_CM_STORE, 0) != 0) return false;
+  zip_uint32_t attributes = (zip_uint32_t)(S_IFREG | 0644) << 16; // Unix's are in the upper half
+  return zip_file_set_external_attributes(zip, index, 0, ZIP_OPSYS_UNIX, attributes) == 0;
 }
 
 bool zip_write(Output *output, const NewZipMember *members, size_t count, Arena *arena,

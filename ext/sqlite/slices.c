@@ -51,6 +51,7 @@ static bool row_piece(const Scan *scan, Piece **piece, Error *error) {
   Slice slice = row_slice(scan);
   *piece = slice.tensor->n_pieces ? &slice.tensor->pieces[slice.index] : NULL;
   if (!*piece) return tensor_prepare(slice.tensor, error);
+  if ((*piece)->has_rough_offset) return true; // only its offset is yet to be found
   return !(*piece)->locate || (*piece)->has_crc || piece_prepare(slice.tensor, *piece, error) ||
          blame_tensor(slice.tensor, error);
 }
@@ -127,6 +128,9 @@ static bool read_shard(Scan *scan, sqlite3_context *out, Error *error) {
 static bool read_offset(Scan *scan, sqlite3_context *out, Error *error) {
   Piece *piece;
   if (!row_piece(scan, &piece, error)) return false;
+  Tensor *tensor = row_slice(scan).tensor;
+  bool is_rough = piece && piece->has_rough_offset && piece->locate;
+  if (is_rough && !piece->locate(tensor, piece, error)) return blame_tensor(tensor, error);
   // A text graph's values are read from its binary form, in memory.
   bool is_in_file = piece && !piece->extent->compression &&
                     !(piece->extent->file->memory && piece->extent->file->path);

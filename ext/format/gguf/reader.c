@@ -1,9 +1,16 @@
-// GGUF's tensors. Each has a name, a rank, dimensions (the fastest first), a type, and an offset
-// from the start of the data, which follows the last description at the file's alignment.
+// GGUF's tensors. Their descriptions follow the header, and their data follows the last
+// description, at the file's alignment.
+//
+//   description: a string (the name), u32 rank, u64 dimensions (the fastest first), u32 type,
+//                u64 offset from the start of the data
 #include <stdlib.h>
 
+#include "container/range.h"
 #include "format/gguf/header.h"
 
+enum { FIRST_SHARD = 1 };
+
+// By the number of the type in the file.
 static const Dtype *const types[] = {
     [0] = DTYPE(FLOAT32),   [1] = DTYPE(FLOAT16), [2] = DTYPE(Q4_0),     [3] = DTYPE(Q4_1),
     [6] = DTYPE(Q5_0),      [7] = DTYPE(Q5_1),    [8] = DTYPE(Q8_0),     [9] = DTYPE(Q8_1),
@@ -17,102 +24,124 @@ static const Dtype *const types[] = {
 };
 
 typedef struct {
+  Tensor *tensor;
+  uint64_t offset; // from the start of the data
+} Description;
+
+typedef struct {
   Checkpoint *checkpoint;
   Arena scratch;
-  NameIndex names;
-  Buffer name;
+  NameIndex names;               // in all the files so far
+  uint64_t n_splits, n_promised; // the most files, and tensors, that any of them claims for the set
+
+  // Of the file that is being read.
   GgufHeader header;
-  uint64_t n_splits, n_promised;
+  LIST(Description) descriptions;
+  Buffer name;
 } Reader;
 
 static bool read_dims(GgufHeader *header, Numbers *dims, Error *error) {
-  uint64_t rank, size;
+  uint64_t rank;
   if (!gguf_number(header, 4, &rank, error) || !rank_allowed(rank, error)) return false;
   dims->count = (int)rank;
-  while (rank--) {
+  for (int axis = dims->count - 1; axis >= 0; axis--) {
+    uint64_t size;
     if (!gguf_number(header, 8, &size, error)) return false;
-    dims->items[rank] = (int64_t)size;
+    dims->items[axis] = (int64_t)size;
   }
   return true;
+}
+
+static const Dtype *dtype_of(Arena *arena, uint64_t type, Error *error) {
+  if (type < COUNT(types) && types[type]) return types[type];
+  return dtype_unknown_number(arena, (int64_t)type, error);
 }
 
 static bool read_description(Reader *reader, Error *error) {
   GgufHeader *header = &reader->header;
   Numbers dims;
   uint64_t type, offset;
-  if (!gguf_name(header, &reader->name, error) || !read_dims(header, &dims, error) ||
-      !gguf_number(header, 4, &type, error) || !gguf_number(header, 8, &offset, error))
+  if (!gguf_name(header, &reader->name, error) || !read_dims(header, &dims, error)) return false;
+  if (!gguf_number(header, 4, &type, error) || !gguf_number(header, 8, &offset, error))
     return false;
-  const Dtype *dtype = type < COUNT(types) && types[type]
-                           ? types[type]
-                           : dtype_unknown_number(&reader->checkpoint->arena, (int64_t)type, error);
-  Tensor *tensor = dtype ? checkpoint_add_tensor(reader->checkpoint, buffer_text(&reader->name),
-                                                 dtype, numbers_shape(&dims), error)
-                         : NULL;
-  if (!tensor || !tensor_add_range(tensor, header->whole.file, offset,
-                                   tensor_has_values(tensor) ? tensor->bytes : 0, error))
-    return false;
-  tensor->pieces->encoding.is_big_endian = header->is_big_endian;
+  const Dtype *dtype = dtype_of(&reader->checkpoint->arena, type, error);
+  if (!dtype) return false;
+  Tensor *tensor = checkpoint_add_tensor(reader->checkpoint, buffer_text(&reader->name), dtype,
+                                         numbers_shape(&dims), error);
+  if (!tensor) return false;
   if (name_index_find(&reader->names, tensor->name))
     return malformed(error, "the tensor '%s' is declared more than once", shown(tensor->name).text);
+  if (!name_index_add(&reader->names, &reader->scratch, tensor->name, 0, error)) return false;
   if (header->is_big_endian && dtype->kind == KIND_BLOCK && !dtype->n_halves) {
     error_set(error, FAULT_UNSUPPORTED, "no byte order is defined for %s in a big-endian file",
               dtype->name);
     if (!tensor_defer(tensor, error)) return false;
   }
-  return name_index_add(&reader->names, &reader->scratch, tensor->name, 0, error);
+  Description description = {tensor, offset};
+  return APPEND(&reader->scratch, reader->descriptions, description, error);
 }
-
-static Extent *extent_of(const Tensor *tensor) { return tensor->pieces->extent; }
 
 static int compare_offsets(const void *first, const void *second) {
-  const Tensor *a = *(Tensor *const *)first, *b = *(Tensor *const *)second;
-  if (extent_of(a)->offset != extent_of(b)->offset)
-    return extent_of(a)->offset < extent_of(b)->offset ? -1 : 1;
-  return (a->elements > b->elements) - (a->elements < b->elements);
+  const Description *a = first, *b = second;
+  if (a->offset != b->offset) return a->offset < b->offset ? -1 : 1;
+  return (a->tensor->elements > b->tensor->elements) - (a->tensor->elements < b->tensor->elements);
 }
 
-// A type that we don't know has no size either, so it reaches as far as the next tensor.
-static bool place_tensors(Reader *reader, size_t first, Error *error) {
+// `offset` and `next`, where the next tensor starts, count from the start of the range.
+static bool place_tensor(const GgufHeader *header, Description description, uint64_t offset,
+                         uint64_t next, Error *error) {
+  const Extent *range = header->stream.extent;
+  Tensor *tensor = description.tensor;
+  uint64_t size = tensor->bytes;
+  // A type that we don't know has no size either, so it reaches as far as the next tensor.
+  if (!tensor_has_values(tensor)) size = min_u64(next, max_u64(range->size, offset)) - offset;
+  Extent part = range_part(range, offset, size);
+  Piece *piece = tensor_add_range(tensor, part.file, part.offset, part.size, error);
+  if (!piece) return false;
+  piece->encoding.is_big_endian = header->is_big_endian;
+
+  if (description.offset % header->alignment)
+    error_set(error, FAULT_MALFORMED, "its offset is not aligned");
+  else if (!range_fits(offset, size, next))
+    error_set(error, FAULT_MALFORMED, "its bytes overlap those of the next tensor");
+  else if (range_confines(range, offset, size, error))
+    return true;
+  return tensor_defer(tensor, error);
+}
+
+static bool place_tensors(Reader *reader, Error *error) {
   const GgufHeader *header = &reader->header;
-  size_t count = reader->checkpoint->tensors.count - first;
+  Description *descriptions = reader->descriptions.items;
+  size_t count = reader->descriptions.count;
   if (count == 0) return true;
-  Tensor **tensors = arena_copy(&reader->scratch, reader->checkpoint->tensors.items + first,
-                                count * sizeof(Tensor *), error);
-  if (!tensors) return false;
-  qsort(tensors, count, sizeof(Tensor *), compare_offsets);
-  uint64_t start = divide_up(header->stream.at, header->alignment) * header->alignment,
-           next = UINT64_MAX;
-  while (count--) {
-    Tensor *tensor = tensors[count];
-    Extent *extent = extent_of(tensor);
-    bool is_aligned = extent->offset % header->alignment == 0;
-    extent->offset = add_capped(extent->offset, start);
-    if (!tensor_has_values(tensor))
-      extent->size = tensor->pieces->size =
-          min_u64(next, max_u64(header->whole.size, extent->offset)) - extent->offset;
-    if (!is_aligned || !range_fits(extent->offset, extent->size, next)) {
-      error_set(error, FAULT_MALFORMED,
-                is_aligned ? "its bytes overlap those of the next tensor"
-                           : "its offset is not aligned");
-      if (!tensor_defer(tensor, error)) return false;
-    }
-    next = extent->offset;
+  qsort(descriptions, count, sizeof *descriptions, compare_offsets);
+  uint64_t data_start = divide_up(header->stream.at, header->alignment) * header->alignment;
+  for (size_t i = 0; i < count; i++) {
+    uint64_t offset = add_capped(data_start, descriptions[i].offset);
+    uint64_t next = i + 1 < count ? add_capped(data_start, descriptions[i + 1].offset) : UINT64_MAX;
+    if (!place_tensor(header, descriptions[i], offset, next, error)) return false;
   }
   return true;
 }
 
-static bool read_shard(void *context, File *file, Error *error) {
-  Reader *reader = context;
-  size_t first = reader->checkpoint->tensors.count;
-  Probe probe;
-  bool ok = probe_file(&probe, file, error) && gguf_read_header(&reader->header, file, NULL, error);
+static bool read_range(Reader *reader, Extent *range, Error *error) {
+  size_t n_before = reader->checkpoint->tensors.count;
+  reader->descriptions.count = 0;
+  RangeHead head;
+  bool ok =
+      range_read_head(range, &head, error) && gguf_read_header(&reader->header, range, NULL, error);
   for (uint64_t i = 0; ok && i < reader->header.n_tensors; i++)
     ok = read_description(reader, error);
   reader->n_splits = max_u64(reader->n_splits, reader->header.n_splits);
   reader->n_promised = max_u64(reader->n_promised, reader->header.n_split_tensors);
-  if (!ok) checkpoint_keep_tensors(reader->checkpoint, first);
-  return ok && place_tensors(reader, first, error);
+  if (ok) return place_tensors(reader, error);
+  checkpoint_keep_tensors(reader->checkpoint, n_before);
+  return false;
+}
+
+static bool read_shard(void *reader, File *file, Error *error) {
+  Extent range = whole_file(file);
+  return read_range(reader, &range, error);
 }
 
 static bool check_split(const Reader *reader, Error *error) {
@@ -129,14 +158,19 @@ static bool check_split(const Reader *reader, Error *error) {
   return checkpoint_defer(checkpoint, (Text){0}, is_set, error);
 }
 
-static bool open_gguf(Checkpoint *checkpoint, Extent *whole, Error *error) {
-  File *file = whole->file;
-  Reader reader = {.checkpoint = checkpoint};
+static bool read_all(Reader *reader, Extent *range, Error *error) {
+  bool may_have_siblings = range_path(range).data != NULL;
+  if (!may_have_siblings) return read_range(reader, range, error);
   Text stem;
-  checkpoint->state = file;
-  bool ok =
-      checkpoint_each_shard(checkpoint, file, &stem, 1, ".gguf", read_shard, &reader, error) &&
-      check_split(&reader, error);
+  return checkpoint_each_shard(reader->checkpoint, range->file, &stem, FIRST_SHARD, ".gguf",
+                               read_shard, reader, error);
+}
+
+static bool open_gguf(Checkpoint *checkpoint, Extent *range, Error *error) {
+  if (!range_accept(range, error)) return false;
+  checkpoint->state = range; // whose pairs are the metadata
+  Reader reader = {.checkpoint = checkpoint};
+  bool ok = read_all(&reader, range, error) && check_split(&reader, error);
   arena_free(&reader.scratch);
   buffer_free(&reader.name);
   return ok;
@@ -151,9 +185,10 @@ static bool claim(Finder *finder, Text path, Location *location, Error *error) {
       snapshot_kind(finder->snapshot, path, "") == PATH_ABSENT)
     return true;
   location->format = &gguf_format;
-  return (location->name = location->path =
-              arena_printf(finder->arena, error, "%.*s-00001-of-%05" PRIu64 ".gguf", (int)stem.size,
-                           stem.data, count));
+  location->path = arena_printf(finder->arena, error, "%.*s-00001-of-%05" PRIu64 ".gguf",
+                                (int)stem.size, stem.data, count);
+  location->name = location->path;
+  return location->path != NULL;
 }
 
 static Match probe(const Probe *probe) {

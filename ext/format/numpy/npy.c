@@ -2,21 +2,29 @@
 
 #include "io/stream.h"
 
-enum { MAGIC_BYTES = sizeof NPY_MAGIC - 1, LARGEST_HEADER = MIB, HEADER_ALIGNMENT = 64 };
+enum { MAGIC_BYTES = sizeof NPY_MAGIC - 1, VERSION_BYTES = 2 };
+enum { LARGEST_HEADER = MIB, HEADER_ALIGNMENT = 64 };
 
 typedef struct {
   Text descr, fortran_order, shape;
 } Header;
 
+static bool is_quote(char c) { return c == '\'' || c == '"'; }
+
+// Where the string that opens at `at` closes; past the end of the text if it never does.
+static size_t closing_quote(Text text, size_t at) {
+  char quote = text.data[at++];
+  while (at < text.size && text.data[at] != quote) at += text.data[at] == '\\' ? 2 : 1;
+  return at;
+}
+
 // Takes one Python literal, which is only delimited and never evaluated, and the mark after it.
 static Text take_literal(Text *text) {
   size_t depth = 0, at = 0;
-  for (char quote = 0; at < text->size; at++) {
+  for (; at < text->size; at++) {
     char c = text->data[at];
-    if (quote && c == '\\')
-      at++;
-    else if (quote || c == '\'' || c == '"')
-      quote = (char)(!quote ? c : c == quote ? 0 : quote);
+    if (is_quote(c))
+      at = closing_quote(*text, at);
     else if (c == '(' || c == '[' || c == '{')
       depth++;
     else if (depth && (c == ')' || c == ']' || c == '}'))
@@ -30,8 +38,7 @@ static Text take_literal(Text *text) {
 }
 
 static Text unquoted(Text text) {
-  bool is_quoted = text.size >= 2 && (*text.data == '\'' || *text.data == '"') &&
-                   text.data[text.size - 1] == *text.data;
+  bool is_quoted = text.size >= 2 && is_quote(*text.data) && text.data[text.size - 1] == *text.data;
   return is_quoted ? (Text){text.data + 1, text.size - 2} : text;
 }
 
@@ -41,7 +48,8 @@ static bool parse_header(Text text, Header *header, Error *error) {
   if (!text_take(&text, "{") || !text_drop(&text, "}"))
     return malformed(error, "its header is not a dict");
   while (text.size) {
-    Text key = unquoted(take_literal(&text)), value = take_literal(&text);
+    Text key = unquoted(take_literal(&text));
+    Text value = take_literal(&text);
     if (text_is(key, "descr"))
       header->descr = unquoted(value);
     else if (text_is(key, "fortran_order"))
@@ -51,22 +59,29 @@ static bool parse_header(Text text, Header *header, Error *error) {
     else
       return malformed(error, "its header has an unknown key");
   }
-  return (header->descr.size &&
-          (text_is(header->fortran_order, "True") || text_is(header->fortran_order, "False"))) ||
-         malformed(error, "its header lacks the dtype or the order");
+  bool has_order =
+      text_is(header->fortran_order, "True") || text_is(header->fortran_order, "False");
+  if (header->descr.size && has_order) return true;
+  return malformed(error, "its header lacks the dtype or the order");
+}
+
+static bool bad_shape(Error *error) {
+  return malformed(error, "its shape is not a tuple of whole numbers");
 }
 
 static bool parse_shape(Text text, Numbers *dims, Error *error) {
-  bool ok = text_take(&text, "(") && text_drop(&text, ")");
-  for (dims->count = 0; ok && (text = text_trim(text)).size; dims->count++) {
+  if (!text_take(&text, "(") || !text_drop(&text, ")")) return bad_shape(error);
+  text = text_trim(text);
+  for (dims->count = 0; text.size; dims->count++) {
     Text number = take_literal(&text);
     text_drop(&number, "L"); // Python 2
     if (!rank_allowed((uint64_t)dims->count + 1, error)) return false;
-    ok = take_integer(&number, &dims->items[dims->count]) && number.size == 0;
+    if (!take_integer(&number, &dims->items[dims->count]) || number.size) return bad_shape(error);
   }
-  return ok || malformed(error, "its shape is not a tuple of whole numbers");
+  return true;
 }
 
+// The first character of a code such as "<f4" is its byte order, which is no part of the dtype.
 static const Dtype *dtype_of(Arena *arena, Text descr, Error *error) {
   Text code = strchr("<>|=", *descr.data) ? text_from(descr, 1) : descr;
   for (size_t i = 0; i < N_DTYPES; i++)
@@ -76,9 +91,14 @@ static const Dtype *dtype_of(Arena *arena, Text descr, Error *error) {
 
 static bool use_fortran_order(Tensor *tensor, Piece *piece, Error *error) {
   int64_t *strides = NEW(&tensor->owner->arena, int64_t, (size_t)tensor->shape.rank, error);
-  for (int axis = 0; strides && axis < tensor->shape.rank; axis++)
-    strides[axis] = axis ? strides[axis - 1] * tensor->shape.dims[axis - 1] : 1;
-  return (piece->encoding.strides = strides);
+  if (!strides) return false;
+  int64_t stride = 1;
+  for (int axis = 0; axis < tensor->shape.rank; axis++) {
+    strides[axis] = stride;
+    stride *= tensor->shape.dims[axis];
+  }
+  piece->encoding.strides = strides;
+  return true;
 }
 
 static bool check_size(Tensor *tensor, Piece *piece, Error *error) {
@@ -97,18 +117,18 @@ static bool check_size(Tensor *tensor, Piece *piece, Error *error) {
 static bool add_array(Checkpoint *checkpoint, Text name, const Header *header, const Stream *values,
                       Error *error) {
   Numbers dims;
-  const Dtype *dtype = parse_shape(header->shape, &dims, error)
-                           ? dtype_of(&checkpoint->arena, header->descr, error)
-                           : NULL;
-  Tensor *tensor =
-      dtype ? checkpoint_add_tensor(checkpoint, name, dtype, numbers_shape(&dims), error) : NULL;
-  Piece *piece = tensor ? tensor_add_piece(tensor, values->extent, error) : NULL;
+  if (!parse_shape(header->shape, &dims, error)) return false;
+  const Dtype *dtype = dtype_of(&checkpoint->arena, header->descr, error);
+  if (!dtype) return false;
+  Tensor *tensor = checkpoint_add_tensor(checkpoint, name, dtype, numbers_shape(&dims), error);
+  if (!tensor) return false;
+  Piece *piece = tensor_add_piece(tensor, values->extent, error);
   if (!piece) return false;
   piece->offset = values->at;
   piece->size = stream_left(values);
   piece->encoding.is_big_endian = *header->descr.data == '>';
   piece->crc = values->extent->expected;
-  piece->has_crc = values->extent->checksum;
+  piece->has_crc = values->extent->checksum != CHECKSUM_NONE;
   if (!tensor_has_values(tensor)) {
     tensor->bytes = piece->size;
     if (text_contains(header->descr, "|O"))
@@ -116,12 +136,12 @@ static bool add_array(Checkpoint *checkpoint, Text name, const Header *header, c
     return true;
   }
   bool is_transposed = text_is(header->fortran_order, "True") && dims.count > 1 && tensor->elements;
-  return (!is_transposed || use_fortran_order(tensor, piece, error)) &&
-         check_size(tensor, piece, error);
+  if (is_transposed && !use_fortran_order(tensor, piece, error)) return false;
+  return check_size(tensor, piece, error);
 }
 
 static bool read_header(Stream *stream, Buffer *text, Error *error) {
-  char start[MAGIC_BYTES + 2];
+  char start[MAGIC_BYTES + VERSION_BYTES];
   uint64_t size;
   if (!stream_read(stream, sizeof start, start, error)) return false;
   if (memcmp(start, NPY_MAGIC, MAGIC_BYTES) != 0)
@@ -152,7 +172,9 @@ bool npy_add_tensor(Checkpoint *checkpoint, Text name, Extent *extent, Error *er
 
 void npy_add_header(Buffer *out, const char *code, Shape shape) {
   size_t start = out->size;
-  buffer_add(out, NPY_MAGIC "\1\0\0\0", MAGIC_BYTES + 4);
+  uint16_t dict_size = 0; // filled in last
+  buffer_add_text(out, TEXT(NPY_MAGIC "\1\0"));
+  buffer_add(out, &dict_size, sizeof dict_size);
   size_t dict = out->size;
   buffer_printf(out, "{'descr': '%s', 'fortran_order': False, 'shape': (", code);
   for (int axis = 0; axis < shape.rank; axis++)
@@ -160,5 +182,7 @@ void npy_add_header(Buffer *out, const char *code, Shape shape) {
   buffer_printf(out, "%s), }", shape.rank == 1 ? "," : "");
   while (!out->failed && (out->size + 1 - start) % HEADER_ALIGNMENT) buffer_add_byte(out, ' ');
   buffer_add_byte(out, '\n');
-  if (!out->failed) memcpy(out->data + dict - 2, &(uint16_t){(uint16_t)(out->size - dict)}, 2);
+  if (out->failed) return;
+  dict_size = (uint16_t)(out->size - dict);
+  memcpy(out->data + dict - sizeof dict_size, &dict_size, sizeof dict_size);
 }

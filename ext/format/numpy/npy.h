@@ -1,4 +1,9 @@
-// NumPy's .npy: a magic number, a version, a length, a Python dict of that length, then the values.
+// NumPy's .npy:
+//
+//   "\x93NUMPY", u8 major version, u8 minor version
+//   the size of the header: u16 in version 1, else u32
+//   the header, padded with spaces: {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
+//   the values
 #pragma once
 
 #include "model/format.h"

@@ -2,9 +2,10 @@
 
 #include <errno.h>
 
+#include "container/range.h"
 #include "read/piece.h"
 
-enum { RAW_FIELD = 9, LOCATION_EXTERNAL = 1 };
+enum { LOCATION_EXTERNAL = 1 };
 
 // By DataType, which counts from 1.
 // clang-format off
@@ -15,30 +16,37 @@ static const DtypeId types[] = {
 };
 // clang-format on
 
+static const Dtype *dtype_of(Arena *arena, int type, Error *error) {
+  if (type >= 1 && type <= (int)COUNT(types)) return DTYPE(types[type - 1]);
+  return dtype_unknown_number(arena, type, error);
+}
+
 static Tensor *add_described(OnnxFile *onnx, Text name, int type, const int64_t *dims, size_t rank,
                              Error *error) {
-  const Dtype *dtype = type >= 1 && type <= (int)COUNT(types)
-                           ? DTYPE(types[type - 1])
-                           : dtype_unknown_number(&onnx->checkpoint->arena, type, error);
+  const Dtype *dtype = dtype_of(&onnx->checkpoint->arena, type, error);
   if (!dtype || !rank_allowed(rank, error)) return NULL;
   return checkpoint_add_tensor(onnx->checkpoint, name, dtype, (Shape){(int)rank, dims}, error);
 }
 
-static const char *typed_field(const Dtype *dtype) {
+// The field that holds the values if they are not raw.
+static uint32_t typed_field(const Dtype *dtype) {
   const Dtype *scalar = dtype->part ? dtype->part : dtype;
-  if (scalar == DTYPE(FLOAT32)) return "float_data";
-  if (scalar == DTYPE(FLOAT64)) return "double_data";
-  if (dtype == DTYPE(UINT32) || dtype == DTYPE(UINT64)) return "uint64_data";
-  return dtype == DTYPE(STRING)  ? "string_data"
-         : dtype == DTYPE(INT64) ? "int64_data"
-                                 : "int32_data";
+  if (scalar == DTYPE(FLOAT32)) return ONNX_FLOAT_DATA;
+  if (scalar == DTYPE(FLOAT64)) return ONNX_DOUBLE_DATA;
+  if (dtype == DTYPE(UINT32) || dtype == DTYPE(UINT64)) return ONNX_UINT64_DATA;
+  if (dtype == DTYPE(INT64)) return ONNX_INT64_DATA;
+  if (dtype == DTYPE(STRING)) return ONNX_STRING_DATA;
+  return ONNX_INT32_DATA;
 }
 
 static bool locate_values(Tensor *tensor, Piece *piece, Error *error) {
   FieldUse raw;
-  if (!piece_find_field(piece, RAW_FIELD, &raw, error)) return false;
-  if (raw.count && tensor->dtype->kind != KIND_STRING) return piece_use_payload(piece, &raw), true;
-  const ProtobufCFieldDescriptor *field = protobuf_c_message_descriptor_get_field_by_name(
+  if (!piece_find_field(piece, ONNX_RAW_DATA, &raw, error)) return false;
+  if (raw.count && tensor->dtype->kind != KIND_STRING) {
+    piece_use_payload(piece, &raw);
+    return true;
+  }
+  const ProtobufCFieldDescriptor *field = protobuf_c_message_descriptor_get_field(
       &onnx__tensor_proto__descriptor, typed_field(tensor->dtype));
   return piece_use_field(piece, field->id, field_wire_type(field), error);
 }
@@ -55,33 +63,50 @@ static bool check_links(Snapshot *snapshot, const char *model, const char *folde
   if (path_is_within(text_of(real_path), text_of(real_folder))) return true;
   const char *real_model = snapshot_resolve(snapshot, model, error);
   if (!real_model) return false;
-  return text_equal(path_folder(text_of(real_path)), path_folder(text_of(real_model))) ||
-         malformed(error, "its external data is a link that leads outside the model's folder");
+  if (text_equal(path_folder(text_of(real_path)), path_folder(text_of(real_model)))) return true;
+  return malformed(error, "its external data is a link that leads outside the model's folder");
+}
+
+static bool add_external_file(OnnxFile *onnx, Text location, Error *error) {
+  Checkpoint *checkpoint = onnx->checkpoint;
+  Text model = range_path(onnx->range);
+  if (!onnx->range->file->path)
+    return misuse(error, "its data is in another file, which a BLOB never leads to");
+  if (!model.data)
+    return fail(error, FAULT_UNSUPPORTED,
+                "its data is in another file, which a model inside an archive never leads to");
+  if (!path_stays_inside(location))
+    return malformed(error, "its external data lies outside the model's folder");
+  const char *folder = path_with(&onnx->scratch, path_folder(model), "", error);
+  if (!folder) return false;
+  const char *path = path_join(&onnx->scratch, text_of(folder), location, error);
+  if (!path || !check_links(checkpoint->snapshot, model.data, folder, path, error)) return false;
+  if (!checkpoint_add_file(checkpoint, path, error)) return false;
+  checkpoint->n_shards = checkpoint->files.count;
+  return name_index_add(&onnx->locations, &onnx->scratch, location, checkpoint->files.count - 1,
+                        error);
 }
 
 static File *external_file(OnnxFile *onnx, Text location, Error *error) {
-  Checkpoint *checkpoint = onnx->checkpoint;
-  const NameEntry *known = name_index_find(&onnx->locations, location);
-  if (known) return checkpoint->files.items[known->value];
-  const char *model = onnx->extent->file->path;
-  if (!model)
-    return misuse(error, "its data is in another file, which a BLOB never leads to"), NULL;
-  if (!path_stays_inside(location))
-    return malformed(error, "its external data lies outside the model's folder"), NULL;
-  const char *folder = path_with(&onnx->scratch, path_folder(text_of(model)), "", error);
-  const char *path = folder ? path_join(&onnx->scratch, text_of(folder), location, error) : NULL;
-  File *file = path && check_links(checkpoint->snapshot, model, folder, path, error)
-                   ? checkpoint_add_file(checkpoint, path, error)
-                   : NULL;
-  checkpoint->n_shards = checkpoint->files.count;
-  return file && name_index_add(&onnx->locations, &onnx->scratch, location,
-                                checkpoint->files.count - 1, error)
-             ? file
-             : NULL;
+  bool is_known = name_index_find(&onnx->locations, location) != NULL;
+  if (!is_known && !add_external_file(onnx, location, error)) return NULL;
+  return onnx->checkpoint->files.items[name_index_find(&onnx->locations, location)->value];
 }
 
 static bool is_packed(const Dtype *dtype) {
   return dtype_is_number(dtype) && dtype->bits < 8 && dtype->kind != KIND_BOOL;
+}
+
+// For external data whose length is not given.
+static uint64_t implied_size(const Tensor *tensor, const File *file, uint64_t offset) {
+  if (!dtype_is_number(tensor->dtype)) return file->size - min_u64(offset, file->size);
+  if (is_packed(tensor->dtype)) return divide_up(tensor->elements * tensor->dtype->bits, 8);
+  return tensor->bytes;
+}
+
+static bool read_external_number(Text text, uint64_t *number, Error *error) {
+  if (text_take_number(&text, number) && text.size == 0) return true;
+  return malformed(error, "its external data's offset or length is not a number");
 }
 
 static bool add_external(OnnxFile *onnx, Tensor *tensor, const Onnx__TensorProto *proto,
@@ -89,31 +114,27 @@ static bool add_external(OnnxFile *onnx, Tensor *tensor, const Onnx__TensorProto
   Text location = TEXT("");
   uint64_t offset = 0, size = UNKNOWN_SIZE;
   for (size_t i = 0; i < proto->n_external_data; i++) {
-    Text key = bytes_text(proto->external_data[i]->key),
-         value = bytes_text(proto->external_data[i]->value);
-    uint64_t *number = text_is(key, "offset") ? &offset : text_is(key, "length") ? &size : NULL;
+    Text key = bytes_text(proto->external_data[i]->key);
+    Text value = bytes_text(proto->external_data[i]->value);
     if (text_is(key, "location")) location = value;
-    if (number && (!text_take_number(&value, number) || value.size))
-      return malformed(error, "its external data's offset or length is not a number");
+    if (text_is(key, "offset") && !read_external_number(value, &offset, error)) return false;
+    if (text_is(key, "length") && !read_external_number(value, &size, error)) return false;
   }
   if (tensor->dtype->kind == KIND_STRING) return malformed(error, "strings can't be external data");
   File *file = external_file(onnx, location, error);
   if (!file) return false;
-  if (size == UNKNOWN_SIZE)
-    size = !dtype_is_number(tensor->dtype) ? file->size - min_u64(offset, file->size)
-           : is_packed(tensor->dtype)      ? divide_up(tensor->elements * tensor->dtype->bits, 8)
-                                           : tensor->bytes;
+  if (size == UNKNOWN_SIZE) size = implied_size(tensor, file, offset);
   return tensor_add_range(tensor, file, offset, size, error);
 }
 
 bool onnx_add_tensor(OnnxFile *onnx, Text name, const Onnx__TensorProto *proto, Error *error) {
   Tensor *tensor = add_described(onnx, name, proto->data_type, proto->dims, proto->n_dims, error);
   if (!tensor) return false;
-  tensor->is_undecoded = proto->segment;
+  tensor->is_undecoded = proto->segment != NULL;
   if (proto->data_location == LOCATION_EXTERNAL) {
     if (!add_external(onnx, tensor, proto, error)) return tensor_lose_pieces(tensor, error);
   } else {
-    if (!tensor_add_message(tensor, onnx->extent, proto->span, proto->n_span, error)) return false;
+    if (!tensor_add_message(tensor, onnx->range, proto->span, proto->n_span, error)) return false;
     if (tensor_has_values(tensor)) tensor->pieces->locate = locate_values;
   }
   tensor->pieces->encoding.is_packed = is_packed(tensor->dtype);
@@ -129,42 +150,55 @@ bool onnx_add_sparse(OnnxFile *onnx, Text name, const Onnx__SparseTensorProto *p
   if (!tensor) return false;
   tensor->is_undecoded = true;
   tensor->bytes = UNKNOWN_SIZE;
-  return tensor_add_message(tensor, onnx->extent, proto->span, proto->n_span, error);
+  return tensor_add_message(tensor, onnx->range, proto->span, proto->n_span, error);
 }
 
-static const struct {
-  const char *name;
+// A Constant's value that is no TensorProto, but a field of the AttributeProto itself.
+typedef struct {
+  const char *attribute;
   DtypeId dtype;
-  uint8_t field, wire_type, rank;
-} plain_values[] = {
-    {"value_float", FLOAT32, 2, WIRE_FIXED32, 0}, {"value_floats", FLOAT32, 7, WIRE_FIXED32, 1},
-    {"value_int", INT64, 3, WIRE_VARINT, 0},      {"value_ints", INT64, 8, WIRE_VARINT, 1},
-    {"value_string", STRING, 4, WIRE_BYTES, 0},   {"value_strings", STRING, 9, WIRE_BYTES, 1},
+  uint8_t rank, field, wire_type;
+} PlainValue;
+
+static const PlainValue plain_values[] = {
+    {"value_float", FLOAT32, .rank = 0, .field = 2, .wire_type = WIRE_FIXED32},
+    {"value_int", INT64, .rank = 0, .field = 3, .wire_type = WIRE_VARINT},
+    {"value_string", STRING, .rank = 0, .field = 4, .wire_type = WIRE_BYTES},
+    {"value_floats", FLOAT32, .rank = 1, .field = 7, .wire_type = WIRE_FIXED32},
+    {"value_ints", INT64, .rank = 1, .field = 8, .wire_type = WIRE_VARINT},
+    {"value_strings", STRING, .rank = 1, .field = 9, .wire_type = WIRE_BYTES},
 };
+
+// No shape is recorded, so the values are counted before there is a tensor.
+static bool add_plain_value(OnnxFile *onnx, Text name, const Onnx__AttributeProto *attribute,
+                            const PlainValue *plain, Error *error) {
+  Piece piece = {
+      .extent = onnx->range,
+      .region.whole_axes = UINT64_MAX,
+      .encoding = {.kind = ENCODING_FIELD,
+                   .field = plain->field,
+                   .wire_type = plain->wire_type,
+                   .fills = true},
+  };
+  if (!message_span(attribute->span, attribute->n_span, &piece.offset, &piece.size, error))
+    return false;
+  uint64_t count;
+  if (!values_index(&(Tensor){.owner = onnx->checkpoint}, &piece, &count, error)) return false;
+  Shape shape = {plain->rank, &(int64_t){(int64_t)count}};
+  Tensor *tensor = checkpoint_add_tensor(onnx->checkpoint, name, DTYPE(plain->dtype), shape, error);
+  if (!tensor || !tensor_add_piece(tensor, NULL, error)) return false;
+  piece.region.dims = tensor->shape.dims;
+  *tensor->pieces = piece;
+  return true;
+}
 
 bool onnx_add_constant(OnnxFile *onnx, Text name, const Onnx__AttributeProto *attribute,
                        Error *error) {
   if (attribute->t) return onnx_add_tensor(onnx, name, attribute->t, error);
   if (attribute->sparse_tensor) return onnx_add_sparse(onnx, name, attribute->sparse_tensor, error);
-  // In a function, the value may be left to the caller.
-  for (size_t i = 0; i < COUNT(plain_values) && !attribute->ref_attr_name.len; i++) {
-    if (!text_is(bytes_text(attribute->name), plain_values[i].name)) continue;
-    Piece piece = {.extent = onnx->extent,
-                   .encoding.kind = ENCODING_FIELD,
-                   .encoding.field = plain_values[i].field,
-                   .encoding.wire_type = plain_values[i].wire_type,
-                   .region.whole_axes = UINT64_MAX,
-                   .encoding.fills = true};
-    uint64_t count;
-    if (!message_span(attribute->span, attribute->n_span, &piece.offset, &piece.size, error) ||
-        !values_index(&(Tensor){.owner = onnx->checkpoint}, &piece, &count, error))
-      return false;
-    Shape shape = {plain_values[i].rank, &(int64_t){(int64_t)count}};
-    Tensor *tensor =
-        checkpoint_add_tensor(onnx->checkpoint, name, DTYPE(plain_values[i].dtype), shape, error);
-    if (!tensor || !tensor_add_piece(tensor, NULL, error)) return false;
-    piece.region.dims = tensor->shape.dims;
-    *tensor->pieces = piece;
-  }
+  if (attribute->ref_attr_name.len) return true; // a function leaves the value to its caller
+  for (size_t i = 0; i < COUNT(plain_values); i++)
+    if (text_is(bytes_text(attribute->name), plain_values[i].attribute))
+      return add_plain_value(onnx, name, attribute, &plain_values[i], error);
   return true;
 }

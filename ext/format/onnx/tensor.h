@@ -4,13 +4,25 @@
 #include "format/proto_values.h"
 #include "onnx.pb-c.h"
 
-// For a LeftInFile list: the fields that hold values.
-#define ONNX_TENSOR_VALUES \
-  { &onnx__tensor_proto__descriptor, (FIELD(12) - FIELD(4)) & ~FIELD(8) }
+// The fields of ONNX's TensorProto.
+enum {
+  ONNX_DIMS = 1,
+  ONNX_DATA_TYPE = 2,
+  ONNX_SEGMENT = 3,
+  ONNX_FLOAT_DATA = 4,
+  ONNX_INT32_DATA = 5,
+  ONNX_STRING_DATA = 6,
+  ONNX_INT64_DATA = 7,
+  ONNX_NAME = 8,
+  ONNX_RAW_DATA = 9,
+  ONNX_DOUBLE_DATA = 10,
+  ONNX_UINT64_DATA = 11,
+  ONNX_LAST_TENSOR_FIELD = 16,
+};
 
 typedef struct {
   Checkpoint *checkpoint;
-  Extent *extent; // all of the model's file
+  Extent *range; // all of the model
   Arena scratch;
   NameIndex locations; // of external data, to places in the checkpoint's files
 } OnnxFile;

@@ -1,141 +1,164 @@
-// A pickle's plain values as JSON: epochs, settings and the like, without the tensors among them.
-#include "format/pytorch/pytorch.h"
+#include "format/pytorch/plain.h"
 
+#include "format/pytorch/tensor.h"
+
+// Shared values are written out each time, so a small pickle could unfold without end.
 enum { DEEPEST = 24, BUDGET_BYTES = 16 * MIB, VALUE_BYTES = 64 };
 
 typedef struct {
-  uint64_t spent;
+  uint64_t spent; // of the budget
   bool is_abridged;
   Arena *arena;
   Error *error;
 } Plain;
 
-// `*json` is NULL for a value that is left out.
-static bool convert(Plain *plain, Pickled *value, int depth, Json **json);
+static bool has_budget(const Plain *plain) { return plain->spent < BUDGET_BYTES; }
 
-// Protocol 2 writes a NumPy scalar as scalar(dtype(code), encode(its bytes as Latin-1)).
-static bool read_numpy_scalar(const Pickled *object, double *number) {
-  const Pickled *dtype = pickled_item(object->arguments, 0),
-                *encoded = pickled_item(object->arguments, 1);
-  if (!text_ends(pickled_maker(object), "multiarray.scalar") || !pickled_is(dtype, PICKLE_OBJECT) ||
-      !pickled_is(encoded, PICKLE_OBJECT))
-    return false;
-  const Pickled *code = pickled_item(dtype->arguments, 0), *order = pickled_item(dtype->state, 1),
-                *string = pickled_item(encoded->arguments, 0);
-  if (!pickled_is(code, PICKLE_STRING) || !pickled_is(string, PICKLE_STRING) ||
-      !pickled_is(order, PICKLE_STRING) || text_is(order->text, ">"))
-    return false;
-  union {
-    uint8_t bytes[8];
-    double f8;
-    float f4;
-    int64_t i8;
-    int32_t i4;
-  } raw = {0};
-  const uint8_t *at = (const uint8_t *)string->text.data, *end = at + string->text.size;
-  for (size_t i = 0; i < sizeof raw && at < end; i++, at += *at < 0x80 ? 1 : 2)
-    raw.bytes[i] = *at < 0x80 ? *at : (uint8_t)(*at << 6 | (at[1] & 0x3f));
-  if (text_is(code->text, "f8") || text_is(code->text, "f4"))
-    *number = code->text.data[1] == '8' ? raw.f8 : raw.f4;
-  else if (text_is(code->text, "i4") || (text_is(code->text, "i8") && raw.i8 == (int32_t)raw.i8))
-    *number = raw.i4;
+// The first eight characters, of UTF-8 in which each stands for a byte.
+static uint64_t decode_latin1(Text text) {
+  uint8_t bytes[8] = {0};
+  const uint8_t *at = (const uint8_t *)text.data, *end = at + text.size;
+  for (size_t i = 0; i < sizeof bytes && at < end; i++) {
+    bool is_ascii = at[0] < 0x80;
+    bytes[i] = is_ascii ? at[0] : (uint8_t)(at[0] << 6 | (at[1] & 0x3f));
+    at += is_ascii ? 1 : 2;
+  }
+  return load_le(bytes, sizeof bytes);
+}
+
+static bool decode_number(Text code, uint64_t bits, double *number) {
+  float single;
+  memcpy(&single, &bits, sizeof single);
+  bool fits_int32 = (int64_t)bits == sign_extend(bits, 32);
+  if (text_is(code, "f8"))
+    memcpy(number, &bits, sizeof *number);
+  else if (text_is(code, "f4"))
+    *number = single;
+  else if (text_is(code, "i4") || (text_is(code, "i8") && fits_int32))
+    *number = (double)sign_extend(bits, 32);
   else
     return false;
   return true;
 }
 
+// Protocol 2 writes a NumPy scalar as scalar(dtype(code), encode(its bytes as Latin-1)). The
+// dtype's state is (version, byte order, ...).
+static bool read_numpy_scalar(const Pickled *object, double *number) {
+  if (!text_ends(pickled_maker(object), "multiarray.scalar")) return false;
+  const Pickled *dtype = pickled_item(object->arguments, 0);
+  const Pickled *encoded = pickled_item(object->arguments, 1);
+  if (!pickled_is(dtype, PICKLE_OBJECT) || !pickled_is(encoded, PICKLE_OBJECT)) return false;
+  Text code = pickled_text(pickled_item(dtype->arguments, 0));
+  Text order = pickled_text(pickled_item(dtype->state, 1));
+  Text bytes = pickled_text(pickled_item(encoded->arguments, 0));
+  if (!bytes.data || !order.data || text_is(order, ">")) return false;
+  return decode_number(code, decode_latin1(bytes), number);
+}
+
+// False for a value that is left out. An array or an object is empty, until `fill`.
+static bool outline(const Pickled *value, Json *json) {
+  double number;
+  switch (value->kind) {
+  case PICKLE_NONE: *json = json_null(); return true;
+  case PICKLE_BOOL: *json = json_boolean(value->integer); return true;
+  case PICKLE_INT: *json = json_integer(value->integer); return true;
+  case PICKLE_FLOAT: *json = json_real(value->real); return true;
+  case PICKLE_STRING:
+  case PICKLE_GLOBAL: *json = json_string(value->text); return true;
+  case PICKLE_LIST: *json = json_array(); return true;
+  case PICKLE_DICT: *json = json_object(); return true;
+  case PICKLE_OBJECT:
+    if (text_is(pickled_maker(value), "_codecs.encode")) return false; // bytes, in protocol 2
+    *json = read_numpy_scalar(value, &number) ? json_real(number) : json_object();
+    return true;
+  default: return false;
+  }
+}
+
+// `*json` is NULL for a value that is left out.
+static bool convert(Plain *plain, Pickled *value, int depth, Json **json);
+
+static bool put_member(Plain *plain, Text key, Pickled *value, int depth, Json *object) {
+  Json *member;
+  if (!convert(plain, value, depth + 1, &member)) return false;
+  return !member || json_put_at(object, key, *member, plain->error);
+}
+
 static bool put_pairs(Plain *plain, const Pickled *dict, int depth, Json *object) {
-  for (size_t i = 0; i < dict->items.count && plain->spent < BUDGET_BYTES; i += 2) {
+  Buffer name = {0};
+  bool ok = true;
+  for (size_t i = 0; ok && i < dict->items.count && has_budget(plain); i += 2) {
     const Pickled *key = dict->items.items[i];
-    Buffer name = {0};
-    Json *item;
+    name.size = 0;
     if (key->kind == PICKLE_STRING)
       buffer_add_text(&name, key->text);
     else
       buffer_add_decimal(&name, key->kind == PICKLE_INT ? key->integer : (int64_t)i / 2);
     plain->spent += name.size;
-    bool ok = buffer_ok(&name, plain->error) &&
-              convert(plain, dict->items.items[i + 1], depth + 1, &item) &&
-              (!item || json_put_at(object, buffer_text(&name), *item, plain->error));
-    buffer_free(&name);
-    if (!ok) return false;
+    ok = buffer_ok(&name, plain->error) &&
+         put_member(plain, buffer_text(&name), dict->items.items[i + 1], depth, object);
+  }
+  buffer_free(&name);
+  return ok;
+}
+
+static bool put_unless_empty(Plain *plain, Text key, Pickled *part, int depth, Json *object) {
+  if (!part || (part->kind == PICKLE_LIST && part->items.count == 0)) return true;
+  return put_member(plain, key, part, depth, object);
+}
+
+// What is left out becomes null, so that the rest keep their places.
+static bool push_items(Plain *plain, const Pickled *list, int depth, Json *array) {
+  for (size_t i = 0; i < list->items.count && has_budget(plain); i++) {
+    Json *item;
+    if (!convert(plain, list->items.items[i], depth + 1, &item)) return false;
+    if (!json_push(array, item ? *item : json_null(), plain->error)) return false;
   }
   return true;
 }
 
-static bool put_part(Plain *plain, const char *key, Pickled *part, int depth, Json *object) {
-  Json *item;
-  if (!part || (part->kind == PICKLE_LIST && part->items.count == 0)) return true;
-  return convert(plain, part, depth + 1, &item) &&
-         (!item || json_put(object, key, *item, plain->error));
-}
-
 static bool fill(Plain *plain, const Pickled *value, int depth, Json *json) {
-  Json *item;
-  for (size_t i = 0;
-       value->kind == PICKLE_LIST && i < value->items.count && plain->spent < BUDGET_BYTES; i++)
-    if (!convert(plain, value->items.items[i], depth + 1, &item) ||
-        !json_push(json, item ? *item : json_null(), plain->error))
-      return false;
-  if (value->kind == PICKLE_LIST) return true;
+  if (value->kind == PICKLE_LIST) return push_items(plain, value, depth, json);
   if (!put_pairs(plain, value, depth, json)) return false;
-  if (value->kind == PICKLE_DICT || text_is(pickled_maker(value), "collections.OrderedDict"))
-    return true;
-  return json_put(json, "__class__", json_string(pickled_maker(value)), plain->error) &&
-         put_part(plain, "__arguments__", value->arguments, depth, json) &&
-         (pickled_is(value->state, PICKLE_DICT)
-              ? put_pairs(plain, value->state, depth, json)
-              : put_part(plain, "__state__", value->state, depth, json));
-}
-
-static bool convert_container(Plain *plain, Pickled *value, int depth, Json **json) {
-  *json = json_new(plain->arena, value->kind == PICKLE_LIST ? json_array() : json_object(),
-                   plain->error);
-  if (!*json) return false;
-  value->is_open = true;
-  bool ok = fill(plain, value, depth, *json);
-  value->is_open = false;
-  if ((*json)->kind == JSON_OBJECT && (*json)->count == 0 && value->items.count) *json = NULL;
-  return ok;
+  Text maker = pickled_maker(value);
+  if (value->kind == PICKLE_DICT || text_is(maker, "collections.OrderedDict")) return true;
+  if (!json_put(json, "__class__", json_string(maker), plain->error)) return false;
+  if (!put_unless_empty(plain, TEXT("__arguments__"), value->arguments, depth, json)) return false;
+  if (pickled_is(value->state, PICKLE_DICT)) return put_pairs(plain, value->state, depth, json);
+  return put_unless_empty(plain, TEXT("__state__"), value->state, depth, json);
 }
 
 static bool convert(Plain *plain, Pickled *value, int depth, Json **json) {
-  double number;
-  Json scalar;
   *json = NULL;
-  plain->spent +=
-      VALUE_BYTES +
-      (value->kind == PICKLE_STRING || value->kind == PICKLE_GLOBAL ? value->text.size : 0);
-  plain->is_abridged |= depth > DEEPEST || plain->spent >= BUDGET_BYTES;
-  if (depth > DEEPEST || value->is_open || torch_is_tensor(value, &(Pickled *){NULL})) return true;
-  switch (value->kind) {
-  case PICKLE_NONE: scalar = json_null(); break;
-  case PICKLE_BOOL: scalar = json_boolean(value->integer); break;
-  case PICKLE_INT: scalar = json_integer(value->integer); break;
-  case PICKLE_FLOAT: scalar = json_real(value->real); break;
-  case PICKLE_STRING:
-  case PICKLE_GLOBAL: scalar = json_string(value->text); break;
-  case PICKLE_OBJECT:
-    if (text_is(pickled_maker(value), "_codecs.encode")) return true; // bytes, in protocol 2
-    if (!read_numpy_scalar(value, &number)) return convert_container(plain, value, depth, json);
-    scalar = json_real(number);
-    break;
-  case PICKLE_LIST:
-  case PICKLE_DICT: return convert_container(plain, value, depth, json);
-  default: return true;
+  bool has_text = value->kind == PICKLE_STRING || value->kind == PICKLE_GLOBAL;
+  plain->spent += VALUE_BYTES + (has_text ? value->text.size : 0);
+  if (depth > DEEPEST || !has_budget(plain)) plain->is_abridged = true;
+  if (depth > DEEPEST || value->is_open || torch_is_tensor(value)) return true;
+
+  Json outlined;
+  if (!outline(value, &outlined)) return true;
+  Json *made = json_new(plain->arena, outlined, plain->error);
+  if (!made) return false;
+  if (made->kind == JSON_ARRAY || made->kind == JSON_OBJECT) {
+    value->is_open = true;
+    bool ok = fill(plain, value, depth, made);
+    value->is_open = false;
+    if (!ok) return false;
   }
-  *json = json_new(plain->arena, scalar, plain->error);
-  return *json != NULL;
+  // A dict of nothing but tensors goes with them.
+  bool was_emptied = made->kind == JSON_OBJECT && made->count == 0 && value->items.count > 0;
+  if (!was_emptied) *json = made;
+  return true;
 }
 
 bool torch_put_plain_values(const Pickle *pickle, Json *object, Error *error) {
   Plain plain = {.arena = object->children.arena, .error = error};
-  Json *values, *globals;
-  if (!convert(&plain, pickle->root, 0, &values) ||
-      !json_put(object, "values", values ? *values : json_object(), error) ||
-      (plain.is_abridged && !json_put(object, "abridged", json_boolean(true), error)) ||
-      !(globals = json_put(object, "globals", json_array(), error)))
-    return false;
+  Json *values;
+  if (!convert(&plain, pickle->root, 0, &values)) return false;
+  if (!json_put(object, "values", values ? *values : json_object(), error)) return false;
+  if (plain.is_abridged && !json_put(object, "abridged", json_boolean(true), error)) return false;
+  Json *globals = json_put(object, "globals", json_array(), error);
+  if (!globals) return false;
   for (size_t i = 0; i < pickle->globals.entries.count; i++)
     if (!json_push(globals, json_string(pickle->globals.entries.items[i].name), error))
       return false;

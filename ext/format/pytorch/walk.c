@@ -1,5 +1,6 @@
-// Finds the tensors in a pickle, and names each by the keys and indices that lead to it.
-#include "format/pytorch/pytorch.h"
+#include "format/pytorch/walk.h"
+
+#include "format/pytorch/tensor.h"
 #include "model/roles.h"
 
 typedef struct {
@@ -13,88 +14,113 @@ typedef struct {
 
 static bool visit(Walk *walk, Pickled *value);
 
+// Only such a value can be a tensor, or hold one.
+static bool is_compound(const Pickled *value) {
+  return pickled_has_items(value) || value->kind == PICKLE_PERSISTENT;
+}
+
+// A key that has no spelling, or none at all, is named by its position.
+static void add_name_part(Buffer *name, const Pickled *key, size_t position) {
+  if (pickled_is(key, PICKLE_STRING))
+    buffer_add_text(name, text_head(key->text, min_u64(key->text.size, MAX_NAME_BYTES + 1)));
+  else if (pickled_is(key, PICKLE_NONE))
+    buffer_add_text(name, TEXT("None"));
+  else if (pickled_is(key, PICKLE_BOOL))
+    buffer_add_text(name, key->integer ? TEXT("True") : TEXT("False"));
+  else if (pickled_is(key, PICKLE_INT))
+    buffer_add_decimal(name, key->integer);
+  else
+    buffer_add_decimal(name, (int64_t)position);
+  buffer_add_byte(name, '.');
+}
+
+static bool leads_to_optimizer(const Pickled *key, const Pickled *value) {
+  if (!pickled_is(key, PICKLE_STRING) || !pickled_has_items(value)) return false;
+  return !torch_is_tensor(value) && names_an_optimizer(key->text);
+}
+
 static bool visit_under(Walk *walk, const Pickled *key, size_t position, Pickled *value) {
-  size_t size = walk->name.size;
-  PickleKind kind = key ? key->kind : PICKLE_LIST;
+  if (!is_compound(value)) return visit(walk, value);
+  size_t name_size = walk->name.size;
   bool was_in_optimizer = walk->in_optimizer;
-  if (value->kind < PICKLE_LIST) return visit(walk, value);
-  if (kind == PICKLE_STRING) {
-    buffer_add_text(&walk->name, text_head(key->text, min_u64(key->text.size, MAX_NAME_BYTES + 1)));
-    walk->in_optimizer |= pickled_has_items(value) && !torch_is_tensor(value, &(Pickled *){NULL}) &&
-                          names_an_optimizer(key->text);
-  } else if (kind == PICKLE_BOOL || kind == PICKLE_NONE) {
-    buffer_add_text(&walk->name, text_of(kind == PICKLE_NONE ? "None"
-                                         : key->integer      ? "True"
-                                                             : "False"));
-  } else {
-    buffer_add_decimal(&walk->name, kind == PICKLE_INT ? key->integer : (int64_t)position);
-  }
-  buffer_add_byte(&walk->name, '.');
+  add_name_part(&walk->name, key, position);
+  if (leads_to_optimizer(key, value)) walk->in_optimizer = true;
   bool ok = visit(walk, value);
-  walk->name.size = size;
+  walk->name.size = name_size;
   walk->in_optimizer = was_in_optimizer;
   return ok;
 }
 
 static bool visit_pairs(Walk *walk, const Pickled *dict, bool are_attributes) {
+  // A module's state_dict leaves these out of its names too.
   static const char *const unnamed[] = {"_modules", "_parameters", "_buffers", NULL};
   for (size_t i = 0; i < dict->items.count; i += 2) {
     Pickled *key = dict->items.items[i], *value = dict->items.items[i + 1];
-    bool is_unnamed =
-        are_attributes && key->kind == PICKLE_STRING && text_is_any(key->text, unnamed);
+    bool is_unnamed = are_attributes && text_is_any(pickled_text(key), unnamed);
+    bool ok = is_unnamed ? visit(walk, value) : visit_under(walk, key, i / 2, value);
     // A whole pickled optimizer keys its state by the parameters themselves.
-    if (!(is_unnamed ? visit(walk, value) : visit_under(walk, key, i / 2, value)) ||
-        !visit_under(walk, NULL, i / 2, key))
-      return false;
+    if (!ok || !visit_under(walk, NULL, i / 2, key)) return false;
   }
   return true;
 }
 
 // Python 2 gives an OrderedDict its items as a list of pairs.
 static bool visit_listed_pairs(Walk *walk, const Pickled *list) {
-  for (size_t i = 0; pickled_item(list, i); i++) {
-    const Pickled *pair = pickled_item(list, i);
-    if (!(pickled_item(pair, 1) ? visit_under(walk, pair->items.items[0], i, pair->items.items[1])
-                                : visit(walk, list->items.items[i])))
-      return false;
+  for (size_t i = 0; i < list->items.count; i++) {
+    Pickled *item = list->items.items[i];
+    bool is_pair = pickled_item(item, 1) != NULL;
+    bool ok = is_pair ? visit_under(walk, item->items.items[0], i, item->items.items[1])
+                      : visit(walk, item);
+    if (!ok) return false;
   }
   return true;
 }
 
-static bool visit_object(Walk *walk, const Pickled *object) {
+static bool visit_arguments(Walk *walk, const Pickled *object) {
   Text maker = pickled_maker(object);
-  Pickled *first = (Pickled *)pickled_item(object->arguments, 0), *state = object->state;
-  bool ok = text_is(maker, "collections.OrderedDict") && pickled_is(first, PICKLE_LIST)
-                ? visit_listed_pairs(walk, first)
-            : first && text_starts(maker, "torch.jit._pickle.") ? visit(walk, first)
-                                                                : visit(walk, object->arguments);
-  if (!ok || !visit_pairs(walk, object, false)) return false;
-  return !state ||
-         (state->kind == PICKLE_DICT ? visit_pairs(walk, state, true) : visit(walk, state));
+  Pickled *first = (Pickled *)pickled_item(object->arguments, 0);
+  if (text_is(maker, "collections.OrderedDict") && pickled_is(first, PICKLE_LIST))
+    return visit_listed_pairs(walk, first);
+  // TorchScript wraps a list or a dict in a call that gives its type.
+  if (first && text_starts(maker, "torch.jit._pickle.")) return visit(walk, first);
+  return visit(walk, object->arguments);
+}
+
+static bool visit_object(Walk *walk, const Pickled *object) {
+  if (!visit_arguments(walk, object) || !visit_pairs(walk, object, false)) return false;
+  if (pickled_is(object->state, PICKLE_DICT)) return visit_pairs(walk, object->state, true);
+  return !object->state || visit(walk, object->state);
 }
 
 static bool is_optimizer_dict(const Pickled *value) {
   return pickled_get(value, "param_groups") && pickled_get(value, "state");
 }
 
+static bool is_optimizer(const Pickled *value) {
+  if (is_optimizer_dict(value)) return true;
+  return value->kind == PICKLE_OBJECT && is_optimizer_dict(value->state);
+}
+
+static bool visit_tensor(Walk *walk, Pickled *value) {
+  // A long name costs as much memory as several tensors.
+  if (value->is_listed) walk->n_repeats += 1 + walk->name.size / 256;
+  if (walk->n_repeats > MAX_PICKLE_REPEATS)
+    return fail(walk->error, FAULT_LIMIT,
+                "its pickle shares tensors under more names than the limit of %d",
+                MAX_PICKLE_REPEATS);
+  value->is_listed = true;
+  if (!buffer_ok(&walk->name, walk->error)) return false;
+  Text name = buffer_text(&walk->name);
+  text_drop(&name, ".");
+  if (!torch_add_tensor(walk->torch, name, value, walk->in_optimizer, walk->error)) return false;
+  Pickled *attributes = torch_attributes(value);
+  return !attributes || visit(walk, attributes);
+}
+
 static bool visit_inside(Walk *walk, Pickled *value) {
-  Pickled *extras;
-  if (torch_is_tensor(value, &extras)) {
-    // A long name costs as much memory as several tensors.
-    if (value->is_listed && (walk->n_repeats += 1 + walk->name.size / 256) > MAX_PICKLE_REPEATS)
-      return fail(walk->error, FAULT_LIMIT,
-                  "its pickle shares tensors under more names than the limit of %d",
-                  MAX_PICKLE_REPEATS);
-    value->is_listed = true;
-    Text name = buffer_text(&walk->name);
-    text_drop(&name, ".");
-    return buffer_ok(&walk->name, walk->error) &&
-           torch_add_tensor(walk->torch, name, value, walk->in_optimizer, walk->error) &&
-           (!extras || visit(walk, extras));
-  }
+  if (torch_is_tensor(value)) return visit_tensor(walk, value);
   if (value->kind == PICKLE_PERSISTENT) return true;
-  walk->in_optimizer |=
-      is_optimizer_dict(value) || (value->kind == PICKLE_OBJECT && is_optimizer_dict(value->state));
+  if (is_optimizer(value)) walk->in_optimizer = true;
   if (value->kind == PICKLE_OBJECT) return visit_object(walk, value);
   if (value->kind == PICKLE_DICT) return visit_pairs(walk, value, false);
   for (size_t i = 0; i < value->items.count; i++)
@@ -107,7 +133,7 @@ static bool visit(Walk *walk, Pickled *value) {
   if (++walk->n_visits > MAX_PICKLE_VISITS)
     return fail(walk->error, FAULT_LIMIT, "its pickle unfolds to more values than the limit of %d",
                 MAX_PICKLE_VISITS);
-  if (value->kind < PICKLE_LIST || value->is_open || value->is_barren) return true;
+  if (!is_compound(value) || value->is_open || value->is_barren) return true;
   if (walk->depth == MAX_PICKLE_NESTING)
     return fail(walk->error, FAULT_LIMIT, "its pickle is nested deeper than the limit of %d",
                 MAX_PICKLE_NESTING);

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
+#include "container/range.h"
 #include "format/safetensors/types.h"
-#include "io/stream.h"
 
 static const struct {
   const char *code;
@@ -46,13 +46,19 @@ static const Dtype *dtype_of(Arena *arena, Text code, Error *error) {
 // The JSON of each file's metadata. An index opens several files into one checkpoint.
 typedef LIST(Text) MetadataTexts;
 
+// Where a tensor's bytes are in the range.
+typedef struct {
+  uint64_t offset, size;
+  Tensor *tensor;
+} Place;
+
 typedef struct {
   Checkpoint *checkpoint;
-  File *file;
+  const Extent *range;
   uint64_t data_start;
   Arena scratch;
-  NameIndex names;
-  LIST(Tensor *) tensors;
+  NameIndex names; // of the members so far
+  LIST(Place) places;
 } Header;
 
 static bool read_numbers(const Json *array, const char *what, Numbers *numbers, Error *error) {
@@ -67,64 +73,79 @@ static bool read_numbers(const Json *array, const char *what, Numbers *numbers, 
   return true;
 }
 
-static bool add_tensor(Header *header, Text name, const Json *entry, Error *error) {
-  const Json *code = json_get(entry, "dtype");
-  Numbers dims, range;
-  if (!json_is(code, JSON_STRING)) return malformed(error, "it has no dtype");
-  if (!read_numbers(json_get(entry, "shape"), "shape", &dims, error) ||
-      !read_numbers(json_get(entry, "data_offsets"), "data_offsets", &range, error))
-    return false;
-  if (range.count != 2 || range.items[1] < range.items[0])
-    return malformed(error, "its data_offsets are not a start and an end");
-  const Dtype *dtype = dtype_of(&header->checkpoint->arena, json_text(code), error);
-  Tensor *tensor =
-      dtype ? checkpoint_add_tensor(header->checkpoint, name, dtype, numbers_shape(&dims), error)
-            : NULL;
-  uint64_t size = (uint64_t)(range.items[1] - range.items[0]);
-  Piece *piece = tensor
-                     ? tensor_add_range(tensor, header->file,
-                                        header->data_start + (uint64_t)range.items[0], size, error)
-                     : NULL;
+static bool place_tensor(Header *header, Place place, Error *error) {
+  Tensor *tensor = place.tensor;
+  Extent part = range_part(header->range, place.offset, place.size);
+  Piece *piece = tensor_add_range(tensor, part.file, part.offset, part.size, error);
   if (!piece) return false;
-  piece->encoding.is_packed = dtype == DTYPE(FLOAT4_E2M1FN);
-  if (!tensor_has_values(tensor)) tensor->bytes = size;
-  return name_index_add(&header->names, &header->scratch, tensor->name, 0, error) &&
-         APPEND(&header->scratch, header->tensors, tensor, error);
+  piece->encoding.is_packed = tensor->dtype == DTYPE(FLOAT4_E2M1FN);
+  if (!tensor_has_values(tensor)) tensor->bytes = place.size;
+  if (!APPEND(&header->scratch, header->places, place, error)) return false;
+  return range_confines(header->range, place.offset, place.size, error) ||
+         tensor_defer(tensor, error);
+}
+
+static bool add_tensor(Header *header, Text name, const Json *entry, Error *error) {
+  Text code = json_text(json_get(entry, "dtype"));
+  if (!code.data) return malformed(error, "it has no dtype");
+  Numbers dims, offsets;
+  if (!read_numbers(json_get(entry, "shape"), "shape", &dims, error)) return false;
+  if (!read_numbers(json_get(entry, "data_offsets"), "data_offsets", &offsets, error)) return false;
+  if (offsets.count != 2 || offsets.items[1] < offsets.items[0])
+    return malformed(error, "its data_offsets are not a start and an end");
+  uint64_t start = (uint64_t)offsets.items[0], end = (uint64_t)offsets.items[1];
+
+  const Dtype *dtype = dtype_of(&header->checkpoint->arena, code, error);
+  if (!dtype) return false;
+  Tensor *tensor =
+      checkpoint_add_tensor(header->checkpoint, name, dtype, numbers_shape(&dims), error);
+  if (!tensor) return false;
+  if (!name_index_add(&header->names, &header->scratch, tensor->name, 0, error)) return false;
+  return place_tensor(header, (Place){header->data_start + start, end - start, tensor}, error);
 }
 
 static bool keep_metadata(Header *header, const Json *value, Error *error) {
-  Checkpoint *checkpoint = header->checkpoint;
   if (!name_index_add(&header->names, &header->scratch, TEXT(SAFETENSORS_METADATA_KEY), 0, error))
     return false;
-  if (!json_is(value, JSON_OBJECT))
-    return json_is(value, JSON_NULL) || malformed(error, "it is not a JSON object");
-  MetadataTexts *texts = checkpoint->state;
+  if (value->kind == JSON_NULL) return true;
+  if (value->kind != JSON_OBJECT) return malformed(error, "it is not a JSON object");
+  Arena *arena = &header->checkpoint->arena;
+  MetadataTexts *texts = header->checkpoint->state;
   Text kept;
-  return json_to_text(value, &checkpoint->arena, &kept, error) &&
-         APPEND(&checkpoint->arena, *texts, kept, error);
+  return json_to_text(value, arena, &kept, error) && APPEND(arena, *texts, kept, error);
 }
 
 static bool read_member(void *context, Text key, const Json *value, Error *error) {
   Header *header = context;
-  bool ok = name_index_find(&header->names, key) ? malformed(error, "it is declared more than once")
-            : text_is(key, SAFETENSORS_METADATA_KEY) ? keep_metadata(header, value, error)
-                                                     : add_tensor(header, key, value, error);
+  bool ok;
+  if (name_index_find(&header->names, key))
+    ok = malformed(error, "it is declared more than once");
+  else if (text_equal(key, TEXT(SAFETENSORS_METADATA_KEY)))
+    ok = keep_metadata(header, value, error);
+  else
+    ok = add_tensor(header, key, value, error);
   if (!ok) error_blame(error, header->checkpoint->name, key);
   return ok;
 }
 
 static int compare_places(const void *first, const void *second) {
-  const Extent *a = (*(Tensor *const *)first)->pieces->extent,
-               *b = (*(Tensor *const *)second)->pieces->extent;
+  const Place *a = first, *b = second;
   if (a->offset != b->offset) return a->offset < b->offset ? -1 : 1;
   return (a->size > b->size) - (a->size < b->size);
 }
 
+// Most writers list their tensors in order already.
+static void sort_places(Place *places, size_t count) {
+  size_t n_sorted = 1;
+  while (n_sorted < count && compare_places(&places[n_sorted - 1], &places[n_sorted]) <= 0)
+    n_sorted++;
+  if (n_sorted < count) qsort(places, count, sizeof *places, compare_places);
+}
+
 static bool note_unused(Header *header, uint64_t start, uint64_t end, Error *error) {
-  if (start >= end) return true;
   error_set(error, FAULT_TRAILING_BYTES,
             "%s: the %" PRIu64 " bytes from offset %" PRIu64 " belong to no tensor",
-            file_label(header->file), end - start, start);
+            file_label(header->range->file), end - start, add_capped(header->range->offset, start));
   return checkpoint_defer(header->checkpoint, (Text){0}, false, error);
 }
 
@@ -133,55 +154,68 @@ static bool note_overlap(Tensor *tensor, const Tensor *other, Error *error) {
   return tensor_defer(tensor, error);
 }
 
+// The tensors must fill the data exactly. Of the gaps between them, only the first is noted.
 static bool check_layout(Header *header, Error *error) {
-  if (header->tensors.count)
-    qsort(header->tensors.items, header->tensors.count, sizeof(Tensor *), compare_places);
+  sort_places(header->places.items, header->places.count);
   uint64_t end = header->data_start;
-  Tensor *furthest = NULL;
+  Tensor *furthest = NULL; // the one that reaches `end`
   bool has_gap = false;
-  for (size_t i = 0; i < header->tensors.count; i++) {
-    Tensor *tensor = header->tensors.items[i];
-    const Extent *extent = tensor->pieces->extent;
-    if (extent->size == 0) continue;
-    if (furthest && extent->offset < end &&
-        (!note_overlap(tensor, furthest, error) || !note_overlap(furthest, tensor, error)))
-      return false;
-    if (!has_gap && (has_gap = extent->offset > end) &&
-        !note_unused(header, end, extent->offset, error))
-      return false;
-    if (extent->offset + extent->size <= end) continue;
-    end = extent->offset + extent->size;
-    furthest = tensor;
+  for (size_t i = 0; i < header->places.count; i++) {
+    Place place = header->places.items[i];
+    if (place.size == 0) continue;
+    if (furthest && place.offset < end) {
+      if (!note_overlap(place.tensor, furthest, error)) return false;
+      if (!note_overlap(furthest, place.tensor, error)) return false;
+    }
+    if (place.offset > end && !has_gap) {
+      has_gap = true;
+      if (!note_unused(header, end, place.offset, error)) return false;
+    }
+    if (place.offset + place.size > end) {
+      end = place.offset + place.size;
+      furthest = place.tensor;
+    }
   }
-  return note_unused(header, end, header->file->size, error);
+  return end >= header->range->size || note_unused(header, end, header->range->size, error);
 }
 
-// Far quicker than parsing as far as the limit.
+// Only an estimate, since the key may be spelt with escapes, or be a tensor's name.
 static uint64_t count_entries(Text json) {
-  static const char key[] = "\"data_offsets\"";
-  uint64_t count = 0;
-  for (const char *at; (at = memmem(json.data, json.size, key, sizeof key - 1)); count++)
-    json = text_from(json, (size_t)(at - json.data) + sizeof key - 1);
-  return count;
+  Text key = TEXT("\"data_offsets\"");
+  for (uint64_t count = 0;; count++) {
+    const char *found = memmem(json.data, json.size, key.data, key.size);
+    if (!found) return count;
+    json = text_from(json, (size_t)(found - json.data) + key.size);
+  }
 }
 
-static bool open_safetensors(Checkpoint *checkpoint, Extent *whole, Error *error) {
-  File *file = whole->file;
-  if (!checkpoint->state && !(checkpoint->state = NEW(&checkpoint->arena, MetadataTexts, 1, error)))
-    return false;
+// Counting first is far quicker than parsing as far as the limit, or growing the tables.
+static bool parse_header(Header *header, Text json, Error *error) {
+  uint64_t n_tensors = count_entries(json);
+  if (!tensor_count_allowed(n_tensors, error)) return false;
+  size_t n_members = n_tensors + 1; // with the metadata
+  if (!name_index_reserve(&header->names, &header->scratch, n_members, error)) return false;
+  header->places.items = NEW(&header->scratch, Place, n_tensors, error);
+  if (!header->places.items) return false;
+  header->places.capacity = n_tensors;
+  return json_each_member(json, read_member, header, error) && check_layout(header, error);
+}
+
+static bool open_safetensors(Checkpoint *checkpoint, Extent *range, Error *error) {
+  if (!range_accept(range, error)) return false;
+  if (!checkpoint->state) checkpoint->state = NEW(&checkpoint->arena, MetadataTexts, 1, error);
+  if (!checkpoint->state) return false;
   uint64_t size;
-  if (!file_read(file, 0, sizeof size, &size, error) ||
-      !file_holds(file, SAFETENSORS_LENGTH_BYTES, size, error))
-    return false;
+  if (!range_read(range, 0, SAFETENSORS_LENGTH_BYTES, &size, error)) return false;
+  if (!range_holds(range, SAFETENSORS_LENGTH_BYTES, size, error)) return false;
   if (size > MAX_HEADER_BYTES)
     return fail(error, FAULT_LIMIT, "its header is over the limit of 256 MiB");
-  Header header = {
-      .checkpoint = checkpoint, .file = file, .data_start = SAFETENSORS_LENGTH_BYTES + size};
   char *json = allocate(size, error);
-  bool ok = json && file_read(file, SAFETENSORS_LENGTH_BYTES, size, json, error) &&
-            tensor_count_allowed(count_entries((Text){json, size}), error) &&
-            json_each_member((Text){json, size}, read_member, &header, error) &&
-            check_layout(&header, error);
+  if (!json) return false;
+  Header header = {
+      .checkpoint = checkpoint, .range = range, .data_start = SAFETENSORS_LENGTH_BYTES + size};
+  bool ok = range_read(range, SAFETENSORS_LENGTH_BYTES, size, json, error) &&
+            parse_header(&header, (Text){json, size}, error);
   free(json);
   arena_free(&header.scratch);
   return ok;
@@ -197,6 +231,7 @@ static Match probe(const Probe *probe) {
   return text_starts(json, "\"") || text_starts(json, "}") ? MATCH_CERTAIN : MATCH_NO;
 }
 
+// Where shards disagree, the first to have the key wins.
 static bool add_metadata(Checkpoint *checkpoint, Json *object, Error *error) {
   const MetadataTexts *texts = checkpoint->state;
   for (size_t i = 0; texts && i < texts->count; i++) {

@@ -1,4 +1,9 @@
 // A safetensors file: a u64 length, a JSON header of that length, then the tensors back to back.
+//
+//   {"__metadata__": {KEY: TEXT, ...},
+//    NAME: {"dtype": "F32", "shape": [2, 3], "data_offsets": [START, END]}, ...}
+//
+// The offsets count from the end of the header.
 #pragma once
 
 #include "model/format.h"
