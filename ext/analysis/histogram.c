@@ -2,6 +2,8 @@
 // are added up at the end.
 #include "analysis/histogram.h"
 
+#include <assert.h>
+
 #include "analysis/stats.h"
 #include "kernel/scaled.h"
 #include "kernel/vector.h"
@@ -14,6 +16,8 @@ enum {
   CACHE_LINE_COUNTERS = 8,
   // How many elements for each possible code make it quicker to count the codes, and bin only them.
   ELEMENTS_FOR_CODE = 16,
+  // Up to here, it is quicker to compare floats with every edge than to find each one's bin.
+  FEW_BINS = 32,
   BATCH = 1024,
 };
 
@@ -112,6 +116,44 @@ static bool count_values(void *result, const Chunk *chunk, Error *error) {
   return true;
 }
 
+// The least float32 that is not below the limit.
+static float float_ceiling(double limit) {
+  float nearest = (float)limit;
+  return nearest < limit ? nextafterf(nearest, INFINITY) : nearest;
+}
+
+// A bin has the values that reach its limit, less those that reach the next.
+VECTORISED static void count_between(const float *values, size_t count, const float *limits,
+                                     size_t n_bins, uint64_t *tally) {
+  uint32_t reaching_last = 0;
+  for (size_t edge = 0; edge <= n_bins; edge++) {
+    uint32_t reaching = 0;
+    UNROLL_8 for (size_t i = 0; i < count; i++) reaching += values[i] >= limits[edge];
+    if (edge > 0) tally[edge - 1] += reaching_last - reaching;
+    reaching_last = reaching;
+  }
+}
+
+static bool count_in_few_bins(void *result, const Chunk *chunk, Error *error) {
+  (void)result;
+  (void)error;
+  const Counting *counting = chunk->job->context;
+  const Dtype *dtype = chunk->job->tensors[0]->dtype;
+  assert(counting->n_bins <= FEW_BINS);
+  float limits[FEW_BINS + 1];
+  for (size_t i = 0; i <= counting->n_bins; i++) limits[i] = float_ceiling(counting->limits[i]);
+  uint64_t *copies[COPIES];
+  find_copies(counting, chunk->worker, copies);
+  BATCH_ALIGNED float space[FLOAT_BATCH];
+  for (size_t at = 0; at < chunk->count; at += FLOAT_BATCH) {
+    size_t step = min_u64(chunk->count - at, FLOAT_BATCH);
+    const void *elements = element_at(dtype, chunk->elements[0], at);
+    const float *values = decode_floats(dtype, elements, step, space);
+    count_between(values, step, limits, counting->n_bins, copies[0]);
+  }
+  return true;
+}
+
 ALWAYS_INLINE void tally_codes(const char *codes, size_t size, size_t count,
                                uint64_t *const *copies) {
   size_t at = 0;
@@ -174,8 +216,8 @@ static uint64_t *bin_codes(const Counting *counting, const Dtype *dtype, Arena *
   for (size_t code = 0; code < counting->tally_size; code++) {
     if (counting->tallies[code] == 0) continue;
     uint16_t element = (uint16_t)code;
-    float value;
-    decode_floats(dtype, &element, 1, &value);
+    float space;
+    float value = *decode_floats(dtype, &element, 1, &space);
     if (isfinite(value)) counts[search_bins(counting, value)] += counting->tallies[code];
   }
   return counts;
@@ -187,7 +229,11 @@ static bool count_bins(Tensor *tensor, Histogram *histogram, Arena *arena, Error
   size_t tally_size = n_codes ? n_codes : histogram->n_bins;
   Counting counting;
   if (!start_counting(&counting, histogram, tally_size, workers, arena, error)) return false;
-  Reducer reducer = {.add = n_codes ? count_codes : count_values, .ignores_order = true};
+  Reducer reducer = {.add = count_values, .ignores_order = true};
+  if (n_codes)
+    reducer.add = count_codes;
+  else if (histogram->n_bins <= FEW_BINS && dtype_fits_float(tensor->dtype))
+    reducer.add = count_in_few_bins;
   if (!job_run(&(Job){&reducer, {tensor}, .context = &counting}, error)) return false;
   join_tallies(&counting, workers);
   histogram->counts =

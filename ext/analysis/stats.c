@@ -98,7 +98,7 @@ static Stats measure_floats(const Dtype *dtype, const void *elements, size_t cou
   float guess = (float)(so_far->pivot + so_far->offset);
   if (so_far->finite > 0 && try_rough_moments(values, count, guess, &stats)) return stats;
   float pivot = (float)pivot_within(range);
-  set_moments(&stats, pivot, moments_of_floats(values, count, pivot, stats.finite < count));
+  set_moments(&stats, pivot, moments_of_floats(values, count, pivot, range.has_specials));
   return stats;
 }
 
@@ -121,7 +121,7 @@ static Stats measure_doubles(const double *values, size_t count, double *space) 
     values = space;
     pivot *= scale;
   }
-  set_moments(&stats, pivot, moments_of_doubles(values, count, pivot, stats.finite < count));
+  set_moments(&stats, pivot, moments_of_doubles(values, count, pivot, range.has_specials));
   return stats;
 }
 

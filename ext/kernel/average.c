@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "kernel/converters.h"
 #include "kernel/encode.h"
 #include "kernel/vector.h"
 
@@ -48,15 +49,15 @@ static void sum_doubles(Batch batch, double scale, double *sums) {
 }
 
 // Processors disagree on the sign and payload of a NaN that comes of a sum.
-ALWAYS_INLINE double with_plain_nan(double value) { return isnan(value) ? NAN : value; }
+#define WITH_PLAIN_NAN(value) (isnan(value) ? NAN : (value))
 
 VECTORISED static void divide(double *sums, size_t count, size_t divisor) {
   // Multiplying is several times quicker, and is the same for a power of two.
   if ((divisor & (divisor - 1)) == 0) {
     double inverse = 1 / (double)divisor;
-    for (size_t i = 0; i < count; i++) sums[i] = with_plain_nan(sums[i] * inverse);
+    for (size_t i = 0; i < count; i++) sums[i] = WITH_PLAIN_NAN(sums[i] * inverse);
   } else {
-    for (size_t i = 0; i < count; i++) sums[i] = with_plain_nan(sums[i] / (double)divisor);
+    for (size_t i = 0; i < count; i++) sums[i] = WITH_PLAIN_NAN(sums[i] / (double)divisor);
   }
 }
 
@@ -84,6 +85,23 @@ static void take_means(Batch batch, double *means) {
   if (may_overflow && !are_finite(means, batch.count)) mend_overflows(batch, means);
 }
 
+VECTORISED static void take_midpoints(const float *restrict a, const float *restrict b,
+                                      size_t count, float *restrict out) {
+  for (size_t i = 0; i < count; i++) out[i] = WITH_PLAIN_NAN(a[i] / 2 + b[i] / 2);
+}
+
+// For two values of 16 bits or fewer, float32 gives what double would: their halves are exact, and
+// with over twice their precision, rounding the sum never changes how it is rounded again.
+static void average_narrow_pair(Batch batch, void *out) {
+  const Dtype *dtype = batch.dtype;
+  BATCH_ALIGNED float space[3][BATCH];
+  const float *a = decode_floats(dtype, input_at(batch, 0), batch.count, space[0]);
+  const float *b = decode_floats(dtype, input_at(batch, 1), batch.count, space[1]);
+  take_midpoints(a, b, batch.count, space[2]);
+  // The midpoint of two values that fit always fits.
+  (void)converters_of(dtype)->from_f32(dtype, space[2], batch.count, out);
+}
+
 bool average_elements(const Dtype *dtype, const void *const *inputs, size_t n_inputs, size_t count,
                       void *out, Error *error) {
   if (dtype->part) return average_elements(dtype->part, inputs, n_inputs, 2 * count, out, error);
@@ -91,9 +109,13 @@ bool average_elements(const Dtype *dtype, const void *const *inputs, size_t n_in
   BATCH_ALIGNED double means[BATCH];
   for (size_t at = 0; at < count; at += BATCH) {
     Batch batch = {dtype, inputs, n_inputs, at, min_u64(count - at, BATCH)};
-    take_means(batch, means);
-    if (!encode_doubles(dtype, means, batch.count, (char *)out + at * dtype->size, error))
-      return false;
+    void *place = (char *)out + at * dtype->size;
+    if (n_inputs == 2 && dtype->size <= 2) {
+      average_narrow_pair(batch, place);
+    } else {
+      take_means(batch, means);
+      if (!encode_doubles(dtype, means, batch.count, place, error)) return false;
+    }
   }
   return true;
 }

@@ -50,13 +50,12 @@ ALWAYS_INLINE Bytes fields_at(const uint8_t *at, size_t shift, unsigned width) {
   return bytes_at(at) >> (uint8_t)shift & (uint8_t)((1U << width) - 1);
 }
 
-// The sixteen bits of two bytes, as a byte each.
-ALWAYS_INLINE Bytes bits_at(const uint8_t *at) {
-  typedef uint64_t Words __attribute__((vector_size(16)));
-  const uint64_t each_byte = 0x0101010101010101;
-  const Bytes places = {1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
-  Bytes copies = (Bytes)(Words){at[0] * each_byte, at[1] * each_byte};
-  return (Bytes)((copies & places) == places) & 1;
+// The sixteen bits of two bytes, as bytes of all ones or all zeros.
+ALWAYS_INLINE Bytes masks_at(const uint8_t *at) {
+  const Bytes in_first = {1, 2, 4, 8, 16, 32, 64, 128};
+  const Bytes in_second = {0, 0, 0, 0, 0, 0, 0, 0, 1, 2, 4, 8, 16, 32, 64, 128};
+  Bytes bits = (in_first & at[0]) | (in_second & at[1]);
+  return (Bytes)(bits == (in_first | in_second));
 }
 
 ALWAYS_INLINE void set_codes(Groups out, size_t sixteen, Bytes codes) {
@@ -69,7 +68,7 @@ ALWAYS_INLINE void unpack_nibbles(const uint8_t *nibbles, const uint8_t *fifths,
                                   Groups out) {
   UNROLL_8 for (size_t half = 0; half < 2; half++) {
     Bytes codes = fields_at(nibbles, 4 * half, 4);
-    if (fifths) codes |= bits_at(fifths + 2 * half) << 4;
+    if (fifths) codes |= masks_at(fifths + 2 * half) & 16;
     set_codes(out, half, codes - centre);
   }
 }

@@ -1,6 +1,7 @@
 #include "kernel/converters.h"
 
 #include "kernel/blocks.h"
+#include "kernel/f16c.h"
 #include "kernel/minifloat.h"
 
 // Defines `name`, which gives each element `code` the value of `expression`.
@@ -82,7 +83,7 @@ ALWAYS_INLINE float decode_power(uint32_t code) {
 
 #define MINIFLOAT_NIBBLE ((Minifloat){4, 1, 1, SPECIALS_NONE})
 
-TO_FLOATS(f16_to_f32, uint16_t, minifloat_decode(MINIFLOAT_HALF, code))
+TO_FLOATS(plain_f16_to_f32, uint16_t, minifloat_decode(MINIFLOAT_HALF, code))
 TO_FLOATS(bf16_to_f32, uint16_t, minifloat_decode(MINIFLOAT_BRAIN, code))
 TO_FLOATS(f8_to_f32, uint8_t, minifloat_decode(byte_with(format, SPECIALS_IEEE), code))
 TO_FLOATS(f8fn_to_f32, uint8_t, minifloat_decode(byte_with(format, SPECIALS_TOP_NAN), code))
@@ -100,7 +101,7 @@ TO_DOUBLES(u64_to_f64, uint64_t, false)
 TO_DOUBLES(i32_to_f64, int32_t, true)
 TO_DOUBLES(u32_to_f64, uint32_t, true)
 
-TO_MINIFLOATS(f32_to_f16, uint16_t, MINIFLOAT_HALF)
+TO_MINIFLOATS(plain_f32_to_f16, uint16_t, MINIFLOAT_HALF)
 TO_MINIFLOATS(f32_to_bf16, uint16_t, MINIFLOAT_BRAIN)
 TO_MINIFLOATS(f32_to_f8, uint8_t, byte_with(minifloat_of(dtype), SPECIALS_IEEE))
 TO_MINIFLOATS(f32_to_f8fn, uint8_t, byte_with(minifloat_of(dtype), SPECIALS_TOP_NAN))
@@ -113,6 +114,16 @@ TO_INTEGERS(f64_to_i8, double, uint64_t, DOUBLE_MANTISSA_BITS, uint8_t)
 TO_INTEGERS(f64_to_i16, double, uint64_t, DOUBLE_MANTISSA_BITS, uint16_t)
 TO_INTEGERS(f64_to_i32, double, uint64_t, DOUBLE_MANTISSA_BITS, uint32_t)
 TO_INTEGERS(f64_to_i64, double, uint64_t, DOUBLE_MANTISSA_BITS, uint64_t)
+
+static void f16_to_f32(const Dtype *dtype, const void *elements, size_t count, float *out) {
+  size_t done = f16c_decode(elements, count, out);
+  plain_f16_to_f32(dtype, (const uint16_t *)elements + done, count - done, out + done);
+}
+
+static bool f32_to_f16(const Dtype *dtype, const float *values, size_t count, void *out) {
+  size_t done = f16c_encode(values, count, out);
+  return plain_f32_to_f16(dtype, values + done, count - done, (uint16_t *)out + done);
+}
 
 static void f32_to_f32(const Dtype *dtype, const void *elements, size_t count, float *out) {
   memcpy(out, elements, count * dtype->size);

@@ -3,15 +3,15 @@
 #include "kernel/vector.h"
 
 #define Real float
-#define Key int32_t
-#define KEY_MAX INT32_MAX
-#define NAMED(name) name##_floats
+#define Bits uint32_t
+#define Signed int32_t
+#define NAMED(name) name##_of_floats
 #include "kernel/range_template.h"
 
 #define Real double
-#define Key int64_t
-#define KEY_MAX INT64_MAX
-#define NAMED(name) name##_doubles
+#define Bits uint64_t
+#define Signed int64_t
+#define NAMED(name) name##_of_doubles
 #include "kernel/range_template.h"
 
 VECTORISED static IntegerRange scan_integers(const uint64_t *values, size_t count, uint64_t sign) {

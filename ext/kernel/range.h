@@ -1,12 +1,14 @@
 // The extremes of a batch of values, and how many of them are special. Any thread may call these.
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 typedef struct {
   double low, high; // of the finite values; if there are none, +Inf and -Inf
   size_t zeros, nans, infs;
+  bool has_specials; // NaNs or infinities
 } Range;
 
 Range range_of_floats(const float *values, size_t count);

@@ -1,55 +1,62 @@
-// range.c includes this for each type `Real`. `Key` is the signed integer of the same width.
-//
-// Values are compared as integer keys, whose least and greatest don't depend on the order in which
-// they are met. A NaN's key lies beyond that of the infinity of its sign.
+// range.c includes this for each type `Real`. `Bits` and `Signed` are the integers of its width.
 
-// Turns the bits of a value into its key, and back.
-ALWAYS_INLINE Key NAMED(flip_negative)(Key bits) { return bits ^ (bits < 0 ? KEY_MAX : 0); }
-
-ALWAYS_INLINE Key NAMED(key_for)(Real value) { return NAMED(flip_negative)((Key)BITS_OF(value)); }
-
-ALWAYS_INLINE Real NAMED(value_for)(Key key) {
-  Key bits = NAMED(flip_negative)(key);
-  Real value;
-  memcpy(&value, &bits, sizeof value);
-  return value;
-}
-
-ALWAYS_INLINE Range NAMED(scan)(const Real *values, size_t count, bool masks) {
-  const Key infinity = NAMED(key_for)(INFINITY);
-  Key low = infinity;
-  Key high = NAMED(key_for)(-INFINITY);
-  Key zeros = 0;
-  Key nans = 0;
-  Key finite = 0;
+VECTORISED static void NAMED(count_specials)(const Real *values, size_t count, Range *range) {
+  const Signed infinity = (Signed)BITS_OF((Real)INFINITY);
+  Bits nans = 0;
+  Bits infs = 0;
   for (size_t i = 0; i < count; i++) {
-    Key magnitude = (Key)BITS_OF(values[i]) & KEY_MAX;
-    Key key = NAMED(key_for)(values[i]);
-    Key keep = masks ? -(Key)(magnitude < infinity) : -1;
-    Key for_low = (key & keep) | (KEY_MAX & ~keep);
-    Key for_high = (key & keep) | (~KEY_MAX & ~keep);
-    low = LOWER(low, for_low);
-    high = HIGHER(high, for_high);
-    zeros += magnitude == 0;
-    if (masks) nans += magnitude > infinity;
-    if (masks) finite -= keep;
+    Signed magnitude = (Signed)BITS_OF(ABSOLUTE(values[i]));
+    nans += magnitude > infinity;
+    infs += magnitude == infinity;
   }
-  size_t infs = masks ? count - (size_t)(finite + nans) : 0;
-  return (Range){NAMED(value_for)(low), NAMED(value_for)(high), (size_t)zeros, (size_t)nans, infs};
+  range->nans = nans;
+  range->infs = infs;
 }
 
-// Masking takes twice as long, and is seldom needed.
-VECTORISED static Range NAMED(find_range_of)(const Real *values, size_t count) {
-  Range range = NAMED(scan)(values, count, false);
-  if (isfinite(range.low) && isfinite(range.high)) return range;
-  return NAMED(scan)(values, count, true);
+// Values are compared as integers, whose extremes don't depend on the order in which they are met.
+// Among those of one sign, the bits are in the order of the magnitudes. Positive values come first
+// as unsigned integers, and negative values as signed ones.
+//
+// Adding one to the exponent masks a NaN or an infinity: it carries into the sign, which puts it
+// below every finite value of the other sign.
+VECTORISED static Range NAMED(scan)(const Real *values, size_t count) {
+  const Bits exponent_one = BITS_OF((Real)2) - BITS_OF((Real)1);
+  const Bits infinity = BITS_OF((Real)INFINITY);
+  const Bits sign = BITS_OF((Real)-0.0);
+  Bits inner_positive = infinity;
+  Signed inner_negative = (Signed)(sign | infinity);
+  Signed outer_positive = 0;
+  Bits outer_negative = 0;
+  Bits largest = 0;
+  Bits nonzeros = 0;
+  for (size_t i = 0; i < count; i++) {
+    Bits bits = BITS_OF(values[i]);
+    Bits raised = bits + exponent_one;
+    Bits magnitude = bits & ~sign;
+    inner_positive = LOWER(inner_positive, bits);
+    inner_negative = LOWER(inner_negative, (Signed)bits);
+    outer_positive = HIGHER(outer_positive, (Signed)raised);
+    outer_negative = HIGHER(outer_negative, raised);
+    largest = HIGHER(largest, magnitude);
+    nonzeros += LOWER(magnitude, 1);
+  }
+
+  Range range = {REAL_OF(inner_positive), REAL_OF((Bits)inner_negative), .zeros = count - nonzeros};
+  bool has_positive = isfinite(range.low);
+  bool has_negative = isfinite(range.high);
+  if (has_negative) range.low = REAL_OF(outer_negative - exponent_one);
+  if (has_positive) range.high = REAL_OF((Bits)outer_positive - exponent_one);
+  range.has_specials = largest >= infinity;
+  return range;
 }
 
-Range NAMED(range_of)(const Real *values, size_t count) {
-  return NAMED(find_range_of)(values, count);
+Range NAMED(range)(const Real *values, size_t count) {
+  Range range = NAMED(scan)(values, count);
+  if (range.has_specials) NAMED(count_specials)(values, count, &range);
+  return range;
 }
 
 #undef Real
-#undef Key
-#undef KEY_MAX
+#undef Bits
+#undef Signed
 #undef NAMED

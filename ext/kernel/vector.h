@@ -15,8 +15,12 @@ enum { LANES = 16, STEP = 4 * LANES, RUN = 8 * STEP };
 #define EACH_LANE _Pragma("GCC unroll 1") for (size_t lane = 0; lane < LANES; lane++)
 #define UNROLL_8 _Pragma("GCC unroll 8")
 
-// Compiles a function for AVX2 and AVX-512 as well, to be chosen as the library is loaded.
-#if !defined(__x86_64__) || !defined(__GLIBC__) || defined(TENSORS_PORTABLE)
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(TENSORS_PORTABLE)
+#define HAS_X86_KERNELS
+#endif
+
+// Compiles a static function for AVX2 and AVX-512 as well, to be chosen as the library is loaded.
+#ifndef HAS_X86_KERNELS
 #define VECTORISED
 #elif __GNUC__ >= 12
 #define VECTORISED __attribute__((target_clones("arch=x86-64-v4", "avx2", "default")))

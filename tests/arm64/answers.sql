@@ -23,3 +23,15 @@ SELECT file, name, hash, hex(ieee754_to_blob(mean)), hex(ieee754_to_blob(std)) F
 SELECT b.name, hex(ieee754_to_blob(d.l2)), hex(ieee754_to_blob(d.cosine)), d.differing
 FROM tensors('out.npz') a, tensors('out') b, tensor_diff(a.ref, b.ref) d;
 SELECT count FROM tensor_histogram('out.npz');
+
+-- Each family of kernels, on casts of one of those tensors.
+CREATE TABLE casts AS
+SELECT value AS dtype, tensor_cast(ref, value) AS ref, tensor_cast(first, value) AS other
+FROM (SELECT ref, (SELECT ref FROM tensors('out') WHERE name = 'float8_e5m2') AS first FROM tensors('out.npz')),
+     json_each('["float64", "float32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2fnuz", "int8", "int64", "complex64"]');
+SELECT c.dtype, hash, zeros, hex(ieee754_to_blob(min)), hex(ieee754_to_blob(mean)), hex(ieee754_to_blob(std))
+FROM casts c, tensor_stats(c.ref);
+SELECT dtype, differing, hex(ieee754_to_blob(max_abs)), hex(ieee754_to_blob(l2)), hex(ieee754_to_blob(cosine))
+FROM casts, tensor_diff(ref, other);
+SELECT c.dtype, hash FROM casts c, tensors(tensor_mean(json_array(c.ref, other))) WHERE c.dtype NOT LIKE 'int%';
+SELECT dtype, group_concat(count) FROM casts, tensor_histogram(ref, 40) GROUP BY 1;
