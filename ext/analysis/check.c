@@ -1,45 +1,18 @@
 #include "analysis/check.h"
 
+#include "analysis/zero_tail.h"
 #include "io/folder_lock.h"
 #include "model/format.h"
 #include "model/variable.h"
 #include "read/hash.h"
 #include "read/read_ahead.h"
 
-#define FETCH_AGAIN "Copy or download the file again"
-
-static const struct {
-  const char *code, *advice;
-} faults[] = {
-    [FAULT_MALFORMED] = {"malformed", FETCH_AGAIN ", or save the checkpoint again"},
-    [FAULT_TRUNCATED] = {"truncated", FETCH_AGAIN ", or wait until it has been written"},
-    [FAULT_CHECKSUM] = {"checksum", FETCH_AGAIN ", or use an earlier checkpoint"},
-    [FAULT_COVERAGE] = {"coverage", "Save the checkpoint again, with every partition once"},
-    [FAULT_MISSING_SHARD] = {"missing_shard", "Copy or download it beside the others"},
-    [FAULT_LFS_POINTER] = {"lfs_pointer", "Until then it holds no data"},
-    [FAULT_ZERO_FILLED] = {"zero_filled",
-                           "A copy or a save was cut off after space was reserved. " FETCH_AGAIN},
-    [FAULT_MIXED_SAVES] = {"mixed_saves", "Copy all of its files again, from one save"},
-    [FAULT_INDEX_MISMATCH] = {"index_mismatch", "Fetch the index and its shards from one revision"},
-    [FAULT_TRAILING_BYTES] =
-        {"trailing_bytes",
-         "The tensors can be read, but other readers may refuse the file. " FETCH_AGAIN},
-    [FAULT_NOT_CHECKPOINT] = {"not_checkpoint", "Check the path, and where the file came from"},
-    [FAULT_UNSUPPORTED] = {"unsupported", "Check it with the library that wrote it"},
-    [FAULT_LIMIT] = {"limit", "Check it with the library that wrote it, if you trust it"},
-    [FAULT_UNREADABLE] = {"unreadable", "Check its permissions, and the disk"},
-    [FAULT_CHANGED] = {"changed", "Check it again once it has been written"},
-    [FAULT_USAGE] = {"usage", "Correct the source or the ref"},
-};
-
-const char *fault_code(Fault fault) { return faults[fault].code; }
-
 // What has been learnt about one file.
 typedef struct {
   File *file;
   uint64_t zeros_from; // UNKNOWN_SIZE until it is needed
   size_t n_summed, n_failed;
-  bool is_reported;
+  bool is_missing; // and reported as such
 } Shard;
 
 typedef struct {
@@ -51,98 +24,85 @@ typedef struct {
 } Checker;
 
 static bool report(const Checker *checker, Text tensor, Error *error) {
-  if (error_is_fatal(error)) return false;
-  char escaped[sizeof error->message];
-  text_escape(text_of(error->message), escaped, sizeof escaped);
-  Problem problem = {.fault = error->fault};
-  return (problem.message = arena_printf(checker->arena, error, "%s. %s.", escaped,
-                                         faults[problem.fault].advice)) &&
-         (!tensor.data || arena_text(checker->arena, tensor, &problem.tensor, error)) &&
-         APPEND(checker->arena, *checker->problems, problem, error);
+  return problems_add(checker->problems, checker->arena, tensor, error);
 }
+
+static Text address_of(File *const *file) { return (Text){(const char *)file, sizeof(File *)}; }
 
 static Shard *shard_of(Checker *checker, File *file, Error *error) {
-  const NameEntry *entry =
-      name_index_find(&checker->by_address, (Text){(const char *)&file, sizeof(File *)});
+  const NameEntry *entry = name_index_find(&checker->by_address, address_of(&file));
   if (entry && entry->value < checker->shards.count) return checker->shards.items[entry->value];
-  Shard *shard = arena_copy(&checker->scratch, &(Shard){file, .zeros_from = UNKNOWN_SIZE},
-                            sizeof *shard, error);
-  return shard &&
-                 name_index_add(&checker->by_address, &checker->scratch,
-                                (Text){(const char *)&shard->file, sizeof(File *)},
-                                checker->shards.count, error) &&
-                 APPEND(&checker->scratch, checker->shards, shard, error)
-             ? shard
-             : NULL;
-}
-
-static bool find_zeros(Shard *shard, Error *error) {
-  if (shard->zeros_from != UNKNOWN_SIZE) return true;
-  char bytes[16 * KIB];
-  Error failure;
-  shard->zeros_from = shard->file->size;
-  for (size_t left = 0, size; left == 0 && (size = min_u64(shard->zeros_from, sizeof bytes));
-       shard->zeros_from -= size - left) {
-    if (!file_read(shard->file, shard->zeros_from - size, size, bytes, &failure))
-      return !error_is_fatal(&failure) || (*error = failure, false);
-    for (left = size; left && !bytes[left - 1];) left--;
-  }
-  return true;
-}
-
-static void blame_zeros(const Shard *shard, Error *error) {
-  Error cause = *error;
-  error_set(error, FAULT_ZERO_FILLED, "%.1200s; %.600s is all zeros from offset %" PRIu64 " on",
-            cause.message, file_label(shard->file), shard->zeros_from);
+  Arena *scratch = &checker->scratch;
+  Shard *shard = NEW(scratch, Shard, 1, error);
+  if (!shard) return NULL;
+  *shard = (Shard){file, .zeros_from = UNKNOWN_SIZE};
+  size_t place = checker->shards.count;
+  bool ok = APPEND(scratch, checker->shards, shard, error) &&
+            name_index_add(&checker->by_address, scratch, address_of(&shard->file), place, error);
+  return ok ? shard : NULL;
 }
 
 // A sound file may end in zeros too, so a few don't count, nor do those far from a bad header.
 static bool report_structure(const Checker *checker, File *file, Text tensor, Error *error) {
   enum { FEWEST_ZEROS = 24 };
-  Shard shard = {file, .zeros_from = UNKNOWN_SIZE};
   Fault fault = error->fault;
-  if (file && (fault == FAULT_MALFORMED || fault == FAULT_TRUNCATED || fault == FAULT_CHECKSUM ||
-               fault == FAULT_NOT_CHECKPOINT)) {
-    if (!find_zeros(&shard, error)) return false;
-    if (file->size - shard.zeros_from >=
-        max_u64(FEWEST_ZEROS, fault == FAULT_MALFORMED ? file->size / 2 : 0))
-      blame_zeros(&shard, error);
+  bool zeros_could_explain = fault == FAULT_MALFORMED || fault == FAULT_TRUNCATED ||
+                             fault == FAULT_CHECKSUM || fault == FAULT_NOT_CHECKPOINT;
+  if (file && zeros_could_explain) {
+    uint64_t zeros_from;
+    if (!find_zero_tail(file, &zeros_from, error)) return false;
+    uint64_t fewest = max_u64(FEWEST_ZEROS, fault == FAULT_MALFORMED ? file->size / 2 : 0);
+    if (file->size - zeros_from >= fewest) blame_zero_tail(file, zeros_from, error);
   }
   return report(checker, tensor, error);
 }
 
+// The extent whose checksum failed, as it was read or as its piece was prepared.
+static const Extent *find_damaged(const Tensor *tensor) {
+  for (size_t i = 0; i < tensor->n_pieces; i++) {
+    const Piece *piece = &tensor->pieces[i];
+    if (!piece->state.is_prepared || piece->extent->verdict == VERDICT_DAMAGED)
+      return piece->extent;
+  }
+  return NULL;
+}
+
 static bool explain_checksum(Checker *checker, const Tensor *tensor, Error *error) {
   enum { FEWEST_ZEROS = 8 };
-  for (const Piece *piece = tensor->pieces; piece < tensor->pieces + tensor->n_pieces; piece++) {
-    const Extent *extent = piece->extent;
-    if (!extent || (piece->state.is_prepared && extent->verdict != VERDICT_DAMAGED)) continue;
-    Shard *shard = shard_of(checker, extent->file, error);
-    if (!shard || !find_zeros(shard, error)) return false;
-    uint64_t size = extent_stored_size(extent);
-    if (shard->zeros_from + min_u64(size, FEWEST_ZEROS) <= extent->offset + size)
-      blame_zeros(shard, error);
-    else
-      shard->n_failed++;
-    break;
-  }
+  const Extent *extent = find_damaged(tensor);
+  if (!extent) return true;
+  Shard *shard = shard_of(checker, extent->file, error);
+  if (!shard) return false;
+  if (shard->zeros_from == UNKNOWN_SIZE && !find_zero_tail(shard->file, &shard->zeros_from, error))
+    return false;
+  uint64_t size = extent_stored_size(extent);
+  bool ends_in_zeros = shard->zeros_from + min_u64(size, FEWEST_ZEROS) <= extent->offset + size;
+  if (ends_in_zeros)
+    blame_zero_tail(shard->file, shard->zeros_from, error);
+  else
+    shard->n_failed++;
   return true;
 }
 
-// A shard that is absent, or only a placeholder, is one problem and not one for each tensor.
+// A shard that is absent, or only a placeholder, is one problem and not one for each tensor. That
+// it is too short for this piece is the tensor's own problem.
+static bool check_shard(Checker *checker, Shard *shard, const Extent *extent, Error *error) {
+  if (shard->is_missing || file_holds(extent->file, extent->offset, extent->size, error))
+    return true;
+  if (error->fault == FAULT_TRUNCATED) return true;
+  shard->is_missing = true;
+  return report(checker, (Text){0}, error);
+}
+
 static bool check_shards(Checker *checker, const Tensor *tensor, bool *are_present, Error *error) {
   *are_present = true;
-  for (const Piece *piece = tensor->pieces; piece < tensor->pieces + tensor->n_pieces; piece++) {
-    const Extent *extent = piece->extent;
-    if (!extent || extent->compression) continue;
-    Shard *shard = shard_of(checker, extent->file, error);
-    if (!shard) return false;
-    shard->n_summed += piece->has_crc && extent->size;
-    if (!shard->is_reported && (file_holds(extent->file, extent->offset, extent->size, error) ||
-                                error->fault == FAULT_TRUNCATED))
-      continue;
-    if (!shard->is_reported && !report(checker, (Text){0}, error)) return false;
-    shard->is_reported = true;
-    *are_present = false;
+  for (size_t i = 0; i < tensor->n_pieces; i++) {
+    const Piece *piece = &tensor->pieces[i];
+    if (piece->extent->compression) continue;
+    Shard *shard = shard_of(checker, piece->extent->file, error);
+    if (!shard || !check_shard(checker, shard, piece->extent, error)) return false;
+    if (piece->has_crc && piece->extent->size) shard->n_summed++;
+    if (shard->is_missing) *are_present = false;
   }
   return true;
 }
@@ -152,29 +112,37 @@ static void plan(void *checkpoint, size_t row, Job *job) {
   if (tensor_has_values(tensor)) job->tensors[0] = tensor;
 }
 
-static bool check_tensors(Checker *checker, Checkpoint *checkpoint, Error *error) {
+static bool read_everything(ReadAhead *ahead, Checkpoint *checkpoint, size_t row, Error *error) {
   static const Reducer read_only = {.ignores_order = true};
+  Tensor *tensor = checkpoint->tensors.items[row];
+  const char *hash;
+  if (!tensor_has_values(tensor)) return tensor_hash(tensor, &hash, error);
+  return read_ahead(ahead, &read_only, row, checkpoint->tensors.count, plan, checkpoint, error);
+}
+
+static bool check_tensor(Checker *checker, ReadAhead *ahead, Checkpoint *checkpoint, size_t row,
+                         Error *error) {
+  const Tensor *tensor = checkpoint->tensors.items[row];
+  bool is_present;
+  if (!check_shards(checker, tensor, &is_present, error)) return false;
+  if (!is_present || read_everything(ahead, checkpoint, row, error)) return true;
+  if (error->fault == FAULT_CHECKSUM && !explain_checksum(checker, tensor, error)) return false;
+  return report(checker, tensor->name, error);
+}
+
+static bool check_tensors(Checker *checker, Checkpoint *checkpoint, Error *error) {
   ReadAhead ahead = {0};
-  bool ok = true, is_present;
-  for (size_t i = 0; ok && i < checkpoint->tensors.count; i++) {
-    Tensor *tensor = checkpoint->tensors.items[i];
-    const char *hash;
-    if (!(ok = check_shards(checker, tensor, &is_present, error)) || !is_present) continue;
-    if (tensor_has_values(tensor)
-            ? !read_ahead(&ahead, &read_only, i, checkpoint->tensors.count, plan, checkpoint, error)
-            : !tensor_hash(tensor, &hash, error))
-      ok = (error->fault != FAULT_CHECKSUM || explain_checksum(checker, tensor, error)) &&
-           report(checker, tensor->name, error);
-  }
+  bool ok = true;
+  for (size_t row = 0; ok && row < checkpoint->tensors.count; row++)
+    ok = check_tensor(checker, &ahead, checkpoint, row, error);
   read_ahead_free(&ahead);
   return ok;
 }
 
 // Where an index holds the checksums, a shard from another save fails nearly all of them.
 static bool check_saves(const Checker *checker, const Checkpoint *checkpoint, Error *error) {
-  for (size_t i = 0;
-       checkpoint->format && checkpoint->format->sums_are_in_index && i < checker->shards.count;
-       i++) {
+  if (!checkpoint->format || !checkpoint->format->sums_are_in_index) return true;
+  for (size_t i = 0; i < checker->shards.count; i++) {
     const Shard *shard = checker->shards.items[i];
     if (shard->n_failed < 2 || shard->n_failed * 2 < shard->n_summed) continue;
     error_set(error, FAULT_MIXED_SAVES,

@@ -26,7 +26,10 @@ static void *add_block(Arena *arena, size_t size, Error *error) {
     return NULL;
   }
   struct ArenaBlock *block = calloc(1, sizeof *block + size);
-  if (!block) return fail_memory(error), NULL;
+  if (!block) {
+    fail_memory(error);
+    return NULL;
+  }
   block->previous = arena->blocks;
   arena->blocks = block;
   arena->size += size;
@@ -39,6 +42,7 @@ void *arena_array(Arena *arena, size_t count, size_t item_size, Error *error) {
   size_t padded = add_capped(size, ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1);
   if (padded > arena->left) {
     size_t block_size = min_u64(max_u64(arena->size / 2, 2 * KIB), ARENA_LARGEST_BLOCK);
+    // A large object gets a block of its own, and leaves the current one to the small.
     if (padded > block_size / 4) return add_block(arena, size, error);
     char *block = add_block(arena, block_size, error);
     if (!block) return NULL;
@@ -79,8 +83,10 @@ char *arena_printf(Arena *arena, Error *error, const char *format, ...) {
 bool arena_grow(Arena *arena, void *items_address, size_t *capacity, size_t item_size,
                 Error *error) {
   size_t wanted = *capacity ? *capacity * 2 : 4;
-  void *old, *grown = arena_array(arena, wanted, item_size, error);
+  void *grown = arena_array(arena, wanted, item_size, error);
   if (!grown) return false;
+  // The address is that of a pointer of another type, so it is copied as bytes.
+  void *old;
   memcpy(&old, items_address, sizeof old);
   if (old) memcpy(grown, old, *capacity * item_size);
   memcpy(items_address, &grown, sizeof grown);

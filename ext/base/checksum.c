@@ -32,10 +32,9 @@ static void prepare(void) {
 uint32_t checksum_extend(Checksum kind, uint32_t sum, const void *bytes, size_t size) {
   unsigned char *at = (unsigned char *)bytes;
   if (kind == CHECKSUM_CRC32) return crc32_gzip_refl(sum, at, size);
-  for (size_t step; size; at += step, size -= step) {
-    step = min_u64(size, GIB); // the length is an int
-    sum = ~crc32_iscsi(at, (int)step, ~sum);
-  }
+  // This one's length is an int.
+  for (size_t done = 0; done < size; done += GIB)
+    sum = ~crc32_iscsi(at + done, (int)min_u64(size - done, GIB), ~sum);
   return sum;
 }
 

@@ -36,7 +36,8 @@ static bool resize(NameIndex *index, Arena *arena, size_t count, Error *error) {
 }
 
 bool name_index_reserve(NameIndex *index, Arena *arena, size_t count, Error *error) {
-  if (!(index->entries.items = NEW(arena, NameEntry, count, error))) return false;
+  index->entries.items = NEW(arena, NameEntry, count, error);
+  if (!index->entries.items) return false;
   index->entries.capacity = count;
   return resize(index, arena, count, error);
 }

@@ -54,21 +54,29 @@ static Text take_significant_digits(Text *text) {
   return digits;
 }
 
+// Takes a number off the start of each, and compares them, at any length.
+static int compare_numbers(Text *a, Text *b) {
+  Text first = take_significant_digits(a), second = take_significant_digits(b);
+  if (first.size != second.size) return first.size < second.size ? -1 : 1;
+  return text_compare(first, second);
+}
+
 int text_compare_natural(Text a, Text b) {
-  Text x = a, y = b;
-  while (x.size && y.size) {
+  Text rest_a = a, rest_b = b;
+  while (rest_a.size && rest_b.size) {
     int order;
-    if (is_digit(*x.data) && is_digit(*y.data)) {
-      Text m = take_significant_digits(&x), n = take_significant_digits(&y);
-      order = m.size == n.size ? text_compare(m, n) : m.size < n.size ? -1 : 1;
+    if (is_digit(*rest_a.data) && is_digit(*rest_b.data)) {
+      order = compare_numbers(&rest_a, &rest_b);
     } else {
-      order = (uint8_t)*x.data - (uint8_t)*y.data;
-      x = text_from(x, 1);
-      y = text_from(y, 1);
+      order = (uint8_t)*rest_a.data - (uint8_t)*rest_b.data;
+      rest_a = text_from(rest_a, 1);
+      rest_b = text_from(rest_b, 1);
     }
     if (order) return order;
   }
-  return x.size ? 1 : y.size ? -1 : text_compare(a, b);
+  if (rest_a.size || rest_b.size) return rest_a.size ? 1 : -1;
+  // They differ at most in leading zeros.
+  return text_compare(a, b);
 }
 
 Text text_trim(Text text) {
@@ -124,22 +132,29 @@ int hex_value(int c) {
 }
 
 size_t utf8_length(Text text) {
+  // By length: the smallest code point that needs so many bytes.
+  static const uint32_t smallest[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
   const uint8_t *bytes = (const uint8_t *)text.data;
   if (bytes[0] < 0x80) return 1;
-  size_t length = bytes[0] < 0xc2 ? 0 : bytes[0] < 0xe0 ? 2 : bytes[0] < 0xf0 ? 3 : 4;
-  if (length == 0 || length > text.size || bytes[0] > 0xf4) return 0;
+  // The first byte starts with as many ones as there are bytes.
+  size_t length = 0;
+  while (length < 8 && (bytes[0] & 0x80 >> length)) length++;
+  if (length < 2 || length > 4 || length > text.size) return 0;
   uint32_t point = bytes[0] & (0x7fU >> length);
   for (size_t i = 1; i < length; i++) {
     if ((bytes[i] & 0xc0) != 0x80) return 0;
     point = point << 6 | (bytes[i] & 0x3f);
   }
-  bool overlong = point < (length == 2 ? 0x80U : length == 3 ? 0x800U : 0x10000U);
-  return overlong || point > 0x10ffff || (point >= 0xd800 && point < 0xe000) ? 0 : length;
+  bool is_surrogate = point >= 0xd800 && point < 0xe000;
+  return point < smallest[length] || point > 0x10ffff || is_surrogate ? 0 : length;
 }
 
 bool is_utf8(Text text) {
-  for (size_t length; text.size; text = text_from(text, length))
-    if (!(length = utf8_length(text))) return false;
+  while (text.size) {
+    size_t length = utf8_length(text);
+    if (length == 0) return false;
+    text = text_from(text, length);
+  }
   return true;
 }
 

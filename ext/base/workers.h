@@ -32,6 +32,11 @@ bool workers_proceed_now(Workers *workers, Error *error);
 bool workers_await(Workers *workers, const atomic_bool *flag, Error *error);
 void workers_announce(Workers *workers, atomic_bool *flag);
 
+// For a flag that many threads set, which would fight over its cache line if each stored to it.
+static inline void set_flag(atomic_bool *flag) {
+  if (!atomic_load_explicit(flag, memory_order_relaxed)) *flag = true;
+}
+
 // `worker` is below the number of threads, and no two tasks run at once with the same one.
 typedef bool Task(void *context, size_t task, unsigned worker, Error *error);
 

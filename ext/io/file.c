@@ -44,11 +44,6 @@ static bool check_is_regular(const File *file, Error *error) {
   return fail_within(error, "%s", file->path);
 }
 
-// Threads would fight over the cache line if each stored to it.
-static void set_flag(atomic_bool *flag) {
-  if (!atomic_load_explicit(flag, memory_order_relaxed)) *flag = true;
-}
-
 void file_note_cached_read(File *file) {
   set_flag(&file->was_read);
   set_flag(&file->may_be_cached);

@@ -10,7 +10,9 @@ Text path_base(Text path) {
 
 Text path_folder(Text path) {
   size_t size = path.size - path_base(path).size;
-  return size == 0 ? TEXT(".") : text_head(path, size > 1 ? size - 1 : 1);
+  if (size == 0) return TEXT(".");
+  // The slash goes, unless it is the root.
+  return text_head(path, size > 1 ? size - 1 : 1);
 }
 
 const char *path_join(Arena *arena, Text folder, Text name, Error *error) {
@@ -33,7 +35,8 @@ const char *path_clean(Arena *arena, Text path, Error *error) {
     size_t length = strcspn(part, "/");
     // "./~" is a folder named "~", and must stay so when it is given back as a source.
     bool guards_tilde = size == 0 && !strncmp(part, "./~", 3) && strchr("/", part[3]);
-    if (length && (length != 1 || *part != '.' || guards_tilde)) {
+    bool is_needless = length == 0 || (length == 1 && *part == '.' && !guards_tilde);
+    if (!is_needless) {
       if (size > root) clean[size++] = '/';
       memmove(clean + size, part, length);
       size += length;

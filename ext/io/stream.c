@@ -43,20 +43,20 @@ static bool refill(Stream *stream, Error *error) {
 
 bool stream_read(Stream *stream, uint64_t size, void *out, Error *error) {
   if (!stream_has(stream, size, error)) return false;
-  for (uint8_t *to = out; size;) {
-    size_t step = size;
-    if (stream->at >= stream->buffer_start && stream->at < stream->buffer_end) {
-      step = min_u64(size, stream->buffer_end - stream->at);
-      memcpy(to, stream->buffer + (stream->at - stream->buffer_start), step);
-    } else if (size < STREAM_BUFFER_BYTES) {
+  uint64_t end = stream->at + size;
+  for (char *to = out; stream->at < end;) {
+    Text buffered = stream_buffered(stream, end);
+    size_t step = buffered.size ? buffered.size : end - stream->at;
+    if (buffered.size) {
+      memcpy(to, buffered.data, step);
+    } else if (step < STREAM_BUFFER_BYTES) {
       if (!refill(stream, error)) return false;
       continue;
-    } else if (!extent_peek(stream->extent, stream->at, size, to, error)) {
+    } else if (!extent_peek(stream->extent, stream->at, step, to, error)) {
       return false;
     }
     stream->at += step;
     to += step;
-    size -= step;
   }
   return true;
 }
@@ -81,9 +81,11 @@ bool stream_append(Stream *stream, uint64_t size, Buffer *buffer, Error *error) 
 
 bool stream_pour(Stream *stream, uint64_t size, Sink *sink, void *context, Error *error) {
   if (!stream_has(stream, size, error)) return false;
-  char part[4096];
-  for (size_t step; (step = min_u64(sizeof part, size)); size -= step)
+  char part[STREAM_BUFFER_BYTES];
+  for (uint64_t done = 0; done < size; done += sizeof part) {
+    size_t step = min_u64(sizeof part, size - done);
     if (!stream_read(stream, step, part, error) || !sink(context, part, step, error)) return false;
+  }
   return true;
 }
 

@@ -35,12 +35,17 @@ bool stream_pour(Stream *stream, uint64_t size, Sink *sink, void *context, Error
 
 bool stream_varint_slowly(Stream *stream, uint64_t *value, Error *error);
 
+// What is in the buffer from the stream's position on, as far as `end` at most.
+static inline Text stream_buffered(const Stream *stream, uint64_t end) {
+  end = min_u64(end, min_u64(stream->end, stream->buffer_end));
+  if (stream->at < stream->buffer_start || stream->at >= end) return TEXT("");
+  return (Text){(const char *)stream->buffer + (stream->at - stream->buffer_start),
+                end - stream->at};
+}
+
 static inline bool stream_varint(Stream *stream, uint64_t *value, Error *error) {
-  uint64_t at = stream->at, end = min_u64(stream->end, stream->buffer_end);
-  if (at >= stream->buffer_start && at < end) {
-    size_t used = varint_decode(stream->buffer + (at - stream->buffer_start), end - at, value);
-    stream->at += used;
-    if (used) return true;
-  }
-  return stream_varint_slowly(stream, value, error);
+  Text buffered = stream_buffered(stream, stream->end);
+  size_t used = varint_decode((const uint8_t *)buffered.data, buffered.size, value);
+  stream->at += used;
+  return used || stream_varint_slowly(stream, value, error);
 }

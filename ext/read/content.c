@@ -54,13 +54,13 @@ static bool pour_listed_chunk(void *result, const Chunk *chunk, Error *error) {
   return to->sink(to->context, index, chunk->elements[0], chunk_bytes(chunk), error);
 }
 
-bool tensors_stream(Tensor *const *tensors, size_t count, ListSink *sink, void *context,
-                    Error *error) {
+bool items_stream(const WriteItem *items, size_t count, ListSink *sink, void *context,
+                  Error *error) {
   static const Reducer pour = {.add = pour_listed_chunk, .turns = TURNS_IN_BATCH};
   Job *jobs = allocate(count * sizeof *jobs, error);
   if (!jobs) return false;
   BoundListSink to = {sink, context, jobs};
-  for (size_t i = 0; i < count; i++) jobs[i] = (Job){&pour, {tensors[i]}, .context = &to};
+  for (size_t i = 0; i < count; i++) jobs[i] = (Job){&pour, {items[i].tensor}, .context = &to};
   bool ok = jobs_run(jobs, count, error);
   free(jobs);
   return ok;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "io/stream.h"
+#include "model/format.h"
 #include "read/read.h"
 
 // The `bytes` column, or UNKNOWN_SIZE. Strings may have to be read for it.
@@ -13,11 +14,11 @@ bool tensor_size(Tensor *tensor, uint64_t *size, Error *error);
 // A range of elements, as tensor_read gives them.
 bool tensor_load_range(Tensor *tensor, uint64_t first, uint64_t count, void *out, Error *error);
 
-// As a Sink, for the tensor at that place in a list.
+// As a Sink, for the item at that place in a list. An empty tensor gets one call, of no bytes.
 typedef bool ListSink(void *context, size_t index, const void *bytes, size_t size, Error *error);
-// All the elements of each tensor in turn, reading on while the sink works. None may hold strings.
-bool tensors_stream(Tensor *const *tensors, size_t count, ListSink *sink, void *context,
-                    Error *error);
+// All the elements of each item in turn, reading on while the sink works. None may hold strings.
+bool items_stream(const WriteItem *items, size_t count, ListSink *sink, void *context,
+                  Error *error);
 
 // Whole elements at a time, as tensor_read gives them: strings as StringRefs.
 bool tensor_stream_elements(Tensor *tensor, uint64_t first, uint64_t count, Sink *sink,

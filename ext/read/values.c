@@ -8,25 +8,38 @@ typedef struct {
   uint64_t extra; // as in a Mark
 } ValueCursor;
 
+// A number, or where a string is.
+typedef struct {
+  bool exists;
+  uint64_t number; // for a string, its length
+  uint64_t offset;
+} Value;
+
 static void start(ValueCursor *cursor, const Piece *piece, struct Mark mark) {
   cursor->piece = piece;
   cursor->extra = mark.extra;
   stream_init(&cursor->stream, piece->extent, mark.position, piece->offset + piece->size);
 }
 
-// A repeated field may come packed, unpacked, or both, in any number of runs among other fields.
-static bool next_in_field(ValueCursor *cursor, bool *found, StringRef *value, Error *error) {
-  const Piece *piece = cursor->piece;
+static bool next_in_run(ValueCursor *cursor, Value *value, Error *error) {
   Stream *stream = &cursor->stream;
-  *found = true;
+  value->exists = true;
+  if (!wire_scalar(stream, cursor->piece->encoding.wire_type, &value->number, error)) return false;
+  return stream->at <= cursor->extra || malformed(error, "its last value is cut short");
+}
+
+// A repeated field may come packed, unpacked, or both, in any number of runs among other fields.
+static bool next_in_field(ValueCursor *cursor, Value *value, Error *error) {
+  const Encoding *encoding = &cursor->piece->encoding;
+  Stream *stream = &cursor->stream;
   while (stream->at >= cursor->extra) {
-    if (!(*found = stream_left(stream))) return true;
+    if (stream_left(stream) == 0) return true;
     WireField field;
     if (!wire_next(stream, &field, error)) return false;
-    if (field.number != piece->encoding.field) {
+    if (field.number != encoding->field) {
       wire_skip(stream, &field);
-    } else if (field.type == piece->encoding.wire_type) {
-      *value = (StringRef){piece->extent, stream->at, field.value};
+    } else if (field.type == encoding->wire_type) {
+      *value = (Value){true, field.value, stream->at};
       wire_skip(stream, &field);
       return true;
     } else if (field.type == WIRE_BYTES) {
@@ -35,21 +48,50 @@ static bool next_in_field(ValueCursor *cursor, bool *found, StringRef *value, Er
       return malformed(error, "its values have the wrong wire type");
     }
   }
-  if (piece->encoding.wire_type == WIRE_VARINT
-          ? !stream_varint(stream, &value->size, error)
-          : !wire_scalar(stream, piece->encoding.wire_type, &value->size, error))
-    return false;
-  return stream->at <= cursor->extra || malformed(error, "its last value is cut short");
+  return next_in_run(cursor, value, error);
 }
 
-// A number comes back in `value->size`, where a string's length does.
-static bool next_value(ValueCursor *cursor, bool *found, StringRef *value, Error *error) {
-  if (cursor->piece->encoding.kind == ENCODING_FIELD)
-    return next_in_field(cursor, found, value, error);
-  *found = true;
-  *value = (StringRef){cursor->piece->extent, cursor->extra, 0};
-  if (!stream_varint(&cursor->stream, &value->size, error)) return false;
-  cursor->extra = add_capped(cursor->extra, value->size);
+static bool next_value(ValueCursor *cursor, Value *value, Error *error) {
+  *value = (Value){0};
+  if (cursor->piece->encoding.kind == ENCODING_FIELD) return next_in_field(cursor, value, error);
+  *value = (Value){.exists = true, .offset = cursor->extra};
+  if (!stream_varint(&cursor->stream, &value->number, error)) return false;
+  cursor->extra = add_capped(cursor->extra, value->number);
+  return true;
+}
+
+// Nearly all values are in long packed runs of varints. This takes up to `most` of them straight
+// from the stream's buffer, and leaves the ends of buffers and of runs to next_value.
+static size_t take_buffered_varints(ValueCursor *cursor, size_t most, uint64_t *numbers) {
+  const Encoding *encoding = &cursor->piece->encoding;
+  if (encoding->kind != ENCODING_FIELD || encoding->wire_type != WIRE_VARINT) return 0;
+  Text buffered = stream_buffered(&cursor->stream, cursor->extra);
+  const uint8_t *bytes = (const uint8_t *)buffered.data;
+  size_t count = 0, used = 0;
+  while (count < most && used + MAX_VARINT_BYTES <= buffered.size) {
+    size_t size = varint_decode(bytes + used, MAX_VARINT_BYTES, &numbers[count]);
+    if (size == 0) break;
+    used += size;
+    count++;
+  }
+  cursor->stream.at += used;
+  return count;
+}
+
+enum { NUMBERS_AT_ONCE = 512 };
+
+// Passes up to `most` values, and says how many there were.
+static bool skip_values(ValueCursor *cursor, uint64_t most, uint64_t *count, Error *error) {
+  uint64_t numbers[NUMBERS_AT_ONCE];
+  for (*count = 0; *count < most;) {
+    size_t taken = take_buffered_varints(cursor, min_u64(most - *count, NUMBERS_AT_ONCE), numbers);
+    *count += taken;
+    if (taken) continue;
+    Value value;
+    if (!next_value(cursor, &value, error)) return false;
+    if (!value.exists) break;
+    ++*count;
+  }
   return true;
 }
 
@@ -70,36 +112,57 @@ bool values_index(Tensor *tensor, Piece *piece, uint64_t *count, Error *error) {
   LIST(struct Mark) marks = {0};
   ValueCursor cursor;
   start(&cursor, piece, (struct Mark){piece->offset, 0});
-  for (*count = 0; *count < most; ++*count) {
+  *count = 0;
+  for (uint64_t passed = MARK_STEP; passed == MARK_STEP && *count < most; *count += passed) {
     struct Mark mark = {cursor.stream.at, cursor.extra};
-    if (*count % MARK_STEP == 0 && !APPEND(&tensor->owner->arena, marks, mark, error)) return false;
-    bool found;
-    StringRef value;
-    if (!next_value(&cursor, &found, &value, error)) return false;
-    if (!found) break;
+    if (!APPEND(&tensor->owner->arena, marks, mark, error)) return false;
+    if (!skip_values(&cursor, min_u64(most - *count, MARK_STEP), &passed, error)) return false;
   }
   piece->state.marks = marks.items;
   return is_field || place_strings(&cursor, marks.items, marks.count, error);
+}
+
+// What was counted when the piece was indexed is no longer there.
+static bool changed(Error *error) {
+  return fail(error, FAULT_CHANGED, "it was changed while it was being read");
+}
+
+static bool read_strings(ValueCursor *cursor, uint64_t count, StringRef *out, Error *error) {
+  const Piece *piece = cursor->piece;
+  for (uint64_t i = 0; i < count; i++) {
+    Value value;
+    if (!next_value(cursor, &value, error)) return false;
+    if (!value.exists || !range_fits(value.offset, value.number, piece->offset + piece->size))
+      return changed(error);
+    out[i] = (StringRef){piece->extent, value.offset, value.number};
+  }
+  return true;
+}
+
+static bool read_numbers(ValueCursor *cursor, bool are_flags, size_t width, uint64_t count,
+                         char *out, Error *error) {
+  uint64_t numbers[NUMBERS_AT_ONCE];
+  while (count) {
+    size_t taken = take_buffered_varints(cursor, min_u64(count, NUMBERS_AT_ONCE), numbers);
+    if (taken == 0) {
+      Value value;
+      if (!next_value(cursor, &value, error)) return false;
+      if (!value.exists) return changed(error);
+      numbers[taken++] = value.number;
+    }
+    for (size_t i = 0; i < taken; i++, out += width)
+      store_le(out, are_flags ? numbers[i] != 0 : numbers[i], width);
+    count -= taken;
+  }
+  return true;
 }
 
 bool values_read(const Piece *piece, const Dtype *dtype, size_t width, uint64_t first,
                  uint64_t count, void *out, Error *error) {
   ValueCursor cursor;
   start(&cursor, piece, piece->state.marks[first / MARK_STEP]);
-  uint64_t end = piece->offset + piece->size;
-  char *to = out;
-  for (uint64_t at = first - first % MARK_STEP; at < first + count; at++) {
-    bool found;
-    StringRef value = {0};
-    if (!next_value(&cursor, &found, &value, error)) return false;
-    if (!found || (dtype->kind == KIND_STRING && !range_fits(value.offset, value.size, end)))
-      return fail(error, FAULT_CHANGED, "it was changed while it was being read");
-    if (at < first) continue;
-    if (dtype->kind == KIND_STRING)
-      memcpy(to, &value, sizeof value);
-    else
-      store_le(to, dtype->kind == KIND_BOOL ? value.size != 0 : value.size, width);
-    to += width;
-  }
-  return true;
+  uint64_t skipped;
+  if (!skip_values(&cursor, first % MARK_STEP, &skipped, error)) return false;
+  if (dtype->kind == KIND_STRING) return read_strings(&cursor, count, out, error);
+  return read_numbers(&cursor, dtype->kind == KIND_BOOL, width, count, out, error);
 }

@@ -35,19 +35,28 @@ static int report(sqlite3_vtab *table, const Error *error) {
   return error_code(error);
 }
 
+// `source = 'x'` gives `'x'`.
+static Text without_name(Text typed, const char *name) {
+  Text rest = typed;
+  if (!text_take(&rest, name)) return typed;
+  rest = text_trim(rest);
+  return text_take(&rest, "=") ? text_trim(rest) : typed;
+}
+
 // CREATE VIRTUAL TABLE passes its arguments as they were typed: `'it''s'`, or `source = 'x'`.
 static bool keep_argument(Arena *arena, const char *name, Text typed, Argument *argument,
                           Error *error) {
-  Text rest = typed;
-  if (text_take(&rest, name) && text_starts(rest = text_trim(rest), "="))
-    typed = text_trim(text_from(rest, 1));
-  char *text = NEW(arena, char, typed.size + 1, error), quote = *typed.data;
-  if (!text) return false;
+  typed = without_name(typed, name);
+  char quote = *typed.data;
   bool is_quoted = typed.size >= 2 && strchr("'\"`", quote) && typed.data[typed.size - 1] == quote;
+  if (is_quoted) typed = (Text){typed.data + 1, typed.size - 2};
+  char *text = NEW(arena, char, typed.size + 1, error);
+  if (!text) return false;
   size_t size = 0;
-  for (size_t i = is_quoted; i < typed.size - is_quoted;
-       i += is_quoted && typed.data[i] == quote ? 2 : 1)
+  for (size_t i = 0; i < typed.size; i++) {
     text[size++] = typed.data[i];
+    if (is_quoted && typed.data[i] == quote) i++;
+  }
   argument->text = (Text){text, size};
   return true;
 }
@@ -217,7 +226,8 @@ static bool take_argument(Cursor *cursor, int index, sqlite3_value *value, Argum
       text_equal(cursor->scan->arguments[index].text, argument->text))
     return true;
   sqlite3_value_free(*given);
-  return (*given = sqlite3_value_dup(value)) || fail_memory(error);
+  *given = sqlite3_value_dup(value);
+  return *given || fail_memory(error);
 }
 
 static bool choose_scan(Cursor *cursor, const Argument *arguments, Error *error) {

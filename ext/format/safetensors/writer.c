@@ -16,9 +16,8 @@ static bool holds(const Tensor *tensor) {
 }
 
 static const char *name_problem(Text name) {
-  return !is_utf8(name)                            ? "is not UTF-8"
-         : text_is(name, SAFETENSORS_METADATA_KEY) ? "is reserved"
-                                                   : NULL;
+  if (!is_utf8(name)) return "is not UTF-8";
+  return text_is(name, SAFETENSORS_METADATA_KEY) ? "is reserved" : NULL;
 }
 
 // A key on which the sources disagree is set to null, to be dropped.
@@ -98,12 +97,28 @@ static bool make_header(const WriteJob *job, Buffer *header, Error *error) {
          fail(error, FAULT_LIMIT, "its header would pass safetensors' limit of 100 MB");
 }
 
-static bool write_packed(void *output, const void *elements, size_t count, Error *error) {
-  const uint8_t *nibbles = elements;
-  for (size_t i = 0; i < count; i += 2)
-    if (!output_write(output, &(uint8_t){(uint8_t)(nibbles[i] | nibbles[i + 1] << 4)}, 1, error))
-      return false;
+typedef struct {
+  const WriteItem *items;
+  Output *output;
+} Body;
+
+// Two elements to a byte, the first in the low bits. Chunks have even lengths.
+static bool write_packed(Output *output, const uint8_t *nibbles, size_t count, Error *error) {
+  uint8_t packed[4096];
+  for (size_t at = 0; at < count; at += 2 * sizeof packed) {
+    size_t size = min_u64((count - at) / 2, sizeof packed);
+    for (size_t i = 0; i < size; i++)
+      packed[i] = (uint8_t)(nibbles[at + 2 * i] | nibbles[at + 2 * i + 1] << 4);
+    if (!output_write(output, packed, size, error)) return false;
+  }
   return true;
+}
+
+static bool write_elements(void *context, size_t index, const void *bytes, size_t size,
+                           Error *error) {
+  const Body *body = context;
+  if (is_packed(body->items[index].tensor)) return write_packed(body->output, bytes, size, error);
+  return output_write(body->output, bytes, size, error);
 }
 
 static unsigned alignment(const Dtype *dtype) { return dtype->block > 1 ? 1 : dtype->size; }
@@ -118,16 +133,11 @@ static int compare_items(const void *first, const void *second) {
 static bool write_safetensors(const WriteJob *job, Error *error) {
   qsort(job->items, job->n_items, sizeof *job->items, compare_items);
   Buffer header = {0};
-  Output *output = make_header(job, &header, error)
-                       ? publication_create(job->publication, job->path, error)
-                       : NULL;
-  bool ok = output && output_write_buffer(output, &header, error);
+  bool ok = make_header(job, &header, error);
+  Body body = {job->items, ok ? publication_create(job->publication, job->path, error) : NULL};
+  ok = body.output && output_write_buffer(body.output, &header, error);
   buffer_free(&header);
-  for (size_t i = 0; ok && i < job->n_items; i++)
-    ok =
-        tensor_stream(job->items[i].tensor,
-                      is_packed(job->items[i].tensor) ? write_packed : output_write, output, error);
-  return ok;
+  return ok && items_stream(job->items, job->n_items, write_elements, &body, error);
 }
 
 const Writer safetensors_writer = {

@@ -97,16 +97,21 @@ static bool find_new_key(Rewrite *rewrite, const ObjectAttribute *old, Text *new
   for (size_t i = 0; !new_key->data && i < COUNT(endings); i++) {
     const char *longer = path_with(rewrite->arena, old->key, endings[i], rewrite->error);
     if (!longer) return false;
-    Text name = (item = find_item(rewrite, text_of(longer))) ? item->name : TEXT("");
+    item = find_item(rewrite, text_of(longer));
+    Text name = item ? item->name : TEXT("");
     if (text_drop(&name, endings[i])) *new_key = name;
   }
   return true;
 }
 
+static void *new_messages(Rewrite *rewrite, const ProtobufCMessageDescriptor *type, size_t count) {
+  return message_list(rewrite->arena, type, count, rewrite->error);
+}
+
 static bool keep_attributes(Rewrite *rewrite, const ObjectNode *node, Tf__TrackableObject *object) {
-  if (!(object->attributes = message_list(rewrite->arena, &tf__serialized_tensor__descriptor,
-                                          node->n_attributes, rewrite->error)))
-    return false;
+  object->attributes =
+      new_messages(rewrite, &tf__serialized_tensor__descriptor, node->n_attributes);
+  if (!object->attributes) return false;
   for (const ObjectAttribute *old = node->attributes; old < node->attributes + node->n_attributes;
        old++) {
     Text key;
@@ -118,9 +123,9 @@ static bool keep_attributes(Rewrite *rewrite, const ObjectNode *node, Tf__Tracka
     attribute->checkpoint_key = text_bytes(key);
   }
   if (!node->saver.size) return true;
-  if (!(object->registered_saver =
-            message_new(rewrite->arena, &tf__registered_saver__descriptor, rewrite->error)))
-    return false;
+  object->registered_saver =
+      message_new(rewrite->arena, &tf__registered_saver__descriptor, rewrite->error);
+  if (!object->registered_saver) return false;
   object->registered_saver->name = text_bytes(node->saver);
   object->registered_saver->object_name = text_bytes(node->saver_object);
   return true;
@@ -174,14 +179,14 @@ static int32_t new_id(const Rewrite *rewrite, const ObjectNode *node) {
 }
 
 static bool link_object(Rewrite *rewrite, const ObjectNode *node, Tf__TrackableObject *object) {
-  if (!(object->children = message_list(rewrite->arena, &tf__object_reference__descriptor,
-                                        node->n_children, rewrite->error)) ||
-      !(object->slot_variables =
-            message_list(rewrite->arena, &tf__slot_variable_reference__descriptor, node->n_slots,
-                         rewrite->error)) ||
-      !(object->has_checkpoint_values =
-            message_new(rewrite->arena, &tf__bool_value__descriptor, rewrite->error)))
-    return false;
+  object->children = new_messages(rewrite, &tf__object_reference__descriptor, node->n_children);
+  if (!object->children) return false;
+  object->slot_variables =
+      new_messages(rewrite, &tf__slot_variable_reference__descriptor, node->n_slots);
+  if (!object->slot_variables) return false;
+  object->has_checkpoint_values =
+      message_new(rewrite->arena, &tf__bool_value__descriptor, rewrite->error);
+  if (!object->has_checkpoint_values) return false;
   object->has_checkpoint_values->value = true;
   for (const ObjectEdge *edge = node->children; edge < node->children + node->n_children; edge++) {
     if (new_id(rewrite, edge->node) < 0) continue;
@@ -202,12 +207,14 @@ static bool link_object(Rewrite *rewrite, const ObjectNode *node, Tf__TrackableO
 static bool write_graph(Rewrite *rewrite, Buffer *out) {
   size_t count = rewrite->graph->n_nodes;
   Tf__TrackableObjectGraph message = TF__TRACKABLE_OBJECT_GRAPH__INIT;
-  if (!(rewrite->objects = message.nodes = message_list(
-            rewrite->arena, &tf__trackable_object__descriptor, count, rewrite->error)) ||
-      !(rewrite->is_kept = NEW(rewrite->arena, bool, count, rewrite->error)) ||
-      !(rewrite->new_ids = NEW(rewrite->arena, int32_t, count, rewrite->error)) ||
-      !choose_nodes(rewrite))
-    return false;
+  message.nodes = new_messages(rewrite, &tf__trackable_object__descriptor, count);
+  if (!message.nodes) return false;
+  rewrite->objects = message.nodes;
+  rewrite->is_kept = NEW(rewrite->arena, bool, count, rewrite->error);
+  if (!rewrite->is_kept) return false;
+  rewrite->new_ids = NEW(rewrite->arena, int32_t, count, rewrite->error);
+  if (!rewrite->new_ids || !choose_nodes(rewrite)) return false;
+  // The root stays, whatever is kept. The kept objects then move to the front of their list.
   int32_t next = 0;
   for (size_t i = 0; i < count; i++)
     rewrite->new_ids[i] = i == 0 || rewrite->is_kept[i] ? next++ : -1;

@@ -31,7 +31,8 @@ static bool holds(const Tensor *tensor) {
 
 static const char *name_problem(Text name) {
   if (text_is(name, OBJECT_GRAPH_KEY)) return "is reserved";
-  return name.size == 0 ? "is empty" : !is_utf8(name) ? "is not UTF-8" : NULL;
+  if (name.size == 0) return "is empty";
+  return is_utf8(name) ? NULL : "is not UTF-8";
 }
 
 static bool add_slice(SliceWriter *writer, const WriteItem *item, uint64_t first, const Box *box,
@@ -54,27 +55,31 @@ static bool note_longest(void *longest, uint64_t length, Error *error) {
   return true;
 }
 
+// The most bytes that a number takes in its typed field. Narrow types are varints too.
+static uint64_t longest_number(const Dtype *dtype) {
+  if (dtype->kind == KIND_SIGNED) return MAX_VARINT_BYTES;
+  bool grows = dtype->size <= 2 && dtype->kind != KIND_BOOL;
+  return dtype->size + (grows ? 1 : 0);
+}
+
 static bool cut_slices(SliceWriter *writer, const WriteItem *item, Error *error) {
   Tensor *tensor = item->tensor;
-  const Dtype *dtype = tensor->dtype;
-  uint64_t size, each = dtype->kind == KIND_SIGNED
-                            ? MAX_VARINT_BYTES
-                            : dtype->size + (dtype->size <= 2 && dtype->kind != KIND_BOOL);
+  bool are_strings = tensor->dtype->kind == KIND_STRING;
+  uint64_t size, longest = longest_number(tensor->dtype);
   if (!tensor_size(tensor, &size, error)) return false;
-  if ((dtype->kind == KIND_STRING ? size + tensor->elements * MAX_VARINT_BYTES
-                                  : tensor->elements * each) <= LARGEST_SLICE_BYTES)
-    return add_slice(writer, item, 0, NULL, error);
-  if (dtype->kind == KIND_STRING &&
-      !tensor_each_string(tensor, 0, tensor->elements,
-                          (StringVisitor){.length = note_longest, .context = &each}, error))
-    return false;
-  if (each > LARGEST_SLICE_BYTES)
+  uint64_t at_most =
+      are_strings ? size + tensor->elements * MAX_VARINT_BYTES : tensor->elements * longest;
+  if (at_most <= LARGEST_SLICE_BYTES) return add_slice(writer, item, 0, NULL, error);
+
+  StringVisitor measure = {.length = note_longest, .context = &longest};
+  if (are_strings && !tensor_each_string(tensor, 0, tensor->elements, measure, error)) return false;
+  if (longest > LARGEST_SLICE_BYTES)
     return fail(error, FAULT_LIMIT, "a string of '%s' is over V1's limit of 2 GiB",
                 shown(item->name).text);
   Box box;
   for (uint64_t first = 0; first < tensor->elements; first += box_elements(&box)) {
-    box_of_range(tensor->shape, first,
-                 min_u64(tensor->elements - first, LARGEST_SLICE_BYTES / each), &box);
+    uint64_t most = min_u64(tensor->elements - first, LARGEST_SLICE_BYTES / longest);
+    box_of_range(tensor->shape, first, most, &box);
     if (!add_slice(writer, item, first, &box, error)) return false;
   }
   return true;
@@ -85,11 +90,10 @@ static bool describe(SliceWriter *writer, const WriteItem *item, Tf__SavedSliceM
   size_t first = writer->slices.count;
   meta->name = text_bytes(item->name);
   meta->type = tf_type_of(item->tensor->dtype)->number;
-  if (!(meta->shape = tf_shape_message(writer->arena, item->tensor->shape, error)) ||
-      !cut_slices(writer, item, error) ||
-      !(meta->slice =
-            NEW(writer->arena, Tf__TensorSliceProto *, writer->slices.count - first, error)))
-    return false;
+  meta->shape = tf_shape_message(writer->arena, item->tensor->shape, error);
+  if (!meta->shape || !cut_slices(writer, item, error)) return false;
+  meta->slice = NEW(writer->arena, Tf__TensorSliceProto *, writer->slices.count - first, error);
+  if (!meta->slice) return false;
   for (; first < writer->slices.count; first++)
     meta->slice[meta->n_slice++] = writer->slices.items[first].place;
   return true;
@@ -103,9 +107,8 @@ static bool write_contents(SliceWriter *writer, const WriteJob *job, Error *erro
   version.producer = 1;
   meta.versions = &version;
   record.meta = &meta;
-  if (!(meta.tensor =
-            message_list(writer->arena, &tf__saved_slice_meta__descriptor, job->n_items, error)))
-    return false;
+  meta.tensor = message_list(writer->arena, &tf__saved_slice_meta__descriptor, job->n_items, error);
+  if (!meta.tensor) return false;
   for (; meta.n_tensor < job->n_items; meta.n_tensor++)
     if (!describe(writer, &job->items[meta.n_tensor], meta.tensor[meta.n_tensor], error))
       return false;
@@ -163,33 +166,42 @@ static bool encode(Encoder *encoder, const Slice *slice, Error *error) {
                                 wire == WIRE_VARINT ? emit_varints : emit, encoder, error);
 }
 
-static bool write_slice(SliceWriter *writer, const Slice *slice, Error *error) {
-  Encoder encoder = {.type = tf_type_of(slice->item->tensor->dtype)};
-  if (!encode(&encoder, slice, error)) return false;
-  uint64_t size = encoder.size;
-  bool is_packed = size && tf_wire_type(encoder.type) != WIRE_BYTES;
-  uint64_t tensor_size = size + (is_packed ? 1 + varint_size(size) : 0);
+enum { RECORD_SLICE_FIELD = 2, SLICE_TENSOR_FIELD = 3, TAG_BYTES = 1 };
+
+static uint64_t field_bytes(uint64_t payload) { return TAG_BYTES + varint_size(payload) + payload; }
+
+// All of the record that comes before its values: it holds a SavedSlice, which holds a TensorProto,
+// which holds the typed field.
+static void add_record_head(Buffer *head, const Slice *slice, const TfType *type,
+                            uint64_t values_size) {
+  bool is_packed = values_size && tf_wire_type(type) != WIRE_BYTES;
+  uint64_t tensor_size = is_packed ? field_bytes(values_size) : values_size;
   Tf__SavedSlice saved = TF__SAVED_SLICE__INIT;
   saved.name = text_bytes(slice->item->name);
   saved.slice = slice->place;
+  uint64_t slice_size = protobuf_c_message_get_packed_size(&saved.base) + field_bytes(tensor_size);
+  wire_add(head, (WireField){RECORD_SLICE_FIELD, WIRE_BYTES, slice_size});
+  message_pack(head, &saved);
+  wire_add(head, (WireField){SLICE_TENSOR_FIELD, WIRE_BYTES, tensor_size});
+  if (is_packed) wire_add(head, (WireField){type->field, WIRE_BYTES, values_size});
+}
 
-  // SavedTensorSlices.data, then SavedSlice.data, then the typed field.
+static bool write_slice(SliceWriter *writer, const Slice *slice, Error *error) {
+  const TfType *type = tf_type_of(slice->item->tensor->dtype);
+  Encoder measured = {.type = type};
+  if (!encode(&measured, slice, error)) return false;
   Buffer *head = &writer->scratch;
   head->size = 0;
-  wire_add(head, (WireField){2, WIRE_BYTES,
-                             protobuf_c_message_get_packed_size(&saved.base) + 1 +
-                                 varint_size(tensor_size) + tensor_size});
-  message_pack(head, &saved);
-  wire_add(head, (WireField){3, WIRE_BYTES, tensor_size});
-  if (is_packed) wire_add(head, (WireField){encoder.type->field, WIRE_BYTES, size});
-  encoder = (Encoder){.type = encoder.type, .table = &writer->table};
-  return buffer_ok(head, error) &&
-         table_start_entry(&writer->table, slice->key, head->size + size, error) &&
-         table_write(&writer->table, head->data, head->size, error) &&
-         encode(&encoder, slice, error) &&
-         (encoder.size == size ||
-          fail(error, FAULT_CHANGED, "the source of '%s' changed while it was being read",
-               shown(slice->item->name).text));
+  add_record_head(head, slice, type, measured.size);
+  if (!buffer_ok(head, error)) return false;
+  if (!table_start_entry(&writer->table, slice->key, head->size + measured.size, error))
+    return false;
+  if (!table_write(&writer->table, head->data, head->size, error)) return false;
+  Encoder written = {.type = type, .table = &writer->table};
+  if (!encode(&written, slice, error)) return false;
+  return written.size == measured.size ||
+         fail(error, FAULT_CHANGED, "the source of '%s' changed while it was being read",
+              shown(slice->item->name).text);
 }
 
 static int compare_keys(const void *a, const void *b) {
@@ -207,8 +219,8 @@ static bool write_slices(const WriteJob *asked, Error *error) {
   WriteJob planned = *asked, *job = &planned;
   if (has_object_keys(job) && !trackable_add_graph(job, false, error)) return false;
   SliceWriter writer = {.arena = job->arena};
-  bool ok = (writer.table.output = publication_create(job->publication, job->path, error)) &&
-            write_contents(&writer, job, error);
+  writer.table.output = publication_create(job->publication, job->path, error);
+  bool ok = writer.table.output && write_contents(&writer, job, error);
   if (ok && writer.slices.count)
     qsort(writer.slices.items, writer.slices.count, sizeof(Slice), compare_keys);
   for (size_t i = 0; ok && i < writer.slices.count; i++)

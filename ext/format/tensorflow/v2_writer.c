@@ -1,4 +1,5 @@
 // Writes a V2 bundle of one shard.
+#include <assert.h>
 #include <stdlib.h>
 
 #include "container/sorted_table.h"
@@ -14,10 +15,17 @@ typedef struct {
   Text key, value;
 } Record;
 
+// Where an item's bytes have gone.
+typedef struct {
+  uint64_t size;
+  uint32_t sum;
+} Written;
+
 typedef struct {
   Arena *arena;
   Output *data;
-  uint32_t sum;         // of the current tensor
+  Written *written;     // for each item
+  Written *current;     // that of the first item in what is being written
   LIST(Record) records; // for the index
   Buffer scratch;
 } BundleWriter;
@@ -29,39 +37,66 @@ static bool holds(const Tensor *tensor) {
 }
 
 static const char *name_problem(Text name) {
-  return name.size == 0                                          ? "is empty"
-         : *name.data == '\0' || text_is(name, OBJECT_GRAPH_KEY) ? "is reserved"
-                                                                 : NULL;
+  if (name.size == 0) return "is empty";
+  // The keys of slices start with a NUL.
+  return *name.data == '\0' || text_is(name, OBJECT_GRAPH_KEY) ? "is reserved" : NULL;
 }
 
-static bool write_summed(void *context, const void *bytes, size_t size, Error *error) {
+static bool write_listed(void *context, size_t index, const void *bytes, size_t size,
+                         Error *error) {
   BundleWriter *writer = context;
-  writer->sum = checksum_extend(CHECKSUM_CRC32C, writer->sum, bytes, size);
+  Written *written = writer->current + index;
+  written->sum = checksum_extend(CHECKSUM_CRC32C, written->sum, bytes, size);
+  written->size += size;
   return output_write(writer->data, bytes, size, error);
+}
+
+static bool write_summed(void *writer, const void *bytes, size_t size, Error *error) {
+  return write_listed(writer, 0, bytes, size, error);
 }
 
 static bool write_length(void *context, uint64_t length, Error *error) {
   BundleWriter *writer = context;
   uint8_t varint[MAX_VARINT_BYTES];
-  writer->sum = bundle_sum_length(writer->sum, length, false);
-  return output_write(writer->data, varint, varint_encode(length, varint), error);
+  size_t size = varint_encode(length, varint);
+  writer->current->sum = bundle_sum_length(writer->current->sum, length, false);
+  writer->current->size += size;
+  return output_write(writer->data, varint, size, error);
 }
 
-static bool end_lengths(BundleWriter *writer, Error *error) {
-  return write_summed(writer, &(uint32_t){crc_mask(writer->sum)}, sizeof(uint32_t), error);
+// Each length as a varint, the checksum so far, and then all the bytes.
+static bool write_strings(BundleWriter *writer, Tensor *tensor, Error *error) {
+  StringVisitor lengths = {.length = write_length, .context = writer};
+  if (!tensor_each_string(tensor, 0, tensor->elements, lengths, error)) return false;
+  uint32_t masked = crc_mask(writer->current->sum);
+  if (!write_summed(writer, &masked, sizeof masked, error)) return false;
+  StringVisitor bytes = {.bytes = write_summed, .context = writer};
+  return tensor_each_string(tensor, 0, tensor->elements, bytes, error);
 }
 
-static bool write_values(BundleWriter *writer, Tensor *tensor, Error *error) {
-  if (tensor->dtype == DTYPE(VARIANT)) {
-    writer->sum = crc_unmask(tensor->pieces->crc);
-    return tensor_stream_stored(tensor, output_write, writer->data, error);
+// Its checksum is not that of its bytes as they are stored, so the old one is kept.
+static bool write_variants(BundleWriter *writer, Tensor *tensor, Error *error) {
+  *writer->current = (Written){tensor->pieces->size, crc_unmask(tensor->pieces->crc)};
+  return tensor_stream_stored(tensor, output_write, writer->data, error);
+}
+
+// Neighbouring tensors of numbers go through the engine together.
+static bool write_data(BundleWriter *writer, const WriteJob *job, Error *error) {
+  for (size_t first = 0, end; first < job->n_items; first = end) {
+    writer->current = &writer->written[first];
+    for (end = first; end < job->n_items && dtype_is_number(job->items[end].tensor->dtype);) end++;
+    Tensor *tensor = job->items[first].tensor;
+    bool ok;
+    if (end > first) {
+      ok = items_stream(job->items + first, end - first, write_listed, writer, error);
+    } else {
+      end++;
+      ok = tensor->dtype == DTYPE(STRING) ? write_strings(writer, tensor, error)
+                                          : write_variants(writer, tensor, error);
+    }
+    if (!ok) return false;
   }
-  if (tensor->dtype != DTYPE(STRING)) return tensor_stream(tensor, write_summed, writer, error);
-  return tensor_each_string(tensor, 0, tensor->elements,
-                            (StringVisitor){.length = write_length, .context = writer}, error) &&
-         end_lengths(writer, error) &&
-         tensor_each_string(tensor, 0, tensor->elements,
-                            (StringVisitor){.bytes = write_summed, .context = writer}, error);
+  return true;
 }
 
 static bool add_record(BundleWriter *writer, Text key, const void *message, Error *error) {
@@ -73,29 +108,29 @@ static bool add_record(BundleWriter *writer, Text key, const void *message, Erro
          APPEND(writer->arena, writer->records, record, error);
 }
 
-// Describes what has been written since `start`.
-static bool add_entry(BundleWriter *writer, Text name, const Dtype *dtype, Shape shape,
-                      uint64_t start, Error *error) {
+static bool add_entries(BundleWriter *writer, const WriteItem *item, uint64_t offset,
+                        Written written, Error *error) {
   Arena arena = {0};
   Tf__BundleEntryProto entry = TF__BUNDLE_ENTRY_PROTO__INIT;
-  entry.dtype = tf_type_of(dtype)->number;
-  entry.offset = (int64_t)start;
-  entry.size = (int64_t)(writer->data->position - start);
-  entry.crc32c = crc_mask(writer->sum);
-  bool ok = (entry.shape = tf_shape_message(&arena, shape, error)) &&
-            add_record(writer, name, &entry, error);
+  entry.dtype = tf_type_of(item->tensor->dtype)->number;
+  entry.offset = (int64_t)offset;
+  entry.size = (int64_t)written.size;
+  entry.crc32c = crc_mask(written.sum);
+  entry.shape = tf_shape_message(&arena, item->tensor->shape, error);
+  bool ok = entry.shape && add_record(writer, item->name, &entry, error);
+  if (ok && item->alias.data) ok = add_record(writer, item->alias, &entry, error);
   arena_free(&arena);
   return ok;
 }
 
-static bool write_item(BundleWriter *writer, const WriteItem *item, Error *error) {
-  Tensor *tensor = item->tensor;
-  uint64_t start = writer->data->position;
-  writer->sum = 0;
-  return write_values(writer, tensor, error) &&
-         add_entry(writer, item->name, tensor->dtype, tensor->shape, start, error) &&
-         (!item->alias.data ||
-          add_entry(writer, item->alias, tensor->dtype, tensor->shape, start, error));
+static bool describe_items(BundleWriter *writer, const WriteJob *job, Error *error) {
+  uint64_t offset = 0;
+  for (size_t i = 0; i < job->n_items; i++) {
+    if (!add_entries(writer, &job->items[i], offset, writer->written[i], error)) return false;
+    offset += writer->written[i].size;
+  }
+  assert(offset == writer->data->position);
+  return true;
 }
 
 static int compare_keys(const void *a, const void *b) {
@@ -128,8 +163,10 @@ static bool write_bundle(const WriteJob *asked, Error *error) {
   WriteJob job = *asked;
   if (!trackable_add_graph(&job, true, error)) return false;
   BundleWriter writer = {.arena = job.arena, .data = create(&job, DATA_ENDING, error)};
-  bool ok = writer.data;
-  for (size_t i = 0; ok && i < job.n_items; i++) ok = write_item(&writer, &job.items[i], error);
+  if (!writer.data) return false;
+  writer.written = NEW(job.arena, Written, job.n_items, error);
+  bool ok = writer.written && write_data(&writer, &job, error);
+  ok = ok && describe_items(&writer, &job, error);
   ok = ok && write_index(&writer, create(&job, INDEX_ENDING, error), error);
   buffer_free(&writer.scratch);
   return ok;

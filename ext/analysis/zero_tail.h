@@ -1,0 +1,10 @@
+// Files that end in zeros, as one does that was cut off after its space was reserved.
+#pragma once
+
+#include "io/file.h"
+
+// Where the zeros at the file's end start; its size if there are none, or it can't be read. It
+// fails only if the statement must stop.
+bool find_zero_tail(File *file, uint64_t *start, Error *error);
+// Makes the error one of `zero_filled`, keeping its message.
+void blame_zero_tail(const File *file, uint64_t start, Error *error);
