@@ -1,11 +1,13 @@
 """The loops for each dtype, on tensors long enough for their vector paths, against NumPy."""
 import itertools
 import math
+import os
 
 import numpy as np
 import pytest
 
 import builders
+from support import Database
 
 SIZE = 5 * 4096 + 531
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
@@ -200,3 +202,27 @@ def test_many_quantized_blocks(db):
     wanted = blocks["d"].astype("f4")[:, None] * blocks["codes"]
     assert np.array_equal(db.array(db.ref("q8_0.gguf", "w")), wanted)
     assert db.one("SELECT std FROM tensor_stats('q8_0.gguf')") == pytest.approx(wanted.std(dtype="f8"))
+
+
+@pytest.mark.skipif("OTHER_BUILD" not in os.environ, reason="needs a second build to compare with")
+@pytest.mark.parametrize("dtype", NUMBERS)
+def test_portable_and_vectorised_loops_agree_to_the_bit(db, dtype):
+    a, b = sample(dtype), sample(dtype, 1)
+    queries = ["SELECT * FROM tensor_stats(?1), tensor_diff(?1, ?2)",
+               "SELECT * FROM tensor_histogram(?1), tensor_histogram(?2, 33)"]
+    if dtype in FLOATS:
+        a[-600:], b[-600:] = with_specials(a)[:600], with_specials(b)[:600]
+        queries += [f"SELECT hash FROM tensors(tensor_cast(tensor_mean(json_array(?1, ?2)), '{to}'))"
+                    for to in ("bfloat16", "float8_e5m2", *FLOATS)]
+    other = Database(extension=os.environ["OTHER_BUILD"] + "/tensors")
+    refs = db.ref_of(a), db.ref_of(b)
+    for query in queries:
+        assert db.rows(query, *refs) == other.rows(query, *refs)
+
+
+def test_float16_is_widened_with_its_nans_as_they_are(db):
+    halves = np.arange(65536, dtype="u2")
+    wanted = halves.view("f2").astype("f4").view("u4")
+    payloads = (halves.astype("u4") >> 15 << 31) | 0x7f800000 | (halves.astype("u4") & 0x3ff) << 13
+    wanted = np.where(np.isnan(halves.view("f2")), payloads, wanted)
+    assert np.array_equal(cast(db, halves.view("f2"), "float32").view("u4"), wanted)

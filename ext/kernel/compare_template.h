@@ -35,6 +35,7 @@ VECTORISED static size_t NAMED(mask)(const Real *restrict a, const Real *restric
 }
 
 static Comparison NAMED(compare_masked)(const Real *a, const Real *b, size_t count) {
+  assert(count > 0);
   _Alignas(64) Real finite_a[MOST];
   _Alignas(64) Real finite_b[MOST];
   size_t differing = NAMED(mask)(a, b, count, finite_a, finite_b);

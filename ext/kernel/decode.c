@@ -31,6 +31,16 @@ static void decode_through_floats(const Dtype *dtype, const void *elements, size
   }
 }
 
+static Doubles decode_reals(const Dtype *dtype, const void *elements, size_t count, double *space) {
+  if (dtype == DTYPE(FLOAT64)) return (Doubles){.values = elements};
+  Doubles doubles = {.values = space};
+  if (dtype_fits_float(dtype))
+    decode_through_floats(dtype, elements, count, space);
+  else
+    doubles.is_rounded = !converters_of(dtype)->to_f64(elements, count, space);
+  return doubles;
+}
+
 // The squares tell nothing if they are not finite, or if they underflowed.
 ALWAYS_INLINE bool needs_hypot(double real, double imaginary, double magnitude) {
   bool is_zero = (real == 0) & (imaginary == 0);
@@ -57,21 +67,15 @@ static void decode_magnitudes(const Dtype *dtype, const void *elements, size_t c
   BATCH_ALIGNED double space[2 * EXACT_BATCH];
   for (size_t at = 0; at < count; at += EXACT_BATCH) {
     size_t step = min_u64(count - at, EXACT_BATCH);
-    Doubles parts = decode_doubles(dtype->part, element_at(dtype, elements, at), 2 * step, space);
+    Doubles parts = decode_reals(dtype->part, element_at(dtype, elements, at), 2 * step, space);
     take_magnitudes(parts.values, step, out + at);
   }
 }
 
 Doubles decode_doubles(const Dtype *dtype, const void *elements, size_t count, double *space) {
-  if (dtype == DTYPE(FLOAT64)) return (Doubles){.values = elements};
-  Doubles doubles = {.values = space};
-  if (dtype->part)
-    decode_magnitudes(dtype, elements, count, space);
-  else if (dtype_fits_float(dtype))
-    decode_through_floats(dtype, elements, count, space);
-  else
-    doubles.is_rounded = !converters_of(dtype)->to_f64(elements, count, space);
-  return doubles;
+  if (!dtype->part) return decode_reals(dtype, elements, count, space);
+  decode_magnitudes(dtype, elements, count, space);
+  return (Doubles){.values = space};
 }
 
 // What a 64-bit integer has beyond the nearest double.
@@ -83,12 +87,12 @@ void decode_exact(const Dtype *dtype, const void *elements, size_t count, Exact 
   assert(count <= EXACT_BATCH);
   BATCH_ALIGNED double space[2 * EXACT_BATCH];
   if (dtype->part) {
-    const double *parts = decode_doubles(dtype->part, elements, 2 * count, space).values;
+    const double *parts = decode_reals(dtype->part, elements, 2 * count, space).values;
     for (size_t i = 0; i < count; i++)
       out[i] = (Exact){.real = parts[2 * i], .imaginary = parts[2 * i + 1]};
     return;
   }
-  Doubles doubles = decode_doubles(dtype, elements, count, space);
+  Doubles doubles = decode_reals(dtype, elements, count, space);
   for (size_t i = 0; i < count; i++) {
     out[i] = (Exact){.real = doubles.values[i]};
     if (doubles.is_rounded) out[i].rest = rest_of(((const uint64_t *)elements)[i], out[i].real);
