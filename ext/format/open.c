@@ -18,6 +18,8 @@ static File *add_input(Checkpoint *checkpoint, const Input *input, Error *error)
 }
 
 static bool read_listing(Checkpoint *checkpoint, const Input *input, Error *error) {
+  checkpoint->snapshot = witness_new(input->snapshot, &checkpoint->arena, error);
+  if (!checkpoint->snapshot) return false;
   File *file = add_input(checkpoint, input, error);
   if (!file || !checkpoint_open_file(checkpoint, file, error)) return false;
   // A listing that was read while its files were being rewritten may mix two saves.

@@ -3,7 +3,7 @@
 
 #include "model/format.h"
 
-// The caller releases the result. Errors name the checkpoint.
+// The caller releases the result, whose snapshot is a witness. Errors name the checkpoint.
 Checkpoint *checkpoint_open(Snapshot *snapshot, const Location *location, Error *error);
 // Copies the bytes.
 Checkpoint *checkpoint_open_blob(Snapshot *snapshot, Text bytes, Error *error);

@@ -14,6 +14,7 @@
 
 #ifdef __APPLE__
 #define st_mtim st_mtimespec
+#define st_ctim st_ctimespec
 #endif
 
 enum { MAX_OPEN_FILES = 32, BLOCK_BYTES = 2 * KIB, LARGEST_READ = 4 * MIB };
@@ -30,6 +31,8 @@ static FileStatus status_of(const struct stat *info) {
   FileStatus status = {.kind = PATH_OTHER,
                        .modified_seconds = info->st_mtim.tv_sec,
                        .modified_ns = info->st_mtim.tv_nsec,
+                       .changed_seconds = info->st_ctim.tv_sec,
+                       .changed_ns = info->st_ctim.tv_nsec,
                        .identity = {(uint64_t)info->st_dev, info->st_ino}};
   if (S_ISDIR(info->st_mode)) status.kind = PATH_FOLDER;
   if (S_ISREG(info->st_mode)) {

@@ -1,5 +1,6 @@
 #include "io/snapshot.h"
 
+#include <assert.h>
 #include <limits.h>
 #include <stdlib.h>
 
@@ -20,23 +21,33 @@ static FileStatus ask_store(Snapshot *snapshot, const char *path) {
   return store->status(store, path);
 }
 
+static Arena *arena_of(Snapshot *snapshot) {
+  return snapshot->behind ? snapshot->lent_arena : &snapshot->arena;
+}
+
+static FileStatus first_look(Snapshot *snapshot, const char *path) {
+  return snapshot->behind ? snapshot_status(snapshot->behind, path) : ask_store(snapshot, path);
+}
+
 static SeenPath *look_at(Snapshot *snapshot, Text path, Error *error) {
   const NameEntry *entry = name_index_find(&snapshot->paths, path);
   if (entry) return snapshot->seen.items[entry->value];
-  Arena *arena = &snapshot->arena;
+  Arena *arena = arena_of(snapshot);
   SeenPath *seen = NEW(arena, SeenPath, 1, error);
   if (!seen || !arena_text(arena, path, &seen->path, error)) return NULL;
-  seen->status = ask_store(snapshot, seen->path.data);
+  seen->status = first_look(snapshot, seen->path.data);
   size_t place = snapshot->seen.count;
   if (!APPEND(arena, snapshot->seen, seen, error)) return NULL;
   return name_index_add(&snapshot->paths, arena, seen->path, place, error) ? seen : NULL;
 }
 
 FileStatus snapshot_status(Snapshot *snapshot, const char *path) {
-  // With no memory to keep the answer in, it is still the right one.
   Error ignored;
   const SeenPath *seen = look_at(snapshot, text_of(path), &ignored);
-  return seen ? seen->status : ask_store(snapshot, path);
+  if (seen) return seen->status;
+  // With no memory to keep the answer in, it is still the right one.
+  snapshot->has_gaps = true;
+  return first_look(snapshot, path);
 }
 
 // The place of the first name that doesn't sort before `prefix`.
@@ -81,9 +92,10 @@ bool snapshot_is_current(Snapshot *snapshot, const char *path) {
 }
 
 const char *snapshot_resolve(Snapshot *snapshot, const char *path, Error *error) {
+  snapshot->has_gaps = true;
   Store *store = storage_store_for(snapshot->storage, path);
-  if (!store->resolve) return path_with(&snapshot->arena, text_of(path), "", error);
-  return store->resolve(store, path, &snapshot->arena, error);
+  if (!store->resolve) return path_with(arena_of(snapshot), text_of(path), "", error);
+  return store->resolve(store, path, arena_of(snapshot), error);
 }
 
 static int compare_names(const void *a, const void *b) {
@@ -94,6 +106,8 @@ bool snapshot_list(Snapshot *snapshot, Text folder, Strings *names, Error *error
   *names = (Strings){0};
   SeenPath *seen = look_at(snapshot, folder, error);
   if (!seen) return false;
+  // The folder's own times will show a witness whether the names are still the same.
+  if (snapshot->behind) return snapshot_list(snapshot->behind, folder, names, error);
   if (!seen->is_listed) {
     Store *store = storage_store_for(snapshot->storage, seen->path.data);
     Strings listed = {0};
@@ -157,4 +171,34 @@ void snapshot_admit(Snapshot *snapshot, const FileChange *change) {
       if (identity_equal(now.identity, change->identity)) seen->status = now;
     }
   }
+}
+
+Snapshot *witness_new(Snapshot *behind, Arena *arena, Error *error) {
+  Snapshot witness = {.storage = behind->storage, .behind = behind, .lent_arena = arena};
+  return arena_copy(arena, &witness, sizeof witness, error);
+}
+
+bool witness_is_settled(const Snapshot *witness, int64_t seconds) {
+  assert(witness->behind);
+  for (size_t i = 0; i < witness->seen.count; i++) {
+    const FileStatus *status = &witness->seen.items[i]->status;
+    if (status->modified_seconds >= seconds || status->changed_seconds >= seconds) return false;
+  }
+  return !witness->has_gaps;
+}
+
+static bool is_untouched(const FileStatus *then, const FileStatus *now) {
+  return status_equal(then, now) && then->system_error == now->system_error &&
+         then->changed_seconds == now->changed_seconds && then->changed_ns == now->changed_ns;
+}
+
+bool witness_move(Snapshot *witness, Snapshot *behind) {
+  assert(witness->behind && witness->storage == behind->storage);
+  for (size_t i = 0; i < witness->seen.count; i++) {
+    const SeenPath *seen = witness->seen.items[i];
+    FileStatus now = snapshot_status(behind, seen->path.data);
+    if (!is_untouched(&seen->status, &now)) return false;
+  }
+  witness->behind = behind;
+  return true;
 }

@@ -8,11 +8,16 @@
 #include "io/path.h"
 #include "io/storage.h"
 
-typedef struct {
+typedef struct Snapshot {
   Storage *storage;
   Arena arena;
   NameIndex paths;
   LIST(struct SeenPath *) seen;
+
+  // Only in a witness.
+  struct Snapshot *behind;
+  Arena *lent_arena;
+  bool has_gaps; // it has given an answer that it can't check again
 } Snapshot;
 
 static inline Snapshot snapshot_new(Storage *storage) { return (Snapshot){.storage = storage}; }
@@ -48,3 +53,11 @@ typedef struct {
 
 // Lets the snapshot see a change that its own statement made, and nothing else that has changed.
 void snapshot_admit(Snapshot *snapshot, const FileChange *change);
+
+// A witness is a snapshot that puts its questions to another. It thus knows all that its one user
+// has relied on, be that a file or the lack of one. It lives in `arena`, and needs no freeing.
+Snapshot *witness_new(Snapshot *behind, Arena *arena, Error *error);
+// Whether all that it has seen can be checked again, and was last changed before that second.
+bool witness_is_settled(const Snapshot *witness, int64_t seconds);
+// Puts it in front of another snapshot, if that sees all as the witness did. The first may be gone.
+bool witness_move(Snapshot *witness, Snapshot *behind);

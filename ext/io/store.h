@@ -25,6 +25,9 @@ typedef struct {
   int system_error; // why nothing could be seen there, or 0
   uint64_t size;
   int64_t modified_seconds, modified_ns;
+  // When its content or its attributes last changed, which no program can set back; 0 if unknown.
+  // A rename or a new link changes it too, so it is no part of a version.
+  int64_t changed_seconds, changed_ns;
   FileIdentity identity;
 } FileStatus;
 

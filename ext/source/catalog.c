@@ -1,44 +1,45 @@
 #include "source/catalog.h"
 
 #include "format/open.h"
-#include "source/locate.h"
+#include "source/search.h"
 
-enum { KEPT_BYTES = 128 * MIB, ALWAYS_KEPT = 4 };
+#define FIRST_BUDGET (128 * MIB)
+#define LARGEST_BUDGET (2 * GIB)
+
+enum {
+  FEWEST_OPEN = 4,      // however large they are
+  CYCLE_EVICTIONS = 2,  // of one checkpoint, show that the statement goes round and round
+  MOST_CANDIDATES = 64, // that are considered for eviction at a time
+};
 
 typedef struct CatalogEntry {
-  Checkpoint *checkpoint; // NULL once it has been evicted
-  uint64_t bytes;
+  Parsed parsed;  // its `checkpoint` is NULL once it has been closed
+  uint64_t bytes; // when it was last lent
+  unsigned n_evictions;
   TAILQ_ENTRY(CatalogEntry) link;
 } Entry;
 
 void catalog_init(Catalog *catalog, Snapshot *snapshot) {
-  *catalog = (Catalog){.snapshot = snapshot};
+  *catalog = (Catalog){.snapshot = snapshot, .budget = FIRST_BUDGET};
   TAILQ_INIT(&catalog->open);
 }
 
 void catalog_clear(Catalog *catalog) {
-  for (size_t i = 0; i < catalog->entries.count; i++)
-    checkpoint_release(catalog->entries.items[i]->checkpoint);
+  Entry *entry;
+  TAILQ_FOREACH(entry, &catalog->open, link) {
+    if (catalog->keeper)
+      keeper_put(catalog->keeper, entry->parsed);
+    else
+      checkpoint_release(entry->parsed.checkpoint);
+  }
   arena_free(&catalog->arena);
   catalog_init(catalog, catalog->snapshot);
 }
 
-static Entry *find(const Catalog *catalog, const char *name) {
-  const NameEntry *found = name_index_find(&catalog->names, text_of(name));
-  return found ? catalog->entries.items[found->value] : NULL;
-}
-
-static Checkpoint *lend(Catalog *catalog, Entry *entry) {
+static void close_entry(Catalog *catalog, Entry *entry) {
   TAILQ_REMOVE(&catalog->open, entry, link);
-  TAILQ_INSERT_TAIL(&catalog->open, entry, link);
-  entry->checkpoint->references++;
-  return entry->checkpoint;
-}
-
-static void evict(Catalog *catalog, Entry *entry) {
-  TAILQ_REMOVE(&catalog->open, entry, link);
-  checkpoint_release(entry->checkpoint);
-  entry->checkpoint = NULL;
+  checkpoint_release(entry->parsed.checkpoint);
+  entry->parsed = (Parsed){0};
   catalog->bytes -= entry->bytes;
   catalog->n_open--;
 }
@@ -46,57 +47,106 @@ static void evict(Catalog *catalog, Entry *entry) {
 void catalog_forget(Catalog *catalog, FileIdentity file) {
   for (size_t i = 0; i < catalog->entries.count; i++) {
     Entry *entry = catalog->entries.items[i];
-    if (entry->checkpoint && checkpoint_has_file(entry->checkpoint, file)) evict(catalog, entry);
+    const Checkpoint *checkpoint = entry->parsed.checkpoint;
+    if (checkpoint && checkpoint_has_file(checkpoint, file)) close_entry(catalog, entry);
   }
 }
 
-// Evicting one that is in use would free nothing, so it goes to the back instead.
+void catalog_parse_afresh(Catalog *catalog) {
+  if (catalog->parses_afresh) return;
+  catalog->parses_afresh = true;
+  for (size_t i = 0; i < catalog->entries.count; i++)
+    if (catalog->entries.items[i]->parsed.was_kept) close_entry(catalog, catalog->entries.items[i]);
+}
+
+static void move_to_back(Catalog *catalog, Entry *entry) {
+  TAILQ_REMOVE(&catalog->open, entry, link);
+  TAILQ_INSERT_TAIL(&catalog->open, entry, link);
+}
+
 static void make_room(Catalog *catalog) {
-  for (int tries = 0; tries < 64 && catalog->bytes > KEPT_BYTES && catalog->n_open >= ALWAYS_KEPT;
-       tries++) {
+  for (int i = 0; i < MOST_CANDIDATES; i++) {
+    if (catalog->bytes <= catalog->budget || catalog->n_open < FEWEST_OPEN) return;
     Entry *oldest = TAILQ_FIRST(&catalog->open);
-    if (oldest->checkpoint->references == 1) {
-      evict(catalog, oldest);
+    // To evict one that is in use would free nothing.
+    if (oldest->parsed.checkpoint->references > 1) {
+      move_to_back(catalog, oldest);
     } else {
-      TAILQ_REMOVE(&catalog->open, oldest, link);
-      TAILQ_INSERT_TAIL(&catalog->open, oldest, link);
+      close_entry(catalog, oldest);
+      oldest->n_evictions++;
     }
   }
 }
 
-static Entry *add_entry(Catalog *catalog, Text name, Error *error) {
+static bool take_or_parse(Catalog *catalog, const Location *location, Parsed *parsed,
+                          Error *error) {
+  bool may_take = catalog->keeper && !catalog->parses_afresh;
+  if (may_take && keeper_take(catalog->keeper, catalog->snapshot, location, parsed)) return true;
+  *parsed = (Parsed){.claimant = location->format, .parsed_at = time(NULL)};
+  parsed->checkpoint = checkpoint_open(catalog->snapshot, location, error);
+  return parsed->checkpoint;
+}
+
+static bool open_entry(Catalog *catalog, Entry *entry, const Location *location, Error *error) {
+  // A pass or two over many checkpoints needs little memory. The inner side of a join makes a pass
+  // for each row, and would parse them all each time unless they all fit.
+  if (entry->n_evictions >= CYCLE_EVICTIONS)
+    catalog->budget = min_u64(catalog->budget + entry->bytes, LARGEST_BUDGET);
+  make_room(catalog);
+  if (!take_or_parse(catalog, location, &entry->parsed, error)) return false;
+  entry->bytes = 0;
+  catalog->n_open++;
+  TAILQ_INSERT_TAIL(&catalog->open, entry, link);
+  return true;
+}
+
+static Checkpoint *lend(Catalog *catalog, Entry *entry) {
+  Checkpoint *checkpoint = entry->parsed.checkpoint;
+  // It grows as its indexes and variables are made.
+  catalog->bytes += checkpoint->arena.size - entry->bytes;
+  entry->bytes = checkpoint->arena.size;
+  move_to_back(catalog, entry);
+  checkpoint->references++;
+  return checkpoint;
+}
+
+static Entry *find_entry(const Catalog *catalog, const char *name) {
+  const NameEntry *found = name_index_find(&catalog->names, text_of(name));
+  return found ? catalog->entries.items[found->value] : NULL;
+}
+
+static Entry *add_entry(Catalog *catalog, const char *name, Error *error) {
   Arena *arena = &catalog->arena;
   Entry *entry = NEW(arena, Entry, 1, error);
-  return entry && arena_text(arena, name, &name, error) &&
-                 APPEND(arena, catalog->entries, entry, error) &&
-                 name_index_add(&catalog->names, arena, name, catalog->entries.count - 1, error)
-             ? entry
-             : NULL;
+  Text key;
+  if (!entry || !arena_text(arena, text_of(name), &key, error)) return NULL;
+  size_t place = catalog->entries.count;
+  if (!APPEND(arena, catalog->entries, entry, error)) return NULL;
+  return name_index_add(&catalog->names, arena, key, place, error) ? entry : NULL;
 }
 
 Checkpoint *catalog_open(Catalog *catalog, const Location *location, Error *error) {
-  Entry *entry = find(catalog, location->name);
-  if (!entry && !(entry = add_entry(catalog, text_of(location->name), error))) return NULL;
-  if (!entry->checkpoint) {
-    make_room(catalog);
-    if (!(entry->checkpoint = checkpoint_open(catalog->snapshot, location, error))) return NULL;
-    catalog->bytes += entry->bytes = entry->checkpoint->arena.size;
-    catalog->n_open++;
-    TAILQ_INSERT_TAIL(&catalog->open, entry, link);
-  }
+  Entry *entry = find_entry(catalog, location->name);
+  if (!entry) entry = add_entry(catalog, location->name, error);
+  if (!entry) return NULL;
+  if (!entry->parsed.checkpoint && !open_entry(catalog, entry, location, error)) return NULL;
   return lend(catalog, entry);
 }
 
+static bool locate_named(Finder *finder, const char *name, Location *location, Error *error) {
+  if (!locate_path(finder, name, location, error)) return false;
+  return location->name || fail(error, FAULT_MISSING_SHARD, "%s: this checkpoint is missing", name);
+}
+
 Checkpoint *catalog_open_named(Catalog *catalog, const char *name, Error *error) {
-  Entry *entry = find(catalog, name);
-  if (entry && entry->checkpoint) return lend(catalog, entry);
+  Entry *entry = find_entry(catalog, name);
+  if (entry && entry->parsed.checkpoint) return lend(catalog, entry);
   Arena arena = {0};
   Finder finder = {.snapshot = catalog->snapshot, .arena = &arena};
   Location location;
-  bool is_there =
-      locate_path(&finder, name, &location, error) &&
-      (location.name || fail(error, FAULT_MISSING_SHARD, "%s: this checkpoint is missing", name));
-  Checkpoint *checkpoint = is_there ? catalog_open(catalog, &location, error) : NULL;
+  Checkpoint *checkpoint = NULL;
+  if (locate_named(&finder, name, &location, error))
+    checkpoint = catalog_open(catalog, &location, error);
   arena_free(&arena);
   return checkpoint;
 }

@@ -6,13 +6,17 @@
 bool source_init(Source *source, Catalog *catalog, Text argument, bool is_blob,
                  FolderMeaning meaning, Error *error) {
   *source = (Source){.catalog = catalog};
-  if (is_blob || is_ref(argument)) {
-    *(is_blob ? &source->blob : &source->ref) = argument;
-    return APPEND(&source->arena, source->locations, (Location){0}, error);
+  // The tables that take all of a folder are those that report damage.
+  if (meaning == FOLDER_MEANS_ALL) catalog_parse_afresh(catalog);
+  if (is_blob) {
+    source->blob = argument;
+  } else if (is_ref(argument)) {
+    source->ref = argument;
+  } else {
+    Finder finder = {.snapshot = catalog->snapshot, .arena = &source->arena};
+    return source_locate(&finder, argument, meaning, &source->locations, error);
   }
-  Finder finder = {.snapshot = catalog->snapshot, .arena = &source->arena};
-  bool ok = source_locate(&finder, argument, meaning, &source->locations, error);
-  return ok;
+  return APPEND(&source->arena, source->locations, (Location){0}, error);
 }
 
 void source_free(Source *source) {
@@ -32,13 +36,18 @@ Checkpoint *source_open(Source *source, size_t index, Error *error) {
   return source->held;
 }
 
+static Checkpoint *open_only(Source *source, Text argument, Error *error) {
+  if (source->locations.count == 1) return source_open(source, 0, error);
+  misuse(error, "%s: it matches %zu checkpoints, where one is needed", shown(argument).text,
+         source->locations.count);
+  return NULL;
+}
+
 Checkpoint *source_open_one(Catalog *catalog, Text argument, bool is_blob, Error *error) {
   Source source;
-  bool ok = source_init(&source, catalog, argument, is_blob, FOLDER_MEANS_ONE, error) &&
-            (source.locations.count == 1 ||
-             misuse(error, "%s: it matches %zu checkpoints, where one is needed",
-                    shown(argument).text, source.locations.count));
-  Checkpoint *checkpoint = ok ? source_open(&source, 0, error) : NULL;
+  Checkpoint *checkpoint = NULL;
+  if (source_init(&source, catalog, argument, is_blob, FOLDER_MEANS_ONE, error))
+    checkpoint = open_only(&source, argument, error);
   source_free(&source);
   if (!checkpoint || checkpoint_is_whole(checkpoint, error)) return checkpoint;
   checkpoint_release(checkpoint);
@@ -48,10 +57,10 @@ Checkpoint *source_open_one(Catalog *catalog, Text argument, bool is_blob, Error
 bool source_find(Source *source, Text file, size_t *first, size_t *end, Error *error) {
   const Locations *locations = &source->locations;
   if (!locations->items[0].path) return true;
-  for (size_t i = source->by_name.entries.count; i < locations->count; i++)
-    if (!name_index_add(&source->by_name, &source->arena, text_of(locations->items[i].name), i,
-                        error))
-      return false;
+  for (size_t i = source->by_name.entries.count; i < locations->count; i++) {
+    Text name = text_of(locations->items[i].name);
+    if (!name_index_add(&source->by_name, &source->arena, name, i, error)) return false;
+  }
   const NameEntry *entry = name_index_find(&source->by_name, file);
   *first = entry ? entry->value : 0;
   *end = entry ? entry->value + 1 : 0;

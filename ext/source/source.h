@@ -10,9 +10,10 @@ typedef struct {
   Locations locations; // a BLOB or a ref has one, with no path
   Text blob, ref;      // borrowed
   Checkpoint *held;    // the BLOB's or the ref's
-  NameIndex by_name;
+  NameIndex by_name;   // built on first use
 } Source;
 
+// Free it even if this fails. The catalog must outlive it.
 bool source_init(Source *source, Catalog *catalog, Text argument, bool is_blob,
                  FolderMeaning meaning, Error *error);
 void source_free(Source *source);

@@ -29,6 +29,7 @@ void connection_release(void *context) {
   Connection *connection = context;
   if (--connection->references) return;
   assert(LIST_EMPTY(&connection->statements));
+  keeper_clear(&connection->keeper);
   storage_destroy(&connection->storage);
   arena_free(&connection->unclaimed_arena);
   free(connection);

@@ -19,6 +19,7 @@ typedef struct Connection {
   unsigned references; // one for each table and function that is registered
   Workers workers;
   Storage storage;
+  Keeper keeper;
   LIST_HEAD(, Statement) statements;
   uint64_t n_runs;
 

@@ -20,6 +20,7 @@ Statement *statement_join(Connection *connection, int preparation, Error *error)
                            .references = 1,
                            .snapshot = snapshot_new(&connection->storage)};
   catalog_init(&statement->catalog, &statement->snapshot);
+  statement->catalog.keeper = &connection->keeper;
   LIST_INSERT_HEAD(&connection->statements, statement, link);
   return statement;
 }
