@@ -1,11 +1,15 @@
+import json
 import os
+import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from support import FIXTURES, Database, fixture
+import builders
+from support import BUILD, FIXTURES, ROOT, Database, bytes_read, fixture
 
 
 def files(db, source):
@@ -211,3 +215,112 @@ def test_a_stored_table_outlives_its_connection_and_its_file(db):
     os.remove("it's.npy")
     second.refuses("no such file", "SELECT * FROM m")
     second.execute("DROP TABLE m")
+
+
+def test_sources_know_no_format_by_name():
+    text = "".join(path.read_text() for path in (ROOT / "ext/source").glob("*.[ch]"))
+    assert set(re.findall(r'#include "format/(.*)"', text)) == {"open.h", "registry.h"}
+    assert not re.findall(r'(?i)\w+_format\b|\.index\b|"checkpoint"|_temp\b|tempstate|state.file|tensorflow'
+                          r"|saved_?model|safetensors|torch|gguf|onnx", text)
+
+
+@pytest.mark.skipif(BUILD.name != "build", reason="it links the objects with the default flags")
+def test_a_folder_format_is_one_file_and_a_line_in_the_registry(db):
+    registry = (ROOT / "ext/format/registry.c").read_text()
+    Path("registry.c").write_text(registry.replace("X(gguf_format)", "X(gguf_format) X(toy_format)"))
+    rule = (f"toy: ; $(COMPILE) -shared {Path.cwd()}/registry.c tests/formats/toy.c"
+            f" $(filter-out %/registry.o,$(OBJECTS)) $(LIBRARIES) -o {Path.cwd()}/tensors.so")
+    subprocess.run(["make", "-s", "-C", ROOT, f"BUILD={BUILD}", "--eval", rule, "toy"], check=True)
+    save("run/a.npy", "run/toy/inside.npy", "run/toy/chunks/deeper/0.npy")
+    Path("run/toy/MANIFEST").write_bytes(b"abc")
+    Path("run/b.h5").write_bytes(b"\x89HDF\r\n")
+    assert len(files(db, "run/**")) == 3
+
+    toy = Database(extension=str(Path.cwd() / "tensors"))
+    assert toy.rows("SELECT file, data FROM tensors('run/toy')") == [("run/toy", b"abc")]
+    assert files(toy, "run/toy/*") == files(toy, "**/MANIFEST") == ["run/toy"]
+    every = ["run/a.npy", "run/b.h5", "run/toy"]
+    assert files(toy, "run/**") == toy.column("SELECT file FROM checkpoints('run')") == every
+    assert toy.array(toy.ref("run/toy", "bytes")).tobytes() == b"abc"
+    toy.close()
+
+
+def test_only_its_variables_are_a_savedmodels_own(db, copy):
+    copy("keras3/exported", "m")
+    save("m/beside.npy", "m/checkpoints/a.npy", "m/variables/below/b.npy")
+    assert files(db, "**") == ["m", "m/beside.npy", "m/checkpoints/a.npy"]
+    assert files(db, "**/*.index") == ["m"]
+
+
+@pytest.mark.parametrize("original, suffix, kind", [
+    ("safetensors/dtypes.safetensors", ".bin", "safetensors"),
+    ("pytorch/sharded/pytorch_model-00001-of-00002.bin", ".safetensors", "pytorch")])
+def test_the_content_of_its_shards_decides_a_sets_format(db, original, suffix, kind):
+    shutil.copy(fixture(original), "shard" + suffix)
+    hashes = db.hashes(fixture(original))
+    Path("m.bin.index.json").write_text(json.dumps({"weight_map": dict.fromkeys(hashes, "shard" + suffix)}))
+    assert db.rows("SELECT format, error FROM checkpoints('.')") == [(kind, None)]
+    assert db.hashes(".") == hashes
+
+
+@pytest.mark.parametrize("other", [np.zeros(0, "i4"), np.zeros((0, 2), "f4")])
+def test_an_empty_tensor_is_no_alias_of_another_kind(db, other):
+    tensors = {"a": np.zeros(0, "f4"), "a/.ATTRIBUTES/VARIABLE_VALUE": other}
+    builders.write_v2("m", tensors)
+    assert db.column("SELECT name FROM tensors('m')") == list(tensors)
+
+
+def bytes_read_by(db, sql, *values):
+    before = bytes_read()
+    rows = db.rows(sql, *values)
+    return rows, bytes_read() - before
+
+
+def test_a_set_of_shards_is_claimed_once(db):
+    save("a.npy")
+    for shard in range(500):
+        Path(f"train-{shard:05}-of-00500").write_bytes(b"r" * 1000)
+    rows, size = bytes_read_by(db, "SELECT file FROM checkpoints('.')")
+    assert rows == [("a.npy",)] and size < 500 * 1000 * 1.5
+
+
+@pytest.mark.parametrize("sql", [
+    "SELECT count(*) FROM tensors('*')",
+    "SELECT count(*) FROM checkpoints('.') c, tensors(c.file)",
+    "SELECT count(*) FROM tensors('*') t, tensor_stats(t.ref)"])
+def test_many_sharded_checkpoints_in_one_folder(db, sql):
+    for shard in range(2):
+        builders.write_v1(f"shard{shard}", {f"w{shard}": np.float32([shard])})
+        for step in range(2000):
+            os.link(f"shard{shard}", f"m-{step}-{shard:05}-of-00002")
+        os.remove(f"shard{shard}")
+    rows, size = bytes_read_by(db, sql)
+    assert rows == [(4000,)] and size < 4000 * 30 * os.path.getsize("m-0-00000-of-00002")
+
+
+def write_listing(path, count):
+    entry = '"t%d":{"dtype":"U8","shape":[0],"data_offsets":[0,0]}'
+    header = ("{" + ",".join(entry % i for i in range(count)) + "}").encode()
+    Path(path).write_bytes(len(header).to_bytes(8, "little") + header)
+    return len(header)
+
+
+def test_lookups_across_listings_that_outgrow_the_first_budget(db):
+    size = write_listing("a", 100_000)
+    os.mkdir("run")
+    for step in range(12):
+        os.link("a", f"run/{step}.safetensors")
+    rows, read = bytes_read_by(
+        db, "SELECT count(*) FROM tensors('a') x CROSS JOIN tensors('run/*') y"
+            " WHERE y.name = x.name AND x.name LIKE 't_'")
+    assert rows == [(10 * 12,)] and read < 12 * 3.5 * size
+
+
+@pytest.mark.parametrize("inner", [
+    "SELECT count(*) FROM tensors('b') y JOIN variables('c') z USING (name) WHERE y.name = x.name",
+    "SELECT count(*) FROM tensors('b') y, tensors('c') z WHERE y.name = x.name AND z.name = x.name",
+    "SELECT (SELECT count(*) FROM tensors('c') WHERE name = y.name) FROM tensors('b') y WHERE name = x.name"])
+def test_a_correlated_subquery_over_two_tables_parses_each_once(db, inner):
+    size = sum(write_listing(path, 2000) for path in "abc")
+    rows, read = bytes_read_by(db, f"SELECT sum(({inner})) FROM tensors('a') x")
+    assert rows == [(2000,)] and read < 1.5 * size

@@ -16,29 +16,34 @@ typedef struct {
   NameIndex tensors; // from a tensor's name to its shard's place
 } Index;
 
-static bool add_shard(Index *index, Text name, Error *error) {
+// Gives the place in `paths` of the shard of that name, which is added if it is new.
+static bool place_shard(Index *index, Text name, size_t *place, Error *error) {
+  const NameEntry *known = name_index_find(&index->shards, name);
+  *place = known ? known->value : index->paths.count;
+  if (known) return true;
   if (!path_stays_inside(name)) return malformed(error, "it names a shard outside its own folder");
   if (index->paths.count == MAX_SHARDS)
     return fail(error, FAULT_LIMIT, "it names more shards than the limit of %d", MAX_SHARDS);
-  const char *path = path_join(index->arena, index->folder, name, error);
-  return path && (path = path_clean(index->arena, text_of(path), error)) &&
-         arena_text(index->arena, name, &name, error) &&
-         name_index_add(&index->shards, index->arena, name, index->paths.count, error) &&
-         APPEND(index->arena, index->paths, path, error);
+  const char *joined = path_join(index->arena, index->folder, name, error);
+  const char *path = joined ? path_clean(index->arena, text_of(joined), error) : NULL;
+  if (!path || !arena_text(index->arena, name, &name, error)) return false;
+  if (!name_index_add(&index->shards, index->arena, name, *place, error)) return false;
+  return APPEND(index->arena, index->paths, path, error);
 }
 
 static bool read_member(void *context, Text key, const Json *map, Error *error) {
   Index *index = context;
-  if (!text_is(key, "weight_map") || !(index->has_map = json_is(map, JSON_OBJECT))) return true;
+  if (!text_is(key, "weight_map")) return true;
+  index->has_map = json_is(map, JSON_OBJECT);
+  if (!index->has_map) return true;
   for (const Json *member = json_first(map); member; member = member->next) {
-    Text name = member->key, shard = json_text(member);
-    if (!shard.data)
+    if (!json_is(member, JSON_STRING))
       return malformed(error, "its weight_map holds something other than file names");
-    if ((!name_index_find(&index->shards, shard) && !add_shard(index, shard, error)) ||
-        !arena_text(index->arena, name, &name, error) ||
-        !name_index_add(&index->tensors, index->arena, name,
-                        name_index_find(&index->shards, shard)->value, error))
-      return false;
+    size_t shard;
+    if (!place_shard(index, json_text(member), &shard, error)) return false;
+    Text name;
+    if (!arena_text(index->arena, member->key, &name, error)) return false;
+    if (!name_index_add(&index->tensors, index->arena, name, shard, error)) return false;
   }
   return true;
 }
@@ -51,10 +56,13 @@ static bool read_index(Index *index, File *file, Error *error) {
     return fail(error, FAULT_LIMIT, "it is over the limit of 256 MiB");
   index->folder = path_folder(text_of(file->path));
   char *json = allocate(file->size, error);
-  bool ok = json && file_read(file, 0, file->size, json, error) &&
-            json_each_member(text_without_bom((Text){json, file->size}), read_member, index, error);
+  if (!json) return false;
+  bool ok = file_read(file, 0, file->size, json, error);
+  ok =
+      ok && json_each_member(text_without_bom((Text){json, file->size}), read_member, index, error);
   free(json);
-  return ok && (index->has_map || decline(error, "it is JSON, but has no weight_map"));
+  if (!ok) return false;
+  return index->has_map || decline(error, "it is JSON, but has no weight_map");
 }
 
 static bool copy_paths(const Strings *paths, Arena *arena, Strings *copies, Error *error) {
@@ -88,12 +96,12 @@ static bool stands_for(Text index_name, Text name) {
   Text plain = {index_name.data, (size_t)(mark - index_name.data)};
   Text variant = text_of(mark + strlen(".index"));
   text_drop(&variant, ".json");
+  if (name.size != plain.size + variant.size) return false;
   const char *dot = memrchr(plain.data, '.', plain.size);
   size_t stem = dot ? (size_t)(dot - plain.data) : plain.size;
-  return name.size == plain.size + variant.size &&
-         text_equal_folded(text_head(name, stem), text_head(plain, stem)) &&
-         text_equal_folded((Text){name.data + stem, variant.size}, variant) &&
-         text_equal_folded(text_from(name, stem + variant.size), text_from(plain, stem));
+  if (!text_equal_folded(text_head(name, stem), text_head(plain, stem))) return false;
+  if (!text_equal_folded((Text){name.data + stem, variant.size}, variant)) return false;
+  return text_equal_folded(text_from(name, stem + variant.size), text_from(plain, stem));
 }
 
 static bool puts_just_the_items_in(const Index *index, size_t shard, const WriteJob *job) {
@@ -138,21 +146,39 @@ bool shard_index_check_beside(Snapshot *snapshot, const char *path, const WriteJ
   return ok;
 }
 
-static const Format *shard_format(const Index *index) {
-  bool is_safetensors =
+// By the content of the first shard that shows it. Where none does, their names decide, so that the
+// errors are those of the format that was meant.
+static const Format *shard_format(Snapshot *snapshot, const Index *index, Error *error) {
+  bool is_named_safetensors =
       !index->paths.count || text_ends_folded(text_of(index->paths.items[0]), ".safetensors");
-  return is_safetensors ? &safetensors_format : &pytorch_format;
+  const Format *named = is_named_safetensors ? &safetensors_format : &pytorch_format;
+  const Format *other = is_named_safetensors ? &pytorch_format : &safetensors_format;
+  for (size_t i = 0; i < index->paths.count; i++) {
+    File file;
+    Probe probe;
+    file_init(&file, snapshot, index->paths.items[i]);
+    bool is_probed = probe_file(&probe, &file, error);
+    bool is_named = is_probed && named->probe(&probe) != MATCH_NO;
+    bool is_other = is_probed && other->probe(&probe) == MATCH_CERTAIN;
+    file_close(&file);
+    if (!is_probed && error_is_fatal(error)) return NULL;
+    if (is_named) return named;
+    if (is_other) return other;
+  }
+  return named;
 }
 
 // Where a tensor is in several shards, the index decides. One that it overlooks is kept.
+// `found` has a flag for each of the index's tensors.
 static bool sift_tensors(Checkpoint *checkpoint, const Index *index, size_t shard, size_t first,
                          bool *found, Error *error) {
-  size_t kept = first;
+  size_t n_kept = first;
   for (size_t i = first; i < checkpoint->tensors.count; i++) {
     Tensor *tensor = checkpoint->tensors.items[i];
     const NameEntry *entry = name_index_find(&index->tensors, tensor->name);
-    if (!entry || entry->value == shard) checkpoint->tensors.items[kept++] = tensor;
-    if (entry && entry->value == shard) {
+    bool belongs_here = entry && entry->value == shard;
+    if (belongs_here || !entry) checkpoint->tensors.items[n_kept++] = tensor;
+    if (belongs_here) {
       found[entry - index->tensors.entries.items] = true;
       continue;
     }
@@ -160,28 +186,36 @@ static bool sift_tensors(Checkpoint *checkpoint, const Index *index, size_t shar
               index->paths.items[shard]);
     if (!checkpoint_defer(checkpoint, tensor->name, false, error)) return false;
   }
-  checkpoint_keep_tensors(checkpoint, kept);
+  checkpoint_keep_tensors(checkpoint, n_kept);
   return true;
 }
 
+static bool open_shard(Checkpoint *checkpoint, const Index *index, size_t shard, bool *found,
+                       bool *is_listed, Error *error) {
+  File *file = checkpoint_add_file(checkpoint, index->paths.items[shard], error);
+  if (!file) return false;
+  size_t first = checkpoint->tensors.count;
+  Probe probe;
+  *is_listed = probe_file(&probe, file, error) && checkpoint_open_file(checkpoint, file, error);
+  if (*is_listed) return sift_tensors(checkpoint, index, shard, first, found, error);
+  checkpoint_keep_tensors(checkpoint, first);
+  return checkpoint_defer_shard(checkpoint, file, error);
+}
+
 static bool open_shards(Checkpoint *checkpoint, const Index *index, Error *error) {
+  const Format *format = shard_format(checkpoint->snapshot, index, error);
+  if (!format) return false;
+  checkpoint->format = format;
+  checkpoint->n_shards = index->paths.count;
+
   bool *found = NEW(index->arena, bool, index->tensors.entries.count, error);
-  bool *failed = found ? NEW(index->arena, bool, index->paths.count, error) : NULL;
-  if (!failed) return false;
-  for (size_t i = 0; i < index->paths.count; i++) {
-    File *file = checkpoint_add_file(checkpoint, index->paths.items[i], error);
-    size_t first = checkpoint->tensors.count;
-    Probe probe;
-    if (!file) return false;
-    failed[i] = !probe_file(&probe, file, error) || !checkpoint_open_file(checkpoint, file, error);
-    if (failed[i]) checkpoint_keep_tensors(checkpoint, first);
-    if (failed[i] ? !checkpoint_defer_shard(checkpoint, file, error)
-                  : !sift_tensors(checkpoint, index, i, first, found, error))
-      return false;
-  }
+  bool *is_listed = found ? NEW(index->arena, bool, index->paths.count, error) : NULL;
+  if (!is_listed) return false;
+  for (size_t i = 0; i < index->paths.count; i++)
+    if (!open_shard(checkpoint, index, i, found, &is_listed[i], error)) return false;
   for (size_t i = 0; i < index->tensors.entries.count; i++) {
     const NameEntry *entry = &index->tensors.entries.items[i];
-    if (found[i] || failed[entry->value]) continue;
+    if (found[i] || !is_listed[entry->value]) continue;
     error_set(error, FAULT_INDEX_MISMATCH, "the index puts it in %s, which lacks it",
               index->paths.items[entry->value]);
     if (!checkpoint_defer(checkpoint, entry->name, true, error)) return false;
@@ -190,13 +224,9 @@ static bool open_shards(Checkpoint *checkpoint, const Index *index, Error *error
 }
 
 static bool open_set(Checkpoint *checkpoint, Extent *whole, Error *error) {
-  File *file = whole->file;
   Arena scratch = {0};
   Index index = {.arena = &scratch};
-  bool ok = read_index(&index, file, error);
-  checkpoint->format = shard_format(&index);
-  checkpoint->n_shards = index.paths.count;
-  ok = ok && open_shards(checkpoint, &index, error);
+  bool ok = read_index(&index, whole->file, error) && open_shards(checkpoint, &index, error);
   arena_free(&scratch);
   return ok;
 }
@@ -208,7 +238,9 @@ static Match probe(const Probe *probe) {
 
 // A folder that has indexes means the best of them.
 static bool choose(Finder *finder, Text folder, Locations *candidates, Error *error) {
-  (void)finder, (void)folder, (void)error;
+  (void)finder;
+  (void)folder;
+  (void)error;
   static const char *const best_first[] = {".safetensors.index.json", ".safetensors.index.",
                                            ".index."};
   for (size_t rank = 0; rank < COUNT(best_first); rank++) {

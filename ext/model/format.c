@@ -1,15 +1,18 @@
 #include "model/format.h"
 
 bool probe_file(Probe *probe, File *file, Error *error) {
+  size_t head_size = min_u64(file->size, sizeof probe->head_bytes);
+  size_t tail_size = min_u64(file->size, sizeof probe->tail_bytes);
   probe->file = file;
-  probe->head = (Text){probe->head_bytes, min_u64(file->size, sizeof probe->head_bytes)};
-  probe->tail = (Text){probe->tail_bytes, min_u64(file->size, sizeof probe->tail_bytes)};
-  if (!file_read(file, 0, probe->head.size, probe->head_bytes, error) ||
-      !file_read(file, file->size - probe->tail.size, probe->tail.size, probe->tail_bytes, error))
-    return false;
-  bool ok = file->size ? refuse_placeholder(probe->head, error)
-                       : fail(error, FAULT_TRUNCATED, "it is empty: 0 bytes");
-  return ok || fail_within(error, "%s", file_label(file));
+  probe->head = (Text){probe->head_bytes, head_size};
+  probe->tail = (Text){probe->tail_bytes, tail_size};
+  if (!file_read(file, 0, head_size, probe->head_bytes, error)) return false;
+  if (!file_read(file, file->size - tail_size, tail_size, probe->tail_bytes, error)) return false;
+  if (file->size == 0)
+    error_set(error, FAULT_TRUNCATED, "it is empty: 0 bytes");
+  else if (refuse_placeholder(probe->head, error))
+    return true;
+  return fail_within(error, "%s", file_label(file));
 }
 
 bool checkpoint_open_file(Checkpoint *checkpoint, File *file, Error *error) {
@@ -26,7 +29,8 @@ bool checkpoint_defer_shard(Checkpoint *checkpoint, File *file, Error *error) {
 
 bool checkpoint_each_shard(Checkpoint *checkpoint, File *first, Text *stem, unsigned base,
                            const char *suffix, ShardReader *read, void *context, Error *error) {
-  Text shorter = *stem = text_of(first->path);
+  *stem = text_of(first->path);
+  Text shorter = *stem;
   uint64_t count;
   if (!first->path || !text_drop(&shorter, suffix) || !path_drop_shard(&shorter, &count))
     return read(context, first, error);
@@ -39,10 +43,11 @@ bool checkpoint_each_shard(Checkpoint *checkpoint, File *first, Text *stem, unsi
     const char *path =
         arena_printf(&checkpoint->arena, error, "%.*s-%05" PRIu64 "-of-%05" PRIu64 "%s",
                      (int)stem->size, stem->data, base + i, count, suffix);
-    File *file = !path                       ? NULL
-                 : strcmp(path, first->path) ? checkpoint_add_file(checkpoint, path, error)
-                                             : first;
-    if (!file || (!read(context, file, error) && !checkpoint_defer_shard(checkpoint, file, error)))
+    if (!path) return false;
+    bool is_first = strcmp(path, first->path) == 0;
+    File *file = is_first ? first : checkpoint_add_file(checkpoint, path, error);
+    if (!file) return false;
+    if (!read(context, file, error) && !checkpoint_defer_shard(checkpoint, file, error))
       return false;
   }
   return true;

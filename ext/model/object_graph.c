@@ -13,9 +13,9 @@ static bool has_variable(const ObjectNode *node, const char *name) {
 
 // By what each generation of optimizer is known to hold, since users name them as they like.
 static bool looks_like_optimizer(const ObjectNode *node) {
-  if (node->n_slots || text_is(node->identifier, "optimizer") ||
-      text_is(node->identifier, "experimentalOptimizer") || has_variable(node, "beta1_power"))
-    return true;
+  static const char *const identifiers[] = {"optimizer", "experimentalOptimizer", NULL};
+  if (node->n_slots || text_is_any(node->identifier, identifiers)) return true;
+  if (has_variable(node, "beta1_power")) return true;
   if (has_variable(node, "_iterations") || has_variable(node, "iterations"))
     return object_child(node, "_variables");
   if (has_variable(node, "iter")) return has_variable(node, "decay");
@@ -52,13 +52,14 @@ static void attach_slots(const ObjectNode *optimizer) {
 }
 
 bool object_graph_walk(ObjectGraph *graph, Arena *arena, Error *error) {
-  if (!(graph->order = NEW(arena, ObjectNode *, graph->n_nodes, error))) return false;
+  graph->order = NEW(arena, ObjectNode *, graph->n_nodes, error);
+  if (!graph->order) return false;
   if (graph->n_nodes == 0) return true;
+  for (size_t i = 0; i < graph->n_nodes; i++)
+    graph->nodes[i].is_optimizer = looks_like_optimizer(&graph->nodes[i]);
   // The root is where a model's own weights hang, whatever else it holds, unless Keras's list of
   // an optimizer's variables shows that the optimizer itself was saved.
-  for (size_t i = 0; i < graph->n_nodes; i++)
-    graph->nodes[i].is_optimizer = looks_like_optimizer(&graph->nodes[i]) &&
-                                   (i > 0 || object_child(graph->nodes, "_variables"));
+  if (!object_child(graph->nodes, "_variables")) graph->nodes[0].is_optimizer = false;
   reach(graph, NULL, &(ObjectEdge){.node = graph->nodes}, false);
   walk_breadth_first(graph, false);
   walk_breadth_first(graph, true);
@@ -67,19 +68,25 @@ bool object_graph_walk(ObjectGraph *graph, Arena *arena, Error *error) {
 }
 
 // Paths are written backwards, from the node up to the root, and then turned round.
-static void add_reversed(Buffer *path, Text text, bool escape) {
-  while (text.size) {
-    char c = text.data[--text.size];
-    if (escape && (c == '.' || c == '/'))
-      buffer_add(path, c == '.' ? ".." : "S.", 2);
+static void add_reversed(Buffer *path, Text text) {
+  for (size_t i = text.size; i--;) buffer_add_byte(path, text.data[i]);
+}
+
+// TensorFlow escapes "." as "..", and "/" as ".S".
+static void add_reversed_name(Buffer *path, Text name) {
+  for (size_t i = name.size; i--;) {
+    if (name.data[i] == '.')
+      add_reversed(path, TEXT(".."));
+    else if (name.data[i] == '/')
+      add_reversed(path, TEXT(".S"));
     else
-      buffer_add_byte(path, c);
+      buffer_add_byte(path, name.data[i]);
   }
 }
 
 static void add_reversed_path(Buffer *path, const ObjectNode *node) {
   for (; node->parent; node = node->parent) {
-    add_reversed(path, node->name, true);
+    add_reversed_name(path, node->name);
     if (node->parent->parent) buffer_add_byte(path, '/');
   }
 }
@@ -89,10 +96,10 @@ bool object_path(Arena *arena, const ObjectNode *node, Text *path, Error *error)
   if (node->is_reached) {
     add_reversed_path(&text, node);
   } else if (node->slot && node->slot->original->is_reached) {
-    add_reversed(&text, node->slot->name, true);
+    add_reversed_name(&text, node->slot->name);
     buffer_add_byte(&text, '/');
     add_reversed_path(&text, node->parent);
-    add_reversed(&text, TEXT("/.OPTIMIZER_SLOT/"), false);
+    add_reversed(&text, TEXT("/.OPTIMIZER_SLOT/"));
     add_reversed_path(&text, node->slot->original);
   } else {
     *path = (Text){0};

@@ -28,15 +28,17 @@ static bool is_bookkeeping(const Variable *variable) {
   if (variable->trainable == 1 && variable->shape.rank != 0) return false;
   Text name = without_number(last_part(variable->name));
   bool is_state = text_ends(name, "_state") || text_is(name, "StateVar");
-  return text_is_any(name, names) &&
-         (is_state || variable->shape.rank <= 0 || shape_elements(variable->shape) == 1);
+  bool is_single = variable->shape.rank <= 0 || shape_elements(variable->shape) == 1;
+  return text_is_any(name, names) && (is_state || is_single);
 }
 
 // Scripts save their generators' states under names of their own, such as "rng.cuda.0".
 static bool is_random_state(const Variable *variable) {
+  static const char *const marks[] = {"rng", "RNG", "random_state", "_seed"};
   if (!variable->dtype || !dtype_is_integer(variable->dtype)) return false;
-  return text_contains(variable->name, "rng") || text_contains(variable->name, "RNG") ||
-         text_contains(variable->name, "random_state") || text_contains(variable->name, "_seed");
+  for (size_t i = 0; i < COUNT(marks); i++)
+    if (text_contains(variable->name, marks[i])) return true;
+  return false;
 }
 
 bool hash_table_partner(const Tensor *tensor, Tensor **partner, Error *error) {
@@ -86,7 +88,8 @@ static Tensor *find_served(const Checkpoint *checkpoint, Text stem) {
   }
 }
 
-static bool find_slot(const Checkpoint *checkpoint, Variable *variable, Text key) {
+// If the variable is an optimizer's slot, notes its name and the tensor that it serves.
+static bool link_slot(const Checkpoint *checkpoint, Variable *variable, Text key) {
   Text slot = path_base(key);
   if (variable->trainable == 1 || slot.size == key.size) return false;
   Text stem = text_head(key, key.size - slot.size - 1);
@@ -131,10 +134,10 @@ bool assign_roles_by_name(Checkpoint *checkpoint, Error *error) {
     bool is_setting = variable->shape.rank == 0 && variable->trainable == 0;
     Tensor *table_half = NULL;
     if (variable->tensor && !hash_table_partner(variable->tensor, &table_half, error)) return false;
-    if (find_slot(checkpoint, variable, key) || is_optimizer_state(variable))
+    bool is_counter = is_bookkeeping(variable) || is_integer_scalar(variable);
+    if (link_slot(checkpoint, variable, key) || is_optimizer_state(variable))
       variable->role = ROLE_OPTIMIZER;
-    else if (is_bookkeeping(variable) || is_integer_scalar(variable) || is_setting ||
-             is_random_state(variable) || table_half)
+    else if (is_counter || is_setting || is_random_state(variable) || table_half)
       variable->role = ROLE_OTHER;
     else
       variable->role = ROLE_MODEL;
@@ -149,19 +152,22 @@ static bool is_metric(const ObjectNode *node) {
                                       "_compile_metrics", "_loss_tracker", NULL};
   if (text_is(node->identifier, "_tf_keras_metric")) return true;
   bool is_layer = object_child(node, "_inbound_nodes") || object_child(node, "kernel");
-  return !node->variable && !is_layer &&
-         (text_is_any(node->name, lists) ||
-          (object_child(node, "total") && object_child(node, "count")));
+  if (node->variable || is_layer) return false;
+  if (text_is_any(node->name, lists)) return true;
+  return object_child(node, "total") && object_child(node, "count");
 }
 
 // A count in a Keras layer, such as Normalization's, is one of its weights.
 static bool is_layer_weight(const Variable *variable) {
   const ObjectNode *owner = variable->node->parent;
   if (!owner || !owner->parent) return false;
-  return text_starts(owner->name, "layer_with_weights-") ||
-         text_is(owner->identifier, "_tf_keras_layer") ||
-         text_is(owner->parent->name, "_operations") || text_is(owner->parent->name, "_layers") ||
-         (text_is(owner->name, "variables") && text_contains(variable->name, "/"));
+  // Keras 2.
+  if (text_starts(owner->name, "layer_with_weights-")) return true;
+  if (text_is(owner->identifier, "_tf_keras_layer")) return true;
+  // Keras 3, and its exports.
+  if (text_is(owner->parent->name, "_operations")) return true;
+  if (text_is(owner->parent->name, "_layers")) return true;
+  return text_is(owner->name, "variables") && text_contains(variable->name, "/");
 }
 
 // Each node passes on to those below it the role that it implies, if any.
@@ -214,8 +220,8 @@ bool assign_roles_by_graph(Checkpoint *checkpoint, Error *error) {
   if (!implied) return false;
   for (size_t i = 0; i < graph->n_reached; i++) {
     const ObjectNode *node = graph->order[i];
-    implied[object_id(graph, node)] =
-        implied_role(node, node->parent ? implied[object_id(graph, node->parent)] : ROLE_UNSET);
+    Role above = node->parent ? implied[object_id(graph, node->parent)] : ROLE_UNSET;
+    implied[object_id(graph, node)] = implied_role(node, above);
   }
   for (size_t i = 0; i < checkpoint->variables.count; i++) {
     Variable *variable = checkpoint->variables.items[i];

@@ -1,13 +1,14 @@
 // A SavedModel: saved_model.pb, or .pbtxt, and a V2 bundle in variables/.
 #include "container/prototext.h"
 #include "format/proto_values.h"
-#include "format/tensorflow/graphdef.h"
+#include "format/tensorflow/graph.h"
 #include "format/tensorflow/meta_graph.h"
 #include "format/tensorflow/trackable.h"
 #include "format/tensorflow/v2.h"
 
 // The name of the bundle's folder, and its prefix there.
 #define VARIABLES "variables"
+#define INDEX_PATH VARIABLES "/" VARIABLES INDEX_ENDING
 
 extern const Format savedmodel_format;
 
@@ -19,19 +20,25 @@ typedef struct {
   Bundle bundle;
 } Model;
 
+static bool find_extent(Checkpoint *checkpoint, Model *model, Error *error) {
+  if (!model->extent)
+    model->extent = protobuf_extent(checkpoint, model->file, &tf__saved_model__descriptor, error);
+  return model->extent;
+}
+
+// The result has at least one meta graph.
 static const Tf__SavedModel *load(Checkpoint *checkpoint, const LeftInFile *left, Arena *scratch,
                                   Error *error) {
   Model *model = checkpoint->state;
-  if (!model->extent)
-    model->extent = protobuf_extent(checkpoint, model->file, &tf__saved_model__descriptor, error);
-  const Tf__SavedModel *saved =
-      model->extent
-          ? message_load(model->extent, &tf__saved_model__descriptor, left, scratch, error)
-          : NULL;
-  if (saved && (saved->n_meta_graphs || malformed(error, "it holds no meta graph")) &&
-      file_unchanged(model->file, error))
+  const Tf__SavedModel *saved = NULL;
+  if (find_extent(checkpoint, model, error))
+    saved = message_load(model->extent, &tf__saved_model__descriptor, left, scratch, error);
+  if (saved && saved->n_meta_graphs == 0)
+    malformed(error, "it holds no meta graph");
+  else if (saved && file_unchanged(model->file, error))
     return saved;
-  return error_wrap(error, "%s", file_label(model->file)), NULL;
+  error_wrap(error, "%s", file_label(model->file));
+  return NULL;
 }
 
 static bool declares_variables(const Tf__SavedModel *saved) {
@@ -49,39 +56,43 @@ static bool add_constants(Checkpoint *checkpoint, Error *error) {
   const Model *model = checkpoint->state;
   Arena scratch = message_arena();
   const Tf__SavedModel *saved = load(checkpoint, left, &scratch, error);
-  bool ok = saved &&
-            (!declares_variables(saved) ||
-             fail(error, FAULT_MISSING_SHARD,
-                  "it declares variables, but variables/variables.index is missing beside it")) &&
-            graph_add_constants(checkpoint, saved->meta_graphs[0]->graph_def, model->extent, error);
+  bool ok = saved != NULL;
+  if (ok && declares_variables(saved))
+    ok = fail(error, FAULT_MISSING_SHARD,
+              "it declares variables, but " INDEX_PATH " is missing beside it");
+  ok =
+      ok && graph_add_constants(checkpoint, saved->meta_graphs[0]->graph_def, model->extent, error);
   arena_free(&scratch);
   return ok;
 }
 
-// For a BLOB, or a file under another name: field 1 is a number, and field 2 holds a graph.
+// For a BLOB, or a file under another name.
 static bool check_is_model(Checkpoint *checkpoint, Model *model, Error *error) {
+  if (!find_extent(checkpoint, model, error)) return false;
+  Extent *extent = model->extent;
   WireSurvey top, meta, graph;
-  Extent *extent = model->extent =
-      protobuf_extent(checkpoint, model->file, &tf__saved_model__descriptor, error);
-  if (!extent) return false;
   if (!wire_survey(extent, 0, extent->size, &top, error) ||
-      !wire_survey_within(extent, &top, 2, &meta, error) ||
-      !wire_survey_within(extent, &meta, 2, &graph, error))
+      !wire_survey_within(extent, &top, MODEL_META_GRAPH, &meta, error) ||
+      !wire_survey_within(extent, &meta, META_GRAPH_GRAPH, &graph, error))
     return decline_if_unparsed(error);
-  return (survey_within_fields(&top, FIELD(1), FIELD(2)) && graph.payloads & FIELD(1)) ||
-         decline(error, "it is not a SavedModel");
+  bool has_model_fields =
+      survey_within_fields(&top, FIELD(MODEL_SCHEMA_VERSION), FIELD(MODEL_META_GRAPH));
+  bool has_nodes = graph.payloads & FIELD(GRAPH_NODE);
+  if (has_model_fields && has_nodes) return true;
+  return decline(error, "it is not a SavedModel");
 }
 
 static bool open_model(Checkpoint *checkpoint, Extent *whole, Error *error) {
-  File *file = whole->file;
-  Model *model = checkpoint->state = NEW(&checkpoint->arena, Model, 1, error);
+  Model *model = NEW(&checkpoint->arena, Model, 1, error);
   if (!model) return false;
-  model->file = file;
-  Text path = text_of(file->path);
-  if (!file->path || !text_is_any(path_base(path), model_names))
+  checkpoint->state = model;
+  model->file = whole->file;
+  Text path = text_of(model->file->path);
+  if (!path.data || !text_is_any(path_base(path), model_names))
     return check_is_model(checkpoint, model, error) && add_constants(checkpoint, error);
+
   const char *index_path =
-      path_join(&checkpoint->arena, path_folder(path), TEXT("variables/variables.index"), error);
+      path_join(&checkpoint->arena, path_folder(path), TEXT(INDEX_PATH), error);
   if (!index_path) return false;
   if (snapshot_status(checkpoint->snapshot, index_path).kind == PATH_ABSENT)
     return add_constants(checkpoint, error);
@@ -89,20 +100,26 @@ static bool open_model(Checkpoint *checkpoint, Extent *whole, Error *error) {
   return index && bundle_open(checkpoint, index, &model->bundle, error);
 }
 
+// TF2 records them in an object graph, which is far quicker to read than TF1's collections.
 static bool read_variables(Checkpoint *checkpoint, Arena *scratch, Error *error) {
-  static const LeftInFile objects_only[] = {{&tf__meta_graph_def__descriptor, ~FIELD(7)}, {0}};
-  const Model *model = checkpoint->state;
-  const Tf__SavedModel *saved = load(checkpoint, objects_only, scratch, error);
+  static const LeftInFile all_but_objects[] = {
+      {&tf__meta_graph_def__descriptor, ~FIELD(META_GRAPH_OBJECTS)}, {0}};
+  const Tf__SavedModel *saved = load(checkpoint, all_but_objects, scratch, error);
   if (!saved) return false;
   const Tf__SavedObjectGraph *objects = saved->meta_graphs[0]->object_graph_def;
   if (objects && objects->n_nodes) return trackable_add_variables(checkpoint, objects, error);
-  return (saved = load(checkpoint, left_for_variables, scratch, error)) &&
-         meta_graphs_add_variables(checkpoint, saved->meta_graphs, saved->n_meta_graphs,
+
+  saved = load(checkpoint, left_for_variables, scratch, error);
+  if (!saved) return false;
+  const Model *model = checkpoint->state;
+  return meta_graphs_add_variables(checkpoint, saved->meta_graphs, saved->n_meta_graphs,
                                    model->extent, error);
 }
 
 static bool add_variables(Checkpoint *checkpoint, Error *error) {
-  if (!((const Model *)checkpoint->state)->bundle.prefix.data) return true;
+  const Model *model = checkpoint->state;
+  bool has_bundle = model->bundle.prefix.data != NULL;
+  if (!has_bundle) return true;
   Arena scratch = message_arena();
   bool ok = read_variables(checkpoint, &scratch, error);
   arena_free(&scratch);
@@ -112,63 +129,76 @@ static bool add_variables(Checkpoint *checkpoint, Error *error) {
 static bool put_tensors(Json *signature, const char *key, Tf__TensorInfoEntry **entries,
                         size_t count, Arena *arena, Error *error) {
   Json *tensors = json_put(signature, key, json_object(), error);
-  for (size_t i = 0; tensors && i < count; i++) {
+  if (!tensors) return false;
+  for (size_t i = 0; i < count; i++) {
     const Tf__TensorInfo *info = entries[i]->value;
     if (!info) continue;
-    const Dtype *dtype = tf_dtype(arena, info->dtype, error);
-    if (!dtype) return false;
     Json *object = json_put_at(tensors, bytes_text(entries[i]->key), json_object(), error);
-    if (!object || !json_put(object, "name", json_string(bytes_text(info->name)), error) ||
-        !json_put(object, "dtype", json_string(text_of(dtype->name)), error) ||
-        !tf_put_shape(object, info->tensor_shape, error))
-      return false;
+    if (!object || !tf_put_text(object, "name", info->name, error)) return false;
+    if (!tf_put_dtype(object, info->dtype, arena, error)) return false;
+    if (!tf_put_shape(object, info->tensor_shape, error)) return false;
   }
-  return tensors;
+  return true;
+}
+
+static bool put_signature(Json *signatures, const Tf__SignatureEntry *entry, Arena *arena,
+                          Error *error) {
+  const Tf__SignatureDef *definition = entry->value;
+  if (!definition) return true;
+  Json *object = json_put_at(signatures, bytes_text(entry->key), json_object(), error);
+  if (!object || !tf_put_text(object, "method", definition->method_name, error)) return false;
+  if (!put_tensors(object, "inputs", definition->inputs, definition->n_inputs, arena, error))
+    return false;
+  return put_tensors(object, "outputs", definition->outputs, definition->n_outputs, arena, error);
+}
+
+// `info` may be NULL.
+static bool put_info(Json *object, const Tf__MetaInfoDef *info, Error *error) {
+  bool has_version = info && info->tensorflow_version.len;
+  if (has_version && !tf_put_text(object, "tensorflow_version", info->tensorflow_version, error))
+    return false;
+  Json *tags = json_put(object, "tags", json_array(), error);
+  if (!tags) return false;
+  for (size_t i = 0; info && i < info->n_tags; i++)
+    if (!json_push(tags, json_string(bytes_text(info->tags[i])), error)) return false;
+  return true;
 }
 
 static bool put_meta_graph(Json *object, const Tf__MetaGraphDef *meta, Arena *arena, Error *error) {
-  const Tf__MetaInfoDef *info = meta->meta_info_def;
-  if (info && info->tensorflow_version.len &&
-      !json_put(object, "tensorflow_version", json_string(bytes_text(info->tensorflow_version)),
-                error))
-    return false;
-  Json *tags = json_put(object, "tags", json_array(), error);
-  for (size_t i = 0; tags && info && i < info->n_tags; i++)
-    if (!json_push(tags, json_string(bytes_text(info->tags[i])), error)) return false;
-  Json *signatures = tags ? json_put(object, "signatures", json_object(), error) : NULL;
-  for (size_t i = 0; signatures && i < meta->n_signature_def; i++) {
-    const Tf__SignatureDef *definition = meta->signature_def[i]->value;
-    if (!definition) continue;
-    Json *signature =
-        json_put_at(signatures, bytes_text(meta->signature_def[i]->key), json_object(), error);
-    if (!signature ||
-        !json_put(signature, "method", json_string(bytes_text(definition->method_name)), error) ||
-        !put_tensors(signature, "inputs", definition->inputs, definition->n_inputs, arena, error) ||
-        !put_tensors(signature, "outputs", definition->outputs, definition->n_outputs, arena,
-                     error))
-      return false;
-  }
-  return signatures;
+  if (!put_info(object, meta->meta_info_def, error)) return false;
+  Json *signatures = json_put(object, "signatures", json_object(), error);
+  if (!signatures) return false;
+  for (size_t i = 0; i < meta->n_signature_def; i++)
+    if (!put_signature(signatures, meta->signature_def[i], arena, error)) return false;
+  return true;
 }
 
-// The first meta graph is at the top level, since there is seldom another.
+// The first is at the top level, since there is seldom another.
+static bool put_meta_graphs(Json *object, const Tf__SavedModel *saved, Arena *arena, Error *error) {
+  if (!put_meta_graph(object, saved->meta_graphs[0], arena, error)) return false;
+  if (saved->n_meta_graphs == 1) return true;
+  Json *others = json_put(object, "other_meta_graphs", json_array(), error);
+  if (!others) return false;
+  for (size_t i = 1; i < saved->n_meta_graphs; i++) {
+    Json *other = json_push(others, json_object(), error);
+    if (!other || !put_meta_graph(other, saved->meta_graphs[i], arena, error)) return false;
+  }
+  return true;
+}
+
 static bool add_metadata(Checkpoint *checkpoint, Json *object, Error *error) {
-  static const LeftInFile left[] = {{&tf__meta_graph_def__descriptor, ~(FIELD(1) | FIELD(5))}, {0}};
+  static const LeftInFile left[] = {
+      {&tf__meta_graph_def__descriptor, ~(FIELD(META_GRAPH_INFO) | FIELD(META_GRAPH_SIGNATURES))},
+      {0}};
   Arena scratch = message_arena();
   const Tf__SavedModel *saved = load(checkpoint, left, &scratch, error);
-  bool ok = saved && put_meta_graph(object, saved->meta_graphs[0], &scratch, error);
-  Json *others = ok && saved->n_meta_graphs > 1
-                     ? json_put(object, "other_meta_graphs", json_array(), error)
-                     : NULL;
-  for (size_t i = 1; ok && i < saved->n_meta_graphs; i++) {
-    Json *other = others ? json_push(others, json_object(), error) : NULL;
-    ok = other && put_meta_graph(other, saved->meta_graphs[i], &scratch, error);
-  }
+  bool ok = saved && put_meta_graphs(object, saved, &scratch, error);
   arena_free(&scratch);
   return ok;
 }
 
 static Match probe(const Probe *probe) {
+  // The tags of the schema's version and of a meta graph.
   bool is_possible = strchr("\x08\x12", probe->head.data[0]) ||
                      prototext_starts(probe->head, &tf__saved_model__descriptor);
   return is_possible ? MATCH_POSSIBLE : MATCH_NO;

@@ -3,11 +3,14 @@
 #include "read/content.h"
 
 enum { MOST_STEPS_TO_VARIABLE = 16 };
+// A save node's inputs are a file's name, the keys, their slices, and then the values.
+enum { KEYS_INPUT = 1, SLICES_INPUT = 2 };
 
 Text node_of_input(Text input) {
   text_take(&input, "^");
   Text name = input;
-  return text_drop_digits(&name).size && text_drop(&name, ":") ? name : input;
+  bool names_an_output = text_drop_digits(&name).size && text_drop(&name, ":");
+  return names_an_output ? name : input;
 }
 
 static const NameEntry *find_node(const SaverGraph *graph, ProtobufCBinaryData input) {
@@ -38,12 +41,13 @@ static bool note_key(SaverGraph *graph, ProtobufCBinaryData input, Text key, Are
                      Error *error) {
   for (int step = 0; step < MOST_STEPS_TO_VARIABLE; step++) {
     const NameEntry *entry = find_node(graph, input);
-    const Tf__NodeDef *node = entry ? graph->nodes[entry->value] : NULL;
-    if (node && is_variable(node)) {
+    if (!entry) break;
+    const Tf__NodeDef *node = graph->nodes[entry->value];
+    if (is_variable(node)) {
       if (!graph->keys[entry->value].data) graph->keys[entry->value] = key;
       return name_index_add(&graph->used_keys, arena, key, 0, error);
     }
-    if (!node || node->n_input == 0) break;
+    if (node->n_input == 0) break;
     input = node->input[0];
   }
   return true;
@@ -51,33 +55,35 @@ static bool note_key(SaverGraph *graph, ProtobufCBinaryData input, Text key, Are
 
 static bool note_keys(SaverGraph *graph, const Tf__NodeDef *save, Tensor *keys, Arena *arena,
                       Error *error) {
-  size_t first_value = text_is(bytes_text(save->op), "Save") ? 2 : 3;
+  bool has_slices = !text_is(bytes_text(save->op), "Save");
+  size_t first_value = has_slices ? SLICES_INPUT + 1 : KEYS_INPUT + 1;
   if (keys->dtype != DTYPE(STRING) || first_value + keys->elements > save->n_input) return true;
   StringRef *strings = NEW(arena, StringRef, keys->elements, error);
-  if (!strings || !tensor_prepare(keys, error) ||
-      !tensor_read(keys, 0, keys->elements, strings, error))
-    return false;
+  if (!strings || !tensor_prepare(keys, error)) return false;
+  if (!tensor_read(keys, 0, keys->elements, strings, error)) return false;
   graph->lists_keys = true;
   Stream stream;
   stream_init(&stream, keys->pieces->extent, 0, keys->pieces->extent->size);
   for (size_t i = 0; i < keys->elements; i++) {
     Text key;
     stream.at = strings[i].offset;
-    if (!stream_text(&stream, strings[i].size, arena, &key, error) ||
-        !note_key(graph, save->input[first_value + i], key, arena, error))
-      return false;
+    if (!stream_text(&stream, strings[i].size, arena, &key, error)) return false;
+    if (!note_key(graph, save->input[first_value + i], key, arena, error)) return false;
   }
   return true;
 }
 
-// Input 1 of a save node is a constant that holds the keys.
 static bool read_save(SaverGraph *graph, const Tf__NodeDef *save, Extent *extent, Arena *arena,
                       Error *error) {
-  const NameEntry *entry = save->n_input > 1 ? find_node(graph, save->input[1]) : NULL;
-  const Tf__AttrValue *value = entry ? node_attribute(graph->nodes[entry->value], "value") : NULL;
+  if (save->n_input <= KEYS_INPUT) return true;
+  const NameEntry *entry = find_node(graph, save->input[KEYS_INPUT]);
+  if (!entry) return true;
+  const Tf__AttrValue *value = node_attribute(graph->nodes[entry->value], "value");
   if (!value || !value->tensor) return true;
+  // The keys are a constant, which is read as a tensor of a checkpoint that is made for it.
   Checkpoint *holder = checkpoint_new(graph->snapshot, extent->file->path, error);
-  Tensor *keys = holder ? tensorproto_add(holder, entry->name, value->tensor, extent, error) : NULL;
+  if (!holder) return false;
+  Tensor *keys = tensorproto_add(holder, entry->name, value->tensor, extent, error);
   bool ok = keys && note_keys(graph, save, keys, arena, error);
   checkpoint_release(holder);
   return ok;
@@ -111,14 +117,13 @@ bool saver_graph_read(SaverGraph *graph, const Tf__MetaGraphDef *meta, Snapshot 
   if (!meta->graph_def) return true;
   size_t n_nodes = meta->graph_def->n_node;
   graph->nodes = meta->graph_def->node;
-  if (!(graph->keys = NEW(arena, Text, n_nodes, error)) ||
-      !name_index_reserve(&graph->by_name, arena, n_nodes, error))
-    return false;
+  graph->keys = NEW(arena, Text, n_nodes, error);
+  if (!graph->keys || !name_index_reserve(&graph->by_name, arena, n_nodes, error)) return false;
   for (size_t i = 0; i < n_nodes; i++) {
     graph->has_variable_nodes |= is_variable(graph->nodes[i]);
     if (!name_index_add(&graph->by_name, arena, bytes_text(graph->nodes[i]->name), i, error))
       return false;
   }
-  return !meta->saver_def ||
-         find_saves(graph, meta->saver_def->save_tensor_name, n_nodes, extent, arena, error);
+  if (!meta->saver_def) return true;
+  return find_saves(graph, meta->saver_def->save_tensor_name, n_nodes, extent, arena, error);
 }

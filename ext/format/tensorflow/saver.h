@@ -1,7 +1,7 @@
 // Which key a TF1 saver gave each variable. It may use any, and only its graph's nodes know.
 #pragma once
 
-#include "format/tensorflow/graphdef.h"
+#include "format/tensorflow/graph.h"
 #include "saved_model.pb-c.h"
 
 typedef struct {

@@ -5,7 +5,7 @@
 
 // For a LeftInFile list: the fields that hold values.
 #define TENSOR_PROTO_VALUES \
-  { &tf__tensor_proto__descriptor, FIELD(19) - FIELD(4) }
+  { &tf__tensor_proto__descriptor, FIELDS(TENSOR_CONTENT, TENSOR_LAST_FIELD) }
 
 // `proto` was read from `extent`, without its values.
 Tensor *tensorproto_add(Checkpoint *checkpoint, Text name, const Tf__TensorProto *proto,

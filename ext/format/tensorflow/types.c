@@ -1,38 +1,40 @@
 #include "format/tensorflow/types.h"
 
+// TF1 gives a reference to a type that type's number, plus this.
 enum { REFERENCE_OFFSET = 100 };
 
+// In the order of their numbers, with no gaps.
 static const TfType types[] = {
-    {DTYPE(FLOAT32), 1, 5, true},
-    {DTYPE(FLOAT64), 2, 6, true},
-    {DTYPE(INT32), 3, 7, true},
-    {DTYPE(UINT8), 4, 7, true},
-    {DTYPE(INT16), 5, 7, true},
-    {DTYPE(INT8), 6, 7, true},
-    {DTYPE(STRING), 7, 8, true},
-    {DTYPE(COMPLEX64), 8, 9, true},
-    {DTYPE(INT64), 9, 10, true},
-    {DTYPE(BOOL), 10, 11, true},
-    {DTYPE(QINT8), 11, 7, true},
-    {DTYPE(QUINT8), 12, 7, true},
-    {DTYPE(QINT32), 13, 7, true},
-    {DTYPE(BFLOAT16), 14, 13, false},
-    {DTYPE(QINT16), 15, 7, false},
-    {DTYPE(QUINT16), 16, 7, false},
-    {DTYPE(UINT16), 17, 7, true},
-    {DTYPE(COMPLEX128), 18, 12, true},
-    {DTYPE(FLOAT16), 19, 13, true},
-    {DTYPE(RESOURCE), 20, 14, false},
-    {DTYPE(VARIANT), 21, 15, false},
-    {DTYPE(UINT32), 22, 16, false},
-    {DTYPE(UINT64), 23, 17, false},
-    {DTYPE(FLOAT8_E5M2), 24, 18, false},
-    {DTYPE(FLOAT8_E4M3FN), 25, 18, false},
-    {DTYPE(FLOAT8_E4M3FNUZ), 26, 18, false},
-    {DTYPE(FLOAT8_E4M3B11FNUZ), 27, 18, false},
-    {DTYPE(FLOAT8_E5M2FNUZ), 28, 18, false},
-    {DTYPE(INT4), 29, 7, false},
-    {DTYPE(UINT4), 30, 7, false},
+    {DTYPE(FLOAT32), 1, TENSOR_FLOAT, true},
+    {DTYPE(FLOAT64), 2, TENSOR_DOUBLE, true},
+    {DTYPE(INT32), 3, TENSOR_INT, true},
+    {DTYPE(UINT8), 4, TENSOR_INT, true},
+    {DTYPE(INT16), 5, TENSOR_INT, true},
+    {DTYPE(INT8), 6, TENSOR_INT, true},
+    {DTYPE(STRING), 7, TENSOR_STRING, true},
+    {DTYPE(COMPLEX64), 8, TENSOR_SCOMPLEX, true},
+    {DTYPE(INT64), 9, TENSOR_INT64, true},
+    {DTYPE(BOOL), 10, TENSOR_BOOL, true},
+    {DTYPE(QINT8), 11, TENSOR_INT, true},
+    {DTYPE(QUINT8), 12, TENSOR_INT, true},
+    {DTYPE(QINT32), 13, TENSOR_INT, true},
+    {DTYPE(BFLOAT16), 14, TENSOR_HALF, false},
+    {DTYPE(QINT16), 15, TENSOR_INT, false},
+    {DTYPE(QUINT16), 16, TENSOR_INT, false},
+    {DTYPE(UINT16), 17, TENSOR_INT, true},
+    {DTYPE(COMPLEX128), 18, TENSOR_DCOMPLEX, true},
+    {DTYPE(FLOAT16), 19, TENSOR_HALF, true},
+    {DTYPE(RESOURCE), 20, TENSOR_RESOURCE, false},
+    {DTYPE(VARIANT), 21, TENSOR_VARIANT, false},
+    {DTYPE(UINT32), 22, TENSOR_UINT32, false},
+    {DTYPE(UINT64), 23, TENSOR_UINT64, false},
+    {DTYPE(FLOAT8_E5M2), 24, TENSOR_FLOAT8, false},
+    {DTYPE(FLOAT8_E4M3FN), 25, TENSOR_FLOAT8, false},
+    {DTYPE(FLOAT8_E4M3FNUZ), 26, TENSOR_FLOAT8, false},
+    {DTYPE(FLOAT8_E4M3B11FNUZ), 27, TENSOR_FLOAT8, false},
+    {DTYPE(FLOAT8_E5M2FNUZ), 28, TENSOR_FLOAT8, false},
+    {DTYPE(INT4), 29, TENSOR_INT, false},
+    {DTYPE(UINT4), 30, TENSOR_INT, false},
 };
 
 const TfType *tf_type_of(const Dtype *dtype) {
@@ -64,8 +66,10 @@ Tensor *tf_add_tensor(Checkpoint *checkpoint, Text name, int dtype,
                       const Tf__TensorShapeProto *shape, Error *error) {
   Numbers dims;
   const Dtype *type = tf_dtype(&checkpoint->arena, dtype, error);
-  if (!type || !tf_shape(shape, &dims, error))
-    return error_blame(error, checkpoint->name, name), NULL;
+  if (!type || !tf_shape(shape, &dims, error)) {
+    error_blame(error, checkpoint->name, name);
+    return NULL;
+  }
   if (dims.count < 0) dims.count = 0; // as TensorFlow reads it
   return checkpoint_add_tensor(checkpoint, name, type, numbers_shape(&dims), error);
 }
@@ -85,8 +89,9 @@ bool tf_place_piece(Tensor *tensor, Piece *piece, const Tf__TensorSliceProto *sl
     if (!is_whole_axis(slice->extent[i])) piece->region.whole_axes &= ~((uint64_t)1 << i);
   if (piece->region.whole_axes == UINT64_MAX) return true;
 
-  int64_t *start = NEW(&tensor->owner->arena, int64_t, 2 * rank, error), *dims = start + rank;
+  int64_t *start = NEW(&tensor->owner->arena, int64_t, 2 * rank, error);
   if (!start) return false;
+  int64_t *dims = start + rank;
   for (size_t i = 0; i < rank; i++) {
     const Tf__TensorSliceProto__Extent *extent = slice->extent[i];
     start[i] = extent->start;
@@ -101,39 +106,56 @@ bool tf_place_piece(Tensor *tensor, Piece *piece, const Tf__TensorSliceProto *sl
   return true;
 }
 
+// Keys are in a code whose bytes sort as its values do.
+
 // The fewest big-endian bytes that hold seven bits each; the top bits, flipped, count the bytes.
-static void add_ordered(Buffer *key, int64_t value) {
+static void add_ordered_number(Buffer *key, int64_t value) {
+  enum { MOST_BYTES = 10 };
   uint64_t magnitude = value < 0 ? ~(uint64_t)value : (uint64_t)value;
   int size = 1;
-  while (size < 10 && magnitude >> (7 * size - 1)) size++;
-  for (int i = 0; i < size; i++) {
-    int shift = 8 * (size - 1 - i), flipped = size - 8 * i;
-    int byte = (int)(value >> (shift < 63 ? shift : 63) & 0xff);
-    buffer_add_byte(key, byte ^ (flipped >= 8 ? 0xff : flipped > 0 ? 0xff00 >> flipped & 0xff : 0));
+  while (size < MOST_BYTES && magnitude >> (7 * size - 1)) size++;
+  int bits_to_flip = size;
+  for (int i = size - 1; i >= 0; i--) {
+    int shift = i < 8 ? 8 * i : 63; // bytes beyond the eighth repeat the sign
+    int n_flipped = bits_to_flip < 8 ? bits_to_flip : 8;
+    buffer_add_byte(key, (uint8_t)(value >> shift) ^ (uint8_t)(0xff00 >> n_flipped));
+    bits_to_flip -= n_flipped;
   }
 }
 
-void tf_slice_key(Buffer *key, Text name, int rank, const Piece *piece) {
-  buffer_add_byte(key, 0);
-  for (size_t i = 0; i < name.size; i++) {
-    uint8_t byte = (uint8_t)name.data[i];
+// The bytes 0 and 255 are followed by their complements, so that 0, 1 can mark the end.
+static void add_ordered_text(Buffer *key, Text text) {
+  for (size_t i = 0; i < text.size; i++) {
+    uint8_t byte = (uint8_t)text.data[i];
     buffer_add_byte(key, byte);
     if (byte == 0 || byte == 0xff) buffer_add_byte(key, byte ^ 0xff);
   }
   buffer_add(key, "\0\1", 2);
-  if (rank) buffer_add_byte(key, 1);
-  buffer_add_byte(key, rank);
+}
+
+// The count of its bytes, and then those. Zero has none.
+static void add_ordered_byte(Buffer *key, uint8_t value) {
+  buffer_add_byte(key, value ? 1 : 0);
+  if (value) buffer_add_byte(key, value);
+}
+
+void tf_slice_key(Buffer *key, Text name, int rank, const Piece *piece) {
+  add_ordered_byte(key, 0);
+  add_ordered_text(key, name);
+  add_ordered_byte(key, (uint8_t)rank);
   for (int axis = 0; axis < rank; axis++) {
-    add_ordered(key, piece_start(piece, axis));
-    add_ordered(key, piece->region.whole_axes >> axis & 1 ? -1 : piece->region.dims[axis]);
+    bool is_whole = piece->region.whole_axes >> axis & 1;
+    add_ordered_number(key, piece_start(piece, axis));
+    add_ordered_number(key, is_whole ? -1 : piece->region.dims[axis]);
   }
 }
 
 Tf__TensorShapeProto *tf_shape_message(Arena *arena, Shape shape, Error *error) {
   Tf__TensorShapeProto *message = message_new(arena, &tf__tensor_shape_proto__descriptor, error);
-  if (!message || !(message->dim = message_list(arena, &tf__tensor_shape_proto__dim__descriptor,
-                                                (size_t)shape.rank, error)))
-    return NULL;
+  if (!message) return NULL;
+  message->dim =
+      message_list(arena, &tf__tensor_shape_proto__dim__descriptor, (size_t)shape.rank, error);
+  if (!message->dim) return NULL;
   for (int axis = 0; axis < shape.rank; axis++)
     message->dim[message->n_dim++]->size = shape.dims[axis];
   return message;
@@ -141,9 +163,10 @@ Tf__TensorShapeProto *tf_shape_message(Arena *arena, Shape shape, Error *error) 
 
 Tf__TensorSliceProto *tf_slice_message(Arena *arena, int rank, const Piece *piece, Error *error) {
   Tf__TensorSliceProto *message = message_new(arena, &tf__tensor_slice_proto__descriptor, error);
-  if (!message || !(message->extent = message_list(
-                        arena, &tf__tensor_slice_proto__extent__descriptor, (size_t)rank, error)))
-    return NULL;
+  if (!message) return NULL;
+  message->extent =
+      message_list(arena, &tf__tensor_slice_proto__extent__descriptor, (size_t)rank, error);
+  if (!message->extent) return NULL;
   for (int axis = 0; axis < rank; axis++) {
     Tf__TensorSliceProto__Extent *extent = message->extent[message->n_extent++];
     if (piece->region.whole_axes >> axis & 1) continue;
@@ -154,11 +177,19 @@ Tf__TensorSliceProto *tf_slice_message(Arena *arena, int rank, const Piece *piec
   return message;
 }
 
+bool tf_put_text(Json *object, const char *key, ProtobufCBinaryData text, Error *error) {
+  return json_put(object, key, json_string(bytes_text(text)), error);
+}
+
 bool tf_put_versions(Json *object, const Tf__VersionDef *versions, Error *error) {
-  if (!versions) return true;
   Json *child = json_put(object, "versions", json_object(), error);
-  return child && json_put(child, "producer", json_integer(versions->producer), error) &&
-         json_put(child, "min_consumer", json_integer(versions->min_consumer), error);
+  if (!child || !json_put(child, "producer", json_integer(versions->producer), error)) return false;
+  return json_put(child, "min_consumer", json_integer(versions->min_consumer), error);
+}
+
+bool tf_put_dtype(Json *object, int number, Arena *arena, Error *error) {
+  const Dtype *dtype = tf_dtype(arena, number, error);
+  return dtype && json_put(object, "dtype", json_string(text_of(dtype->name)), error);
 }
 
 bool tf_put_shape(Json *object, const Tf__TensorShapeProto *shape, Error *error) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "container/message.h"
+#include "format/tensorflow/fields.h"
 #include "model/format.h"
 #include "tensor.pb-c.h"
 
@@ -36,5 +37,8 @@ void tf_slice_key(Buffer *key, Text name, int rank, const Piece *piece);
 Tf__TensorShapeProto *tf_shape_message(Arena *arena, Shape shape, Error *error);
 Tf__TensorSliceProto *tf_slice_message(Arena *arena, int rank, const Piece *piece, Error *error);
 
+// These add a member to the object: under `key`, or else "versions", "dtype" or "shape".
+bool tf_put_text(Json *object, const char *key, ProtobufCBinaryData text, Error *error);
 bool tf_put_versions(Json *object, const Tf__VersionDef *versions, Error *error);
+bool tf_put_dtype(Json *object, int number, Arena *arena, Error *error);
 bool tf_put_shape(Json *object, const Tf__TensorShapeProto *shape, Error *error);

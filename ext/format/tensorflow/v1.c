@@ -10,53 +10,64 @@ typedef struct {
   Tf__VersionDef versions;
 } Saved;
 
-// Where the values of one table block lie. It is made when the first of them is needed.
+typedef struct {
+  uint64_t start, end;
+} Span;
+
+// Where the records of one table block lie. It is made when the first of them is needed.
 typedef struct {
   Arena *arena;
-  NameIndex keys;
-  LIST(uint64_t) bounds; // a start and an end for each
+  NameIndex keys; // to places in `spans`
+  LIST(Span) spans;
 } BlockIndex;
 
 static bool note_entry(void *context, Text key, Stream *value, Error *error) {
   BlockIndex *index = context;
-  return arena_text(index->arena, key, &key, error) &&
-         name_index_add(&index->keys, index->arena, key, index->bounds.count, error) &&
-         APPEND(index->arena, index->bounds, value->at, error) &&
-         APPEND(index->arena, index->bounds, value->end, error);
+  if (!arena_text(index->arena, key, &key, error)) return false;
+  if (!name_index_add(&index->keys, index->arena, key, index->spans.count, error)) return false;
+  Span span = {value->at, value->end};
+  return APPEND(index->arena, index->spans, span, error);
+}
+
+static const BlockIndex *index_block(SortedTable *table, TableBlock *block, bool verify,
+                                     Error *error) {
+  if (block->memo) return block->memo;
+  BlockIndex index = {.arena = table->arena};
+  if (!table_scan(table, block, verify, note_entry, &index, error)) return NULL;
+  block->memo = arena_copy(table->arena, &index, sizeof index, error);
+  return block->memo;
+}
+
+static bool fail_no_record(Text key, Error *error) {
+  if (key.size == 0) return malformed(error, "it is a sorted table, but not a checkpoint's");
+  return fail(error, FAULT_COVERAGE, "one of its slices is listed, but has no record");
 }
 
 static bool find_record(SortedTable *table, Text key, bool verify, Stream *record, Error *error) {
   TableBlock *block = table_find(table, key);
-  if (block && !block->memo) {
-    BlockIndex index = {.arena = table->arena};
-    if (!table_scan(table, block, verify, note_entry, &index, error) ||
-        !(block->memo = arena_copy(table->arena, &index, sizeof index, error)))
-      return false;
+  if (!block) return fail_no_record(key, error);
+  const BlockIndex *index = index_block(table, block, verify, error);
+  if (!index) return false;
+  const NameEntry *entry = name_index_find(&index->keys, key);
+  if (!entry) {
+    fail_no_record(key, error);
+    return extent_explain(block->extent, error);
   }
-  const BlockIndex *index = block ? block->memo : NULL;
-  const NameEntry *entry = index ? name_index_find(&index->keys, key) : NULL;
-  if (entry) {
-    stream_init(record, block->extent, index->bounds.items[entry->value],
-                index->bounds.items[entry->value + 1]);
-    return true;
-  }
-  if (key.size)
-    error_set(error, FAULT_COVERAGE, "one of its slices is listed, but has no record");
-  else
-    error_set(error, FAULT_MALFORMED, "it is a sorted table, but not a checkpoint's");
-  return block && extent_explain(block->extent, error);
+  Span span = index->spans.items[entry->value];
+  stream_init(record, block->extent, span.start, span.end);
+  return true;
 }
 
 static bool locate_slice(Tensor *tensor, Piece *piece, Error *error) {
   Buffer key = {0};
   Stream record;
   tf_slice_key(&key, tensor->name, tensor->shape.rank, piece);
-  bool found = buffer_ok(&key, error) &&
-               find_record(piece->locator, buffer_text(&key), false, &record, error);
+  bool ok = buffer_ok(&key, error);
+  ok = ok && find_record(piece->locator, buffer_text(&key), false, &record, error);
   buffer_free(&key);
-  if (!found) return false;
-  // SavedTensorSlices.data, then SavedSlice.data.
-  if (!wire_enter(&record, 2, error) || !wire_enter(&record, 3, error))
+  if (!ok) return false;
+  if (!wire_enter(&record, SAVED_SLICES_DATA, error) ||
+      !wire_enter(&record, SAVED_SLICE_TENSOR, error))
     return extent_explain(record.extent, error);
   piece->extent = record.extent;
   piece->offset = record.at;
@@ -64,6 +75,7 @@ static bool locate_slice(Tensor *tensor, Piece *piece, Error *error) {
   return tensorproto_use_typed_field(tensor, piece, error) || extent_explain(record.extent, error);
 }
 
+// What one shard says of a tensor.
 typedef struct {
   const Tf__SavedSliceMeta *meta;
   SortedTable *table;
@@ -78,35 +90,47 @@ typedef struct {
   LIST(Mention) mentions;
 } Contents;
 
+// The table of contents is the record under the empty key.
+static bool find_contents(SortedTable *table, Stream *record, Error *error) {
+  if (!find_record(table, TEXT(""), true, record, error)) return false;
+  uint64_t first_tag;
+  if (!stream_le(record, 1, &first_tag, error)) return false;
+  record->at--;
+  if (first_tag != BUNDLE_HEADER_FIRST_TAG) return true;
+  return malformed(error, "it is the index of a V2 checkpoint, which must be named PREFIX.index, "
+                          "beside its data files");
+}
+
+static bool add_mention(Contents *contents, Mention mention, Error *error) {
+  Text name = bytes_text(mention.meta->name);
+  if (!name_index_add(&contents->names, &contents->arena, name, contents->mentions.count, error))
+    return false;
+  return APPEND(&contents->arena, contents->mentions, mention, error);
+}
+
 static bool read_shard(void *context, File *file, Error *error) {
+  static const LeftInFile left[] = {
+      {&tf__saved_tensor_slices__descriptor, FIELD(SAVED_SLICES_DATA)}, {0}};
   Contents *contents = context;
-  static const LeftInFile left[] = {{&tf__saved_tensor_slices__descriptor, FIELD(2)}, {0}};
   Checkpoint *checkpoint = contents->checkpoint;
   SortedTable *table = NEW(&checkpoint->arena, SortedTable, 1, error);
-  Probe probe;
-  Stream record;
-  uint64_t tag;
+  if (!table) return false;
   Extent *whole = checkpoint_add_extent(checkpoint, whole_file(file), error);
-  if (!table || !whole || !probe_file(&probe, file, error) ||
-      !table_open(table, file, &checkpoint->arena, error) ||
-      !find_record(table, TEXT(""), true, &record, error) || !stream_le(&record, 1, &tag, error))
-    return false;
-  if (tag == 0x08)
-    return malformed(error, "it is the index of a V2 checkpoint, which must be named PREFIX.index, "
-                            "beside its data files");
-  record.at--;
-  const Tf__SavedTensorSlices *saved =
+  Probe probe;
+  if (!whole || !probe_file(&probe, file, error)) return false;
+  if (!table_open(table, file, &checkpoint->arena, error)) return false;
+
+  Stream record;
+  if (!find_contents(table, &record, error)) return false;
+  const Tf__SavedTensorSlices *message =
       message_read(&record, &tf__saved_tensor_slices__descriptor, left, &contents->arena, error);
-  if (!saved) return false;
-  if (!saved->meta) return malformed(error, "it has no table of contents");
-  if (saved->meta->versions) ((Saved *)checkpoint->state)->versions = *saved->meta->versions;
-  for (size_t i = 0; i < saved->meta->n_tensor; i++) {
-    Mention mention = {saved->meta->tensor[i], table, whole};
-    if (!name_index_add(&contents->names, &contents->arena, bytes_text(mention.meta->name),
-                        contents->mentions.count, error) ||
-        !APPEND(&contents->arena, contents->mentions, mention, error))
-      return false;
-  }
+  if (!message) return false;
+  const Tf__SavedTensorSliceMeta *meta = message->meta;
+  if (!meta) return malformed(error, "it has no table of contents");
+  Saved *saved = checkpoint->state;
+  if (meta->versions) saved->versions = *meta->versions;
+  for (size_t i = 0; i < meta->n_tensor; i++)
+    if (!add_mention(contents, (Mention){meta->tensor[i], table, whole}, error)) return false;
   return true;
 }
 
@@ -129,11 +153,12 @@ static bool add_tensor(Contents *contents, const NameEntry *first, Error *error)
   const Mention *mentions = contents->mentions.items;
   const Tf__SavedSliceMeta *meta = mentions[first->value].meta;
   Tensor *tensor = tf_add_tensor(contents->checkpoint, first->name, meta->type, meta->shape, error);
+  if (!tensor) return false;
   size_t n_pieces = 0;
   for (const NameEntry *entry = first; entry; entry = name_index_next(&contents->names, entry))
     n_pieces += mentions[entry->value].meta->n_slice;
-  if (!tensor || !(tensor->pieces = NEW(&contents->checkpoint->arena, Piece, n_pieces, error)))
-    return false;
+  tensor->pieces = NEW(&contents->checkpoint->arena, Piece, n_pieces, error);
+  if (!tensor->pieces) return false;
   for (const NameEntry *entry = first; entry; entry = name_index_next(&contents->names, entry))
     if (!add_slices(tensor, &mentions[entry->value], meta->type, error))
       return tensor_lose_pieces(tensor, error);
@@ -141,12 +166,12 @@ static bool add_tensor(Contents *contents, const NameEntry *first, Error *error)
 }
 
 static bool open_slices(Checkpoint *checkpoint, Extent *whole, Error *error) {
-  File *file = whole->file;
-  Saved *saved = checkpoint->state = NEW(&checkpoint->arena, Saved, 1, error);
+  Saved *saved = NEW(&checkpoint->arena, Saved, 1, error);
   if (!saved) return false;
+  checkpoint->state = saved;
   Contents contents = {.checkpoint = checkpoint, .arena = {.limit = MAX_LISTING_BYTES / 2}};
-  bool ok =
-      checkpoint_each_shard(checkpoint, file, &saved->prefix, 0, "", read_shard, &contents, error);
+  bool ok = checkpoint_each_shard(checkpoint, whole->file, &saved->prefix, 0, "", read_shard,
+                                  &contents, error);
   for (size_t i = 0; ok && i < contents.mentions.count; i++) {
     const NameEntry *first =
         name_index_find(&contents.names, bytes_text(contents.mentions.items[i].meta->name));
@@ -233,11 +258,13 @@ static bool claim(Finder *finder, Text path, Location *location, Error *error) {
 }
 
 static bool add_variables(Checkpoint *checkpoint, Error *error) {
-  return tf_add_variables(checkpoint, ((const Saved *)checkpoint->state)->prefix, error);
+  const Saved *saved = checkpoint->state;
+  return tf_add_variables(checkpoint, saved->prefix, error);
 }
 
 static bool add_metadata(Checkpoint *checkpoint, Json *object, Error *error) {
-  return tf_put_versions(object, &((const Saved *)checkpoint->state)->versions, error);
+  const Saved *saved = checkpoint->state;
+  return tf_put_versions(object, &saved->versions, error);
 }
 
 const Format tf_v1_format = {

@@ -9,7 +9,7 @@ extern const Writer tf_v2_writer;
 
 typedef struct {
   Text prefix;
-  Tf__BundleHeaderProto header;
+  bool is_big_endian;
   Tf__VersionDef versions;
 } Bundle;
 
@@ -19,6 +19,7 @@ bool bundle_open(Checkpoint *checkpoint, File *index, Bundle *bundle, Error *err
 bool bundle_drop_ending(Text *path);
 
 // How strings and variants are framed and checksummed.
+enum { BUNDLE_SUM_BYTES = 4 };
 bool bundle_locate_strings(Tensor *tensor, Piece *piece, Error *error);
 bool bundle_locate_variants(Tensor *tensor, Piece *piece, Error *error);
 // A string's length enters the checksum as a u32, or as a u64 if it must.

@@ -19,33 +19,37 @@ static bool bad_sum(const Piece *piece, const char *what, Error *error) {
 
 // Damaged lengths lead outside the tensor before any checksum can be reached.
 static bool bad_lengths(const Piece *piece, const char *what, Error *error) {
-  return (error->fault == FAULT_TRUNCATED || error->fault == FAULT_MALFORMED) &&
-         bad_sum(piece, what, error);
+  bool is_overrun = error->fault == FAULT_TRUNCATED || error->fault == FAULT_MALFORMED;
+  return is_overrun ? bad_sum(piece, what, error) : false;
 }
 
 // Works out what the CRC of the bytes as stored must be, so that they can be read like any others.
 bool bundle_locate_strings(Tensor *tensor, Piece *piece, Error *error) {
   static const char what[] = "the lengths of the strings";
-  uint64_t count = shape_elements(piece_shape(tensor, piece)), stored;
+  uint64_t count = shape_elements(piece_shape(tensor, piece));
   if (count == 0 && piece->size == 0) return true;
+  bool is_big_endian = piece->encoding.is_big_endian;
   Stream stream;
   stream_init(&stream, piece->extent, 0, piece->size);
   uint32_t as_fixed = 0, as_varints = 0;
-  for (uint64_t length; count; count--) {
-    uint8_t varint[MAX_VARINT_BYTES];
+  for (uint64_t i = 0; i < count; i++) {
+    uint64_t length;
     if (!stream_varint(&stream, &length, error)) return bad_lengths(piece, what, error);
-    as_fixed = bundle_sum_length(as_fixed, length, piece->encoding.is_big_endian);
-    as_varints =
-        checksum_extend(CHECKSUM_CRC32C, as_varints, varint, varint_encode(length, varint));
+    as_fixed = bundle_sum_length(as_fixed, length, is_big_endian);
+    uint8_t varint[MAX_VARINT_BYTES];
+    size_t varint_size = varint_encode(length, varint);
+    as_varints = checksum_extend(CHECKSUM_CRC32C, as_varints, varint, varint_size);
   }
-  uint64_t rest = stream_left(&stream);
-  if (!stream_le(&stream, 4, &stored, error)) return bad_lengths(piece, what, error);
-  if (!checksums_agree(crc_mask(as_fixed),
-                       piece->encoding.is_big_endian ? load_be(&stored, 4) : stored))
-    return bad_sum(piece, what, error);
+  uint64_t bytes_after_lengths = stream_left(&stream);
+  uint64_t stored;
+  if (!stream_le(&stream, BUNDLE_SUM_BYTES, &stored, error)) return bad_lengths(piece, what, error);
+  if (is_big_endian) stored = load_be(&stored, BUNDLE_SUM_BYTES);
+  if (!checksums_agree(crc_mask(as_fixed), stored)) return bad_sum(piece, what, error);
+
+  // A CRC is linear, so the one form of the lengths can be swapped for the other in the whole's.
   piece->extent->checksum = CHECKSUM_CRC32C;
-  piece->extent->expected =
-      checksum_join(CHECKSUM_CRC32C, as_fixed ^ as_varints, crc_unmask(piece->crc), rest);
+  piece->extent->expected = checksum_join(CHECKSUM_CRC32C, as_fixed ^ as_varints,
+                                          crc_unmask(piece->crc), bytes_after_lengths);
   return true;
 }
 
@@ -55,20 +59,22 @@ static bool sum_sink(void *sum, const void *bytes, size_t size, Error *error) {
   return true;
 }
 
+static bool sum_variant(Stream *stream, uint32_t *sum, Error *error) {
+  uint64_t length;
+  if (!stream_varint(stream, &length, error)) return false;
+  *sum = checksum_extend(CHECKSUM_CRC32C, *sum, &length, sizeof length);
+  if (!stream_pour(stream, length, sum_sink, sum, error)) return false;
+  return stream_pour(stream, BUNDLE_SUM_BYTES, sum_sink, sum, error);
+}
+
 bool bundle_locate_variants(Tensor *tensor, Piece *piece, Error *error) {
   static const char what[] = "the variants";
   Stream stream;
   stream_init(&stream, piece->extent, 0, piece->size);
   uint32_t sum = 0;
-  for (uint64_t count = shape_elements(piece_shape(tensor, piece)), length, stored; count;
-       count--) {
-    if (!stream_varint(&stream, &length, error)) return bad_lengths(piece, what, error);
-    sum_sink(&sum, &length, sizeof length, error);
-    if (!stream_pour(&stream, length, sum_sink, &sum, error) ||
-        !stream_le(&stream, 4, &stored, error))
-      return bad_lengths(piece, what, error);
-    sum_sink(&sum, &stored, 4, error);
-  }
-  return (checksums_agree(crc_mask(sum), piece->crc) && !stream_left(&stream)) ||
-         bad_sum(piece, what, error);
+  uint64_t count = shape_elements(piece_shape(tensor, piece));
+  for (uint64_t i = 0; i < count; i++)
+    if (!sum_variant(&stream, &sum, error)) return bad_lengths(piece, what, error);
+  if (checksums_agree(crc_mask(sum), piece->crc) && stream_left(&stream) == 0) return true;
+  return bad_sum(piece, what, error);
 }

@@ -1,4 +1,4 @@
-// The constants of TensorFlow's graphs.
+// The nodes of TensorFlow's graphs: their attributes, and the constants that they hold.
 #pragma once
 
 #include "format/tensorflow/tensorproto.h"
