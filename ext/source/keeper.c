@@ -37,6 +37,8 @@ static bool has_flaws(const Checkpoint *checkpoint) {
 static bool may_keep(const Parsed *parsed) {
   const Checkpoint *checkpoint = parsed->checkpoint;
   if (checkpoint->references > 1 || checkpoint->arena.size > MOST_BYTES) return false;
+  // It may hold a scratch file.
+  if (checkpoint->cleanups.count) return false;
   if (!witness_is_settled(checkpoint->snapshot, parsed->parsed_at - SETTLING_SECONDS)) return false;
   // A flaw may come of a read that would not fail again.
   return parsed->was_kept || !has_flaws(checkpoint);
