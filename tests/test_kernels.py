@@ -209,7 +209,7 @@ def test_many_quantized_blocks(db):
 def test_portable_and_vectorised_loops_agree_to_the_bit(db, dtype):
     a, b = sample(dtype), sample(dtype, 1)
     queries = ["SELECT * FROM tensor_stats(?1), tensor_diff(?1, ?2)",
-               "SELECT * FROM tensor_histogram(?1), tensor_histogram(?2, 33)"]
+               "SELECT * FROM tensor_histogram(?1) a, tensor_histogram(?2, 33) b"]
     if dtype in FLOATS:
         a[-600:], b[-600:] = with_specials(a)[:600], with_specials(b)[:600]
         queries += [f"SELECT hash FROM tensors(tensor_cast(tensor_mean(json_array(?1, ?2)), '{to}'))"
