@@ -11,6 +11,9 @@ WireType field_wire_type(const ProtobufCFieldDescriptor *field) {
   }
 }
 
+// About what protobuf-c needs, beyond the bytes themselves.
+enum { BYTES_PER_VALUE = 16, BYTES_PER_MESSAGE = sizeof(void *) };
+
 typedef struct {
   Stream *in;
   const LeftInFile *left;
@@ -25,6 +28,7 @@ static uint64_t fields_left(const LeftInFile *left, const ProtobufCMessageDescri
   return fields;
 }
 
+// Counts `memory`, and checks that it and `bytes` more of the skeleton fit.
 static bool within_limits(Skeleton *skeleton, uint64_t bytes, uint64_t memory, Error *error) {
   skeleton->memory = add_capped(skeleton->memory, memory);
   if (range_fits(skeleton->out.size, bytes, MAX_HEADER_BYTES) &&
@@ -42,7 +46,8 @@ static bool copy_field(Skeleton *skeleton, const ProtobufCFieldDescriptor *known
   Stream *in = skeleton->in;
   if (known->type != PROTOBUF_C_TYPE_MESSAGE) {
     uint64_t payload = field.type == WIRE_BYTES ? field.value : 0;
-    if (!within_limits(skeleton, payload, add_capped(payload, 16), error)) return false;
+    if (!within_limits(skeleton, payload, add_capped(payload, BYTES_PER_VALUE), error))
+      return false;
     wire_add(&skeleton->out, field);
     return stream_append(in, payload, &skeleton->out, error);
   }
@@ -55,24 +60,35 @@ static bool copy_field(Skeleton *skeleton, const ProtobufCFieldDescriptor *known
   return ok;
 }
 
+// Only a field that a mask has a bit for can be known, so a file can't supply SPAN_FIELD.
+static const ProtobufCFieldDescriptor *known_field(const ProtobufCMessageDescriptor *type,
+                                                   uint32_t number) {
+  return number < 64 ? protobuf_c_message_descriptor_get_field(type, number) : NULL;
+}
+
+static bool allows_wire_type(const ProtobufCFieldDescriptor *known, WireType type) {
+  bool is_packed = known->label == PROTOBUF_C_LABEL_REPEATED && type == WIRE_BYTES;
+  return is_packed || type == field_wire_type(known);
+}
+
 static bool copy_message(Skeleton *skeleton, const ProtobufCMessageDescriptor *type, int depth,
                          Error *error) {
   Stream *in = skeleton->in;
   if (depth > MAX_NESTING)
     return fail(error, FAULT_LIMIT, "its messages are nested deeper than the limit of %d",
                 MAX_NESTING);
-  if (!within_limits(skeleton, 0, type->sizeof_message + 8, error)) return false;
-  if (type->fields[type->n_fields - 1].id == SPAN_FIELD) {
+  if (!within_limits(skeleton, 0, type->sizeof_message + BYTES_PER_MESSAGE, error)) return false;
+  bool wants_span = type->fields[type->n_fields - 1].id == SPAN_FIELD;
+  if (wants_span) {
     wire_add(&skeleton->out, (WireField){SPAN_FIELD, WIRE_VARINT, in->at});
     wire_add(&skeleton->out, (WireField){SPAN_FIELD, WIRE_VARINT, in->end});
   }
   uint64_t left = fields_left(skeleton->left, type);
-  for (WireField field; stream_left(in);) {
+  while (stream_left(in)) {
+    WireField field;
     if (!wire_next(in, &field, error)) return false;
-    const ProtobufCFieldDescriptor *known =
-        field.number < 64 ? protobuf_c_message_descriptor_get_field(type, field.number) : NULL;
-    bool is_packed = known && known->label == PROTOBUF_C_LABEL_REPEATED && field.type == WIRE_BYTES;
-    if (known && !is_packed && field.type != field_wire_type(known))
+    const ProtobufCFieldDescriptor *known = known_field(type, field.number);
+    if (known && !allows_wire_type(known, field.type))
       return malformed(error, "%s.%s has the wrong wire type, before offset %" PRIu64,
                        type->short_name, known->name, in->at);
     if (!known || left & FIELD(field.number))
@@ -86,9 +102,9 @@ static bool copy_message(Skeleton *skeleton, const ProtobufCMessageDescriptor *t
 void *message_read(Stream *stream, const ProtobufCMessageDescriptor *type, const LeftInFile *left,
                    Arena *arena, Error *error) {
   Skeleton skeleton = {.in = stream, .left = left};
-  void *message = copy_message(&skeleton, type, 0, error) && buffer_ok(&skeleton.out, error)
-                      ? message_unpack(buffer_text(&skeleton.out), type, arena, error)
-                      : NULL;
+  void *message = NULL;
+  if (copy_message(&skeleton, type, 0, error) && buffer_ok(&skeleton.out, error))
+    message = message_unpack(buffer_text(&skeleton.out), type, arena, error);
   buffer_free(&skeleton.out);
   return message;
 }
@@ -124,9 +140,9 @@ void *message_unpack(Text bytes, const ProtobufCMessageDescriptor *type, Arena *
   ProtobufCAllocator allocator = {allocate_in_arena, leave_in_arena, &unpacking};
   void *message =
       protobuf_c_message_unpack(type, &allocator, bytes.size, (const uint8_t *)bytes.data);
-  if (!message && !unpacking.ran_out)
-    error_set(error, FAULT_MALFORMED, "a %s message is malformed", type->short_name);
-  return unpacking.ran_out ? NULL : message;
+  if (unpacking.ran_out) return NULL;
+  if (!message) error_set(error, FAULT_MALFORMED, "a %s message is malformed", type->short_name);
+  return message;
 }
 
 void *message_new(Arena *arena, const ProtobufCMessageDescriptor *type, Error *error) {
@@ -138,8 +154,11 @@ void *message_new(Arena *arena, const ProtobufCMessageDescriptor *type, Error *e
 void *message_list(Arena *arena, const ProtobufCMessageDescriptor *type, size_t count,
                    Error *error) {
   void **list = NEW(arena, void *, count, error);
-  for (size_t i = 0; list && i < count; i++)
-    if (!(list[i] = message_new(arena, type, error))) return NULL;
+  if (!list) return NULL;
+  for (size_t i = 0; i < count; i++) {
+    list[i] = message_new(arena, type, error);
+    if (!list[i]) return NULL;
+  }
   return list;
 }
 

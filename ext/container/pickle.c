@@ -1,3 +1,6 @@
+// A pickle is a program for a stack machine. Each opcode is one byte, and may be followed by a
+// little-endian number, by that many bytes too, or by a line of text. The machine also has marks,
+// which hide the stack below them, and a memo of values to use again.
 #include "container/pickle.h"
 
 #include "base/bounds.h"
@@ -45,7 +48,8 @@ static const uint8_t operand_bytes[256] = {[OP_BININT] = 4,
                                            [OP_FRAME] = 8,
                                            [OP_BYTEARRAY8] = 8};
 
-enum { SMALL_INTS = 256, MAX_LINE_BYTES = MAX_NAME_BYTES };
+enum { NEWEST_PROTOCOL = 5, SMALL_INTS = 256, LARGEST_MEMO_LEAP = 256 };
+enum { MAX_LINE_BYTES = MAX_NAME_BYTES, LARGEST_KEPT_STRING = MIB };
 
 typedef struct {
   Stream *in;
@@ -53,8 +57,9 @@ typedef struct {
   Pickle *pickle;
   Error *error;
   PickledList stack, memo;
-  LIST(size_t) marks;
-  Pickled *small_ints[SMALL_INTS], *constants[3];
+  LIST(size_t) marks; // heights of the stack
+  // Most of a checkpoint's pickle is the same few scalars, so those are made once.
+  Pickled *small_ints[SMALL_INTS], *booleans[2], *none;
 } Machine;
 
 static bool invalid(Machine *machine, const char *what) {
@@ -62,6 +67,7 @@ static bool invalid(Machine *machine, const char *what) {
                    machine->in->at);
 }
 
+// A NULL value is a failure that has been reported.
 static bool push(Machine *machine, Pickled *value) {
   return value && APPEND(machine->arena, machine->stack, value, machine->error);
 }
@@ -72,14 +78,27 @@ static Pickled *make(Machine *machine, PickleKind kind) {
   return value;
 }
 
-// Most of a checkpoint's pickle is the same few scalars, so those are made once.
-static bool push_scalar(Machine *machine, PickleKind kind, int64_t integer) {
-  Pickled *unshared = NULL, **value = &unshared;
+static Pickled *make_scalar(Machine *machine, PickleKind kind, int64_t integer) {
+  Pickled *value = make(machine, kind);
+  if (value) value->integer = integer;
+  return value;
+}
+
+// Where the scalar is kept, or NULL if it is not one of those that are shared.
+static Pickled **shared_scalar(Machine *machine, PickleKind kind, int64_t integer) {
+  if (kind == PICKLE_NONE) return &machine->none;
+  if (kind == PICKLE_BOOL) return &machine->booleans[integer];
   if (kind == PICKLE_INT && integer >= 0 && integer < SMALL_INTS)
-    value = &machine->small_ints[integer];
-  if (kind == PICKLE_NONE || kind == PICKLE_BOOL) value = &machine->constants[kind + integer];
-  if (!*value && (*value = make(machine, kind))) (*value)->integer = integer;
-  return push(machine, *value);
+    return &machine->small_ints[integer];
+  return NULL;
+}
+
+// For a float, `integer` is its bits.
+static bool push_scalar(Machine *machine, PickleKind kind, int64_t integer) {
+  Pickled **shared = shared_scalar(machine, kind, integer);
+  if (!shared) return push(machine, make_scalar(machine, kind, integer));
+  if (!*shared) *shared = make_scalar(machine, kind, integer);
+  return push(machine, *shared);
 }
 
 static bool push_text(Machine *machine, PickleKind kind, Text text) {
@@ -88,22 +107,26 @@ static bool push_text(Machine *machine, PickleKind kind, Text text) {
   return push(machine, value);
 }
 
+// The height of the stack at the latest mark.
 static size_t floor_of(const Machine *machine) {
   return machine->marks.count ? machine->marks.items[machine->marks.count - 1] : 0;
 }
 
 // The top `count` values, which stay readable until the next push.
 static Pickled **pop(Machine *machine, size_t count) {
-  if (count == 0 || machine->stack.count - floor_of(machine) < count)
-    return invalid(machine, "its stack runs out"), NULL;
+  if (count == 0 || machine->stack.count - floor_of(machine) < count) {
+    invalid(machine, "its stack runs out");
+    return NULL;
+  }
   machine->stack.count -= count;
   return machine->stack.items + machine->stack.count;
 }
 
 static Pickled *top(Machine *machine) {
   Pickled **value = pop(machine, 1);
-  machine->stack.count += value != NULL;
-  return value ? *value : NULL;
+  if (!value) return NULL;
+  machine->stack.count++;
+  return *value;
 }
 
 // Removes the latest mark, and counts the values above it.
@@ -113,14 +136,18 @@ static bool unmark(Machine *machine, size_t *count) {
   return true;
 }
 
+// Replaces the top `count` values with a list or a dict of them.
 static bool push_container(Machine *machine, PickleKind kind, size_t count) {
   if (kind == PICKLE_DICT && count % 2) return invalid(machine, "a key has no value");
-  Pickled *value = make(machine, kind), **items = value && count ? pop(machine, count) : NULL;
-  if (!value || (count && !items)) return false;
-  if (count &&
-      !(items = arena_copy(machine->arena, items, count * sizeof(Pickled *), machine->error)))
-    return false;
-  value->items = (PickledList){items, count, count};
+  Pickled *value = make(machine, kind);
+  if (!value) return false;
+  if (count) {
+    Pickled **popped = pop(machine, count);
+    if (!popped) return false;
+    Pickled **items = arena_copy(machine->arena, popped, count * sizeof(Pickled *), machine->error);
+    if (!items) return false;
+    value->items = (PickledList){items, count, count};
+  }
   return push(machine, value);
 }
 
@@ -131,7 +158,9 @@ static bool add_item(Machine *machine, Pickled *container, Pickled *item) {
 // What is appended to an object goes under its position, so that an object's items are all pairs.
 static bool add_items(Machine *machine, size_t count, bool are_pairs) {
   if (count == 0) return true;
-  Pickled **items = pop(machine, count), *container = items ? top(machine) : NULL;
+  Pickled **items = pop(machine, count);
+  if (!items) return false;
+  Pickled *container = top(machine);
   if (!container) return false;
   bool fits = container->kind == PICKLE_OBJECT ||
               container->kind == (are_pairs ? PICKLE_DICT : PICKLE_LIST);
@@ -139,8 +168,7 @@ static bool add_items(Machine *machine, size_t count, bool are_pairs) {
     return invalid(machine, "items are added to the wrong thing");
   for (size_t i = 0; i < count; i++) {
     if (container->kind == PICKLE_OBJECT && !are_pairs) {
-      Pickled *position = make(machine, PICKLE_INT);
-      if (position) position->integer = (int64_t)container->items.count / 2;
+      Pickled *position = make_scalar(machine, PICKLE_INT, (int64_t)container->items.count / 2);
       if (!add_item(machine, container, position)) return false;
     }
     if (!add_item(machine, container, items[i])) return false;
@@ -148,16 +176,24 @@ static bool add_items(Machine *machine, size_t count, bool are_pairs) {
   return true;
 }
 
-static bool push_object(Machine *machine, size_t operands) {
-  Pickled **call = pop(machine, operands), *object = call ? make(machine, PICKLE_OBJECT) : NULL;
+static bool push_object(Machine *machine, Pickled *callable, Pickled *arguments) {
+  Pickled *object = make(machine, PICKLE_OBJECT);
   if (!object) return false;
-  object->callable = call[0];
-  object->arguments = call[1];
+  object->callable = callable;
+  object->arguments = arguments;
   return push(machine, object);
 }
 
+// The operands are the callable, its arguments, and perhaps keyword arguments, which are dropped.
+static bool call(Machine *machine, size_t n_operands) {
+  Pickled **operands = pop(machine, n_operands);
+  return operands && push_object(machine, operands[0], operands[1]);
+}
+
 static bool push_persistent(Machine *machine) {
-  Pickled **id = pop(machine, 1), *value = id ? make(machine, PICKLE_PERSISTENT) : NULL;
+  Pickled **id = pop(machine, 1);
+  if (!id) return false;
+  Pickled *value = make(machine, PICKLE_PERSISTENT);
   if (!value) return false;
   value->arguments = *id;
   return APPEND(machine->arena, machine->pickle->persistent_ids, *id, machine->error) &&
@@ -165,7 +201,9 @@ static bool push_persistent(Machine *machine) {
 }
 
 static bool build(Machine *machine) {
-  Pickled **state = pop(machine, 1), *object = state ? top(machine) : NULL;
+  Pickled **state = pop(machine, 1);
+  if (!state) return false;
+  Pickled *object = top(machine);
   if (!object) return false;
   if (object->kind != PICKLE_OBJECT) return invalid(machine, "state is given to the wrong thing");
   object->state = *state;
@@ -177,11 +215,11 @@ static bool push_global(Machine *machine, Text module, Text name) {
     return invalid(machine, "a global's name is too long");
   Text full =
       text_of(arena_printf(machine->arena, machine->error, "%s.%s", module.data, name.data));
+  if (!full.data) return false;
   NameIndex *globals = &machine->pickle->globals;
-  return full.data &&
-         (name_index_find(globals, full) ||
-          name_index_add(globals, machine->arena, full, 0, machine->error)) &&
-         push_text(machine, PICKLE_GLOBAL, full);
+  bool is_new = name_index_find(globals, full) == NULL;
+  if (is_new && !name_index_add(globals, machine->arena, full, 0, machine->error)) return false;
+  return push_text(machine, PICKLE_GLOBAL, full);
 }
 
 static bool push_stack_global(Machine *machine) {
@@ -196,7 +234,8 @@ static bool memo_put(Machine *machine, uint64_t index) {
   Pickled *value = top(machine);
   if (!value) return false;
   // Picklers count up from 0 or 1; a leap could only be an attempt to waste memory.
-  if (index > machine->memo.count + SMALL_INTS) return invalid(machine, "its memo leaps ahead");
+  if (index > machine->memo.count + LARGEST_MEMO_LEAP)
+    return invalid(machine, "its memo leaps ahead");
   while (machine->memo.count <= index)
     if (!APPEND(machine->arena, machine->memo, NULL, machine->error)) return false;
   machine->memo.items[index] = value;
@@ -220,6 +259,7 @@ static bool read_line(Machine *machine, Text *line) {
          stream_skip(machine->in, 1, machine->error);
 }
 
+// Before protocol 2, False is "00" and True "01".
 static bool push_decimal(Machine *machine, Text line) {
   if (text_is(line, "00") || text_is(line, "01"))
     return push_scalar(machine, PICKLE_BOOL, line.data[1] - '0');
@@ -232,24 +272,26 @@ static bool push_decimal(Machine *machine, Text line) {
   return push_scalar(machine, PICKLE_INT, negative ? -(int64_t)number : (int64_t)number);
 }
 
+// Calls the class that the lines name, with the values above the mark.
+static bool push_instance(Machine *machine, Text module) {
+  size_t count;
+  if (!unmark(machine, &count) || !push_container(machine, PICKLE_LIST, count)) return false;
+  Text name;
+  if (!read_line(machine, &name) || !push_global(machine, module, name)) return false;
+  Pickled **operands = pop(machine, 2);
+  return operands && push_object(machine, operands[1], operands[0]);
+}
+
 // The opcodes whose operand is a line of text.
 static bool step_with_line(Machine *machine, int opcode) {
   Text line, name;
   uint64_t index;
-  size_t count;
   if (!read_line(machine, &line)) return false;
   switch (opcode) {
   case OP_INT:
   case OP_LONG: return push_decimal(machine, line);
   case OP_GLOBAL: return read_line(machine, &name) && push_global(machine, line, name);
-  case OP_INST:
-    if (!unmark(machine, &count) || !push_container(machine, PICKLE_LIST, count) ||
-        !read_line(machine, &name) || !push_global(machine, line, name) || !push_object(machine, 2))
-      return false;
-    Pickled *object = top(machine), *arguments = object->callable; // they came in this order
-    object->callable = object->arguments;
-    object->arguments = arguments;
-    return true;
+  case OP_INST: return push_instance(machine, line);
   default:
     if (!text_take_number(&line, &index)) return invalid(machine, "a memo index is not a number");
     return opcode == OP_GET ? memo_get(machine, index) : memo_put(machine, index);
@@ -267,34 +309,35 @@ static bool step_with_mark(Machine *machine, int opcode) {
   case OP_ADDITEMS: return add_items(machine, count, false);
   case OP_SETITEMS: return add_items(machine, count, true);
   case OP_OBJ:
-    return (count || invalid(machine, "an object has no class")) &&
-           push_container(machine, PICKLE_LIST, count - 1) && push_object(machine, 2);
+    if (count == 0) return invalid(machine, "an object has no class");
+    return push_container(machine, PICKLE_LIST, count - 1) && call(machine, 2);
   default: return push_container(machine, PICKLE_LIST, count);
   }
 }
 
+// The opcodes whose operand is the size of the bytes that follow.
 static bool push_counted(Machine *machine, PickleKind kind, uint64_t size) {
   // Python 2 and protocol 2 keep whole arrays in strings, which no one needs to see.
-  if (kind == PICKLE_BYTES || size > MIB)
+  if (kind == PICKLE_BYTES || size > LARGEST_KEPT_STRING)
     return stream_skip(machine->in, size, machine->error) &&
            push_scalar(machine, PICKLE_BYTES, (int64_t)size);
   Text text;
   if (!stream_text(machine->in, size, machine->arena, &text, machine->error)) return false;
-  if (kind == PICKLE_STRING || size > 8) return push_text(machine, kind, text);
-  return push_scalar(machine, PICKLE_INT,
-                     size ? sign_extend(load_le(text.data, size), 8 * (unsigned)size) : 0);
+  if (kind == PICKLE_STRING || size > sizeof(int64_t)) return push_text(machine, kind, text);
+  int64_t integer = size ? sign_extend(load_le(text.data, size), 8 * (unsigned)size) : 0;
+  return push_scalar(machine, PICKLE_INT, integer);
 }
 
 static bool step(Machine *machine, int opcode, uint64_t operand) {
   switch (opcode) {
   case OP_PROTO:
-    return operand <= 5 ||
-           fail(machine->error, FAULT_UNSUPPORTED, "its pickle's protocol is newer than 5");
+    if (operand <= NEWEST_PROTOCOL) return true;
+    return fail(machine->error, FAULT_UNSUPPORTED, "its pickle's protocol is newer than 5");
   case OP_FRAME: return true;
   case OP_MARK: return APPEND(machine->arena, machine->marks, machine->stack.count, machine->error);
   case OP_POP:
-    return machine->stack.count == floor_of(machine) ? step_with_mark(machine, OP_POP_MARK)
-                                                     : pop(machine, 1) != NULL;
+    if (machine->stack.count == floor_of(machine)) return step_with_mark(machine, OP_POP_MARK);
+    return pop(machine, 1) != NULL;
   case OP_DUP: return push(machine, top(machine));
   case OP_NONE: return push_scalar(machine, PICKLE_NONE, 0);
   case OP_NEWTRUE:
@@ -333,8 +376,8 @@ static bool step(Machine *machine, int opcode, uint64_t operand) {
   case OP_EXT4: return push_global(machine, TEXT("copyreg"), TEXT("extension"));
   case OP_STACK_GLOBAL: return push_stack_global(machine);
   case OP_REDUCE:
-  case OP_NEWOBJ: return push_object(machine, 2);
-  case OP_NEWOBJ_EX: return push_object(machine, 3);
+  case OP_NEWOBJ: return call(machine, 2);
+  case OP_NEWOBJ_EX: return call(machine, 3);
   case OP_BUILD: return build(machine);
   case OP_BINPERSID: return push_persistent(machine);
   case OP_INT:
@@ -365,13 +408,16 @@ static bool step(Machine *machine, int opcode, uint64_t operand) {
 bool pickle_read(Stream *stream, Arena *arena, Pickle *pickle, Error *error) {
   *pickle = (Pickle){0};
   Machine machine = {.in = stream, .arena = arena, .pickle = pickle, .error = error};
-  for (uint64_t opcode, operand; stream_le(stream, 1, &opcode, error);) {
-    if (opcode == OP_STOP) return (pickle->root = top(&machine));
-    if (!stream_le(stream, operand_bytes[opcode], &operand, error) ||
-        !step(&machine, (int)opcode, operand))
-      break;
+  while (true) {
+    uint64_t opcode, operand = 0;
+    if (!stream_le(stream, 1, &opcode, error)) return false;
+    if (opcode == OP_STOP) break;
+    size_t size = operand_bytes[opcode];
+    if (size && !stream_le(stream, size, &operand, error)) return false;
+    if (!step(&machine, (int)opcode, operand)) return false;
   }
-  return false;
+  pickle->root = top(&machine);
+  return pickle->root != NULL;
 }
 
 Text pickled_text(const Pickled *value) {
@@ -396,6 +442,7 @@ const Pickled *pickled_item(const Pickled *list, size_t index) {
 
 const Pickled *pickled_get(const Pickled *dict, const char *key) {
   if (!pickled_is(dict, PICKLE_DICT) && !pickled_is(dict, PICKLE_OBJECT)) return NULL;
+  // From the back, since the last of a repeated key is the one that counts.
   for (size_t i = dict->items.count; i >= 2; i -= 2) {
     const Pickled *name = dict->items.items[i - 2];
     if (name->kind == PICKLE_STRING && text_is(name->text, key)) return dict->items.items[i - 1];

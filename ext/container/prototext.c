@@ -1,3 +1,5 @@
+//   field: a name, an optional ':', a value or [values, ...], an optional ',' or ';'
+//   value: a word, quoted strings, {fields} or <fields>
 #include "container/prototext.h"
 
 #include <errno.h>
@@ -13,6 +15,7 @@ typedef struct {
   Buffer *out;
 } Parser;
 
+// The current word, NUL-terminated. Call it once for a token.
 static const char *word(Lexer *lexer) {
   buffer_add_byte(&lexer->text, 0);
   return lexer->text.failed ? "" : lexer->text.data;
@@ -23,7 +26,9 @@ static bool parse_real(const char *text, WireType type, uint64_t *bits) {
   double wide = strtod(text, &end);
   float narrow = (float)wide;
   *bits = type == WIRE_FIXED64 ? load_le(&wide, 8) : load_le(&narrow, 4);
-  return end != text && (!*end || ((*end | 32) == 'f' && !end[1]));
+  if (end == text) return false;
+  if (lower_case(*end) == 'f') end++; // as in 1.5f
+  return *end == '\0';
 }
 
 static bool parse_integer(const char *text, uint64_t *value) {
@@ -33,19 +38,47 @@ static bool parse_integer(const char *text, uint64_t *value) {
   return end != text && !*end && !errno;
 }
 
-static bool parse_word(Field field, const char *text, uint64_t *value) {
+static bool parse_boolean(const char *text, uint64_t *value) {
   static const char *const truths[] = {"true", "True", "t", "1", NULL};
   static const char *const falsehoods[] = {"false", "False", "f", "0", NULL};
-  if (field->type == PROTOBUF_C_TYPE_FLOAT || field->type == PROTOBUF_C_TYPE_DOUBLE)
-    return parse_real(text, field_wire_type(field), value);
-  if (field->type == PROTOBUF_C_TYPE_BOOL)
-    return (*value = text_is_any(text_of(text), truths)) || text_is_any(text_of(text), falsehoods);
-  const ProtobufCEnumValue *named =
-      field->type == PROTOBUF_C_TYPE_ENUM
-          ? protobuf_c_enum_descriptor_get_value_by_name(field->descriptor, text)
-          : NULL;
-  if (named) *value = (uint64_t)named->value;
-  return named || parse_integer(text, value);
+  *value = text_is_any(text_of(text), truths);
+  return *value || text_is_any(text_of(text), falsehoods);
+}
+
+static bool parse_enum(const ProtobufCEnumDescriptor *type, const char *text, uint64_t *value) {
+  const ProtobufCEnumValue *named = protobuf_c_enum_descriptor_get_value_by_name(type, text);
+  if (!named) return parse_integer(text, value);
+  *value = (uint64_t)named->value;
+  return true;
+}
+
+static bool parse_word(Field field, const char *text, uint64_t *value) {
+  switch (field->type) {
+  case PROTOBUF_C_TYPE_FLOAT:
+  case PROTOBUF_C_TYPE_DOUBLE: return parse_real(text, field_wire_type(field), value);
+  case PROTOBUF_C_TYPE_BOOL: return parse_boolean(text, value);
+  case PROTOBUF_C_TYPE_ENUM: return parse_enum(field->descriptor, text, value);
+  case PROTOBUF_C_TYPE_MESSAGE: return false;
+  default: return parse_integer(text, value);
+  }
+}
+
+static bool write_string(Parser *parser, Field field) {
+  Lexer *lexer = &parser->lexer;
+  if (lexer->token != TOKEN_STRING) return lexer_expected(lexer, "a quoted string");
+  wire_add(parser->out, (WireField){field->id, WIRE_BYTES, lexer->text.size});
+  buffer_add_text(parser->out, buffer_text(&lexer->text));
+  return true;
+}
+
+static bool write_word(Parser *parser, Field field) {
+  Lexer *lexer = &parser->lexer;
+  WireField value = {.number = field->id, .type = field_wire_type(field)};
+  bool is_valid = lexer->token == TOKEN_WORD && parse_word(field, word(lexer), &value.value);
+  if (!buffer_ok(&lexer->text, lexer->error)) return false;
+  if (!is_valid) return lexer_expected(lexer, "a value of its field's type");
+  wire_add(parser->out, value);
+  return true;
 }
 
 static bool parse_scalar(Parser *parser, Field field) {
@@ -53,21 +86,12 @@ static bool parse_scalar(Parser *parser, Field field) {
   if (lexer->token != TOKEN_STRING && lexer->token != TOKEN_WORD)
     return lexer_expected(lexer, "a value");
   if (!field) return lexer_advance(lexer);
-  WireField value = {field->id, field_wire_type(field), lexer->text.size};
-  if (field->type == PROTOBUF_C_TYPE_BYTES) {
-    if (lexer->token != TOKEN_STRING) return lexer_expected(lexer, "a quoted string");
-    wire_add(parser->out, value);
-    buffer_add_text(parser->out, buffer_text(&lexer->text));
-  } else {
-    if (lexer->token != TOKEN_WORD || value.type == WIRE_BYTES ||
-        !parse_word(field, word(lexer), &value.value))
-      return buffer_ok(&lexer->text, lexer->error) &&
-             lexer_expected(lexer, "a value of its field's type");
-    wire_add(parser->out, value);
-  }
-  return lexer_advance(lexer);
+  bool is_string = field->type == PROTOBUF_C_TYPE_BYTES;
+  bool ok = is_string ? write_string(parser, field) : write_word(parser, field);
+  return ok && lexer_advance(lexer);
 }
 
+// With no `type`, the fields are skipped. It stops at `closer`, and doesn't take it.
 static bool parse_fields(Parser *parser, const ProtobufCMessageDescriptor *type, int closer,
                          int depth);
 
@@ -81,9 +105,10 @@ static bool parse_value(Parser *parser, Field field, int depth) {
                 MAX_NESTING);
   int closer = lexer->token == '{' ? '}' : '>';
   size_t opened = field ? wire_open(parser->out, field->id) : 0;
-  return lexer_advance(lexer) &&
-         parse_fields(parser, field ? field->descriptor : NULL, closer, depth + 1) &&
-         (!field || wire_close(parser->out, opened, lexer->error)) && lexer_advance(lexer);
+  if (!lexer_advance(lexer)) return false;
+  if (!parse_fields(parser, field ? field->descriptor : NULL, closer, depth + 1)) return false;
+  if (field && !wire_close(parser->out, opened, lexer->error)) return false;
+  return lexer_advance(lexer);
 }
 
 static bool parse_list(Parser *parser, Field field, int depth) {
@@ -91,24 +116,25 @@ static bool parse_list(Parser *parser, Field field, int depth) {
   if (!lexer_advance(lexer)) return false;
   while (lexer->token != ']') {
     if (!parse_value(parser, field, depth)) return false;
-    if (lexer->token != ']' &&
-        !(lexer->token == ',' ? lexer_advance(lexer) : lexer_expected(lexer, "']'")))
-      return false;
+    if (lexer->token == ']') break;
+    if (lexer->token != ',') return lexer_expected(lexer, "']'");
+    if (!lexer_advance(lexer)) return false;
   }
   return lexer_advance(lexer);
 }
 
-// An extension's name, or an Any's type, is in brackets.
+// An extension's name, or an Any's type, is in brackets. No schema here has either.
 static bool parse_name(Lexer *lexer, const ProtobufCMessageDescriptor *type, Field *field) {
   bool is_bracketed = lexer->token == '[';
   if (is_bracketed && !lexer_advance(lexer)) return false;
   if (lexer->token != TOKEN_WORD) return lexer_expected(lexer, "a field's name");
-  *field = type && !is_bracketed
-               ? protobuf_c_message_descriptor_get_field_by_name(type, word(lexer))
-               : NULL;
+  *field = NULL;
+  if (type && !is_bracketed)
+    *field = protobuf_c_message_descriptor_get_field_by_name(type, word(lexer));
   if (!lexer_advance(lexer)) return false;
-  return !is_bracketed ||
-         (lexer->token == ']' ? lexer_advance(lexer) : lexer_expected(lexer, "']'"));
+  if (!is_bracketed) return true;
+  if (lexer->token != ']') return lexer_expected(lexer, "']'");
+  return lexer_advance(lexer);
 }
 
 static bool parse_fields(Parser *parser, const ProtobufCMessageDescriptor *type, int closer,
@@ -120,7 +146,9 @@ static bool parse_fields(Parser *parser, const ProtobufCMessageDescriptor *type,
     if (lexer->token == TOKEN_WORD || lexer->token == TOKEN_STRING)
       return lexer_expected(lexer, "':'");
     if (lexer->token == ':' && !lexer_advance(lexer)) return false;
-    if (!(lexer->token == '[' ? parse_list : parse_value)(parser, field, depth)) return false;
+    bool is_list = lexer->token == '[';
+    bool ok = is_list ? parse_list(parser, field, depth) : parse_value(parser, field, depth);
+    if (!ok) return false;
     if ((lexer->token == ',' || lexer->token == ';') && !lexer_advance(lexer)) return false;
   }
   return true;
@@ -145,12 +173,17 @@ bool prototext_to_binary(File *file, const ProtobufCMessageDescriptor *type, Buf
   return ok;
 }
 
-bool prototext_starts(Text head, const ProtobufCMessageDescriptor *type) {
-  head = text_trim(text_without_bom(head));
-  while (text_starts(head, "#")) {
-    const char *end = memchr(head.data, '\n', head.size);
-    head = text_trim(text_from(head, end ? (size_t)(end - head.data) : head.size));
+static Text without_leading_comments(Text text) {
+  text = text_trim(text);
+  while (text_starts(text, "#")) {
+    const char *end = memchr(text.data, '\n', text.size);
+    text = text_trim(text_from(text, end ? (size_t)(end - text.data) : text.size));
   }
+  return text;
+}
+
+bool prototext_starts(Text head, const ProtobufCMessageDescriptor *type) {
+  head = without_leading_comments(text_without_bom(head));
   size_t size = 0;
   while (size < head.size && (is_letter(head.data[size]) || head.data[size] == '_')) size++;
   Text rest = text_trim(text_from(head, size));

@@ -1,5 +1,8 @@
 #include "container/prototext_lexer.h"
 
+enum { END_OF_TEXT = -1 };
+enum { HIGH_SURROGATES = 0xd800, LOW_SURROGATES = 0xdc00, LAST_CODE_POINT = 0x10ffff };
+
 // A failed read looks like the end of the file until lexer_advance reports it.
 static int take(Lexer *lexer) {
   int taken = lexer->next;
@@ -9,7 +12,8 @@ static int take(Lexer *lexer) {
     lexer->at = 0;
     lexer->failed = !stream_read(&lexer->stream, lexer->size, lexer->chunk, lexer->error);
   }
-  lexer->next = lexer->at < lexer->size && !lexer->failed ? (uint8_t)lexer->chunk[lexer->at++] : -1;
+  bool has_next = lexer->at < lexer->size && !lexer->failed;
+  lexer->next = has_next ? (uint8_t)lexer->chunk[lexer->at++] : END_OF_TEXT;
   return taken;
 }
 
@@ -21,54 +25,76 @@ bool lexer_expected(Lexer *lexer, const char *what) {
   return malformed(lexer->error, "line %" PRIu64 ": %s was expected", lexer->line, what);
 }
 
-static void skip_blanks(Lexer *lexer) {
-  while (is_space(lexer->next) || lexer->next == '#')
-    if (take(lexer) == '#')
-      while (lexer->next != '\n' && lexer->next >= 0) take(lexer);
+static void skip_line(Lexer *lexer) {
+  while (lexer->next != '\n' && lexer->next != END_OF_TEXT) take(lexer);
 }
 
+static void skip_blanks(Lexer *lexer) {
+  while (is_space(lexer->next) || lexer->next == '#')
+    if (take(lexer) == '#') skip_line(lexer);
+}
+
+// Returns how many there were.
 static size_t take_digits(Lexer *lexer, int base, size_t most, uint32_t *value) {
-  size_t count = 0;
-  for (*value = 0; count < most && hex_value(lexer->next) >= 0 && hex_value(lexer->next) < base;
-       count++)
-    *value = *value * (uint32_t)base + (uint32_t)hex_value(take(lexer));
-  return count;
+  *value = 0;
+  for (size_t count = 0; count < most; count++) {
+    int digit = hex_value(lexer->next);
+    if (digit < 0 || digit >= base) return count;
+    *value = *value * (uint32_t)base + (uint32_t)digit;
+    take(lexer);
+  }
+  return most;
+}
+
+// The first byte says how many follow, and each of those holds six bits.
+static void add_utf8(Buffer *out, uint32_t point) {
+  static const uint8_t first_marks[] = {0x00, 0xc0, 0xe0, 0xf0};
+  int n_more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+  buffer_add_byte(out, (int)(first_marks[n_more] | point >> (6 * n_more)));
+  for (int i = n_more - 1; i >= 0; i--)
+    buffer_add_byte(out, (int)(0x80 | (point >> (6 * i) & 0x3f)));
 }
 
 static bool take_code_point(Lexer *lexer, size_t digits) {
-  uint32_t point, low;
-  if (take_digits(lexer, 16, digits, &point) != digits || point > 0x10ffff) return false;
-  if (point >= 0xd800 && point < 0xdc00) {
+  uint32_t point;
+  if (take_digits(lexer, 16, digits, &point) != digits || point > LAST_CODE_POINT) return false;
+  // The two halves of a surrogate pair hold ten bits each.
+  if (point >= HIGH_SURROGATES && point < LOW_SURROGATES) {
+    uint32_t low;
     if (take(lexer) != '\\') return false;
     if (take(lexer) != 'u' || take_digits(lexer, 16, 4, &low) != 4) return false;
     point = 0x10000 + ((point & 0x3ff) << 10 | (low & 0x3ff));
   }
-  unsigned more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-  buffer_add_byte(&lexer->text, (int)((more ? 0xff80U >> more : 0) | point >> 6 * more));
-  while (more--) buffer_add_byte(&lexer->text, (int)(0x80 | (point >> 6 * more & 0x3f)));
+  add_utf8(&lexer->text, point);
   return true;
 }
 
-static bool take_escape(Lexer *lexer) {
-  static const char letters[] = "abfnrtv\\'\"?", meanings[] = "\a\b\f\n\r\t\v\\'\"?";
+static bool take_byte_in_digits(Lexer *lexer, int base, size_t most) {
   uint32_t value;
-  if (!take_digits(lexer, 8, 3, &value)) {
-    int c = take(lexer);
-    const char *letter = c > 0 ? strchr(letters, c) : NULL;
-    if (c == 'u' || c == 'U') return take_code_point(lexer, c == 'u' ? 4 : 8);
-    if (letter)
-      value = (uint8_t)meanings[letter - letters];
-    else if ((c | 32) != 'x' || !take_digits(lexer, 16, 2, &value))
-      return false;
-  }
+  if (take_digits(lexer, base, most, &value) == 0) return false;
   buffer_add_byte(&lexer->text, (int)value);
   return true;
 }
 
+// What follows a backslash: octal digits, x and hexadecimal ones, a code point, or a letter.
+static bool take_escape(Lexer *lexer) {
+  static const char letters[] = "abfnrtv\\'\"?", meanings[] = "\a\b\f\n\r\t\v\\'\"?";
+  if (take_byte_in_digits(lexer, 8, 3)) return true;
+  int c = take(lexer);
+  if (lower_case(c) == 'x') return take_byte_in_digits(lexer, 16, 2);
+  if (c == 'u') return take_code_point(lexer, 4);
+  if (c == 'U') return take_code_point(lexer, 8);
+  const char *letter = c > 0 ? strchr(letters, c) : NULL;
+  if (!letter) return false;
+  buffer_add_byte(&lexer->text, meanings[letter - letters]);
+  return true;
+}
+
 static bool take_string(Lexer *lexer) {
-  for (int quote = take(lexer), c; (c = take(lexer)) != quote;) {
-    if (c < 0) lexer->token = TOKEN_END;
-    if (c < 0 || c == '\n') return lexer_expected(lexer, "a closing quote");
+  int quote = take(lexer);
+  for (int c = take(lexer); c != quote; c = take(lexer)) {
+    if (c == END_OF_TEXT) lexer->token = TOKEN_END;
+    if (c == END_OF_TEXT || c == '\n') return lexer_expected(lexer, "a closing quote");
     if (c != '\\')
       buffer_add_byte(&lexer->text, c);
     else if (!take_escape(lexer))
@@ -77,6 +103,8 @@ static bool take_string(Lexer *lexer) {
   return true;
 }
 
+static bool is_quote(int c) { return c == '"' || c == '\''; }
+
 static bool is_word_character(int c) {
   return is_letter(c) || is_digit(c) || c == '_' || c == '.' || c == '-' || c == '+' || c == '/';
 }
@@ -84,15 +112,15 @@ static bool is_word_character(int c) {
 bool lexer_advance(Lexer *lexer) {
   lexer->text.size = 0;
   skip_blanks(lexer);
-  if (lexer->next == '"' || lexer->next == '\'') {
+  if (is_quote(lexer->next)) {
     lexer->token = TOKEN_STRING;
-    for (; lexer->next == '"' || lexer->next == '\''; skip_blanks(lexer))
+    for (; is_quote(lexer->next); skip_blanks(lexer))
       if (!take_string(lexer)) return false;
   } else if (is_word_character(lexer->next)) {
     lexer->token = TOKEN_WORD;
     while (is_word_character(lexer->next)) buffer_add_byte(&lexer->text, take(lexer));
   } else {
-    lexer->token = lexer->next < 0 ? TOKEN_END : take(lexer);
+    lexer->token = lexer->next == END_OF_TEXT ? TOKEN_END : take(lexer);
   }
   return !lexer->failed && buffer_ok(&lexer->text, lexer->error);
 }
@@ -104,6 +132,7 @@ bool lexer_start(Lexer *lexer, Extent *extent, Error *error) {
   Text head = {lexer->chunk, lexer->failed ? 0 : lexer->size};
   if (text_starts(head, "\xff\xfe") || text_starts(head, "\xfe\xff"))
     return malformed(error, "it is saved as UTF-16; save it as UTF-8");
-  for (size_t skip = head.size - text_without_bom(head).size; skip; skip--) take(lexer);
+  size_t bom_size = head.size - text_without_bom(head).size;
+  for (size_t i = 0; i < bom_size; i++) take(lexer);
   return lexer_advance(lexer);
 }

@@ -4,13 +4,10 @@
 
 #include "base/bounds.h"
 
-enum {
-  STORED = 0,
-  SNAPPY = 1,
-  SNAPPY_BEST_RATIO = 22,
-  MAX_KEY_BYTES = 2 * MAX_NAME_BYTES + 2 * KIB
-};
+enum { SNAPPY_BEST_RATIO = 22, MAX_KEY_BYTES = 2 * MAX_NAME_BYTES + 2 * KIB };
+enum { MAGIC_BYTES = sizeof TABLE_MAGIC - 1 };
 
+// Snappy starts with the inflated size, as a varint of up to five bytes.
 static bool size_snappy_block(Extent *extent, Error *error) {
   char head[5];
   size_t head_size = min_u64(sizeof head, extent->size - 1), size;
@@ -31,40 +28,50 @@ static bool size_snappy_block(Extent *extent, Error *error) {
 static bool find_entries(Extent *extent, TableBlock *block, Error *error) {
   // A stored block's extent takes in the compression byte, as its checksum does.
   uint64_t size = extent->compression ? extent->size : extent->size - 1;
-  uint32_t n_restarts = UINT32_MAX;
-  if (size >= 4 && !extent_peek(extent, size - 4, 4, &n_restarts, error)) return false;
-  if (((uint64_t)n_restarts + 1) * 4 > size)
+  uint32_t n_restarts = 0;
+  bool has_count = size >= RESTART_BYTES;
+  if (has_count && !extent_peek(extent, size - RESTART_BYTES, RESTART_BYTES, &n_restarts, error))
+    return false;
+  uint64_t restarts_size = ((uint64_t)n_restarts + 1) * RESTART_BYTES; // with their count
+  if (restarts_size > size)
     return malformed(error, "the table block at offset %" PRIu64 " is malformed", block->offset);
-  block->entries_end = size - ((uint64_t)n_restarts + 1) * 4;
+  block->entries_end = size - restarts_size;
   return true;
+}
+
+static bool set_compression(Extent *extent, uint8_t compression, Error *error) {
+  if (compression == BLOCK_STORED) return true;
+  if (compression == BLOCK_SNAPPY) return size_snappy_block(extent, error);
+  return malformed(error, "a table block has an unknown compression");
 }
 
 static bool open_block(SortedTable *table, TableBlock *block, Error *error) {
   if (block->extent) return true;
   uint8_t trailer[BLOCK_TRAILER_BYTES];
+  uint64_t trailer_at = add_capped(block->offset, block->size);
+  if (!file_read(table->file, trailer_at, sizeof trailer, trailer, error)) return false;
+  uint8_t compression = trailer[0];
+  uint32_t masked_crc = (uint32_t)load_le(trailer + sizeof compression, sizeof masked_crc);
   Extent *extent = NEW(table->arena, Extent, 1, error);
-  if (!extent || !file_read(table->file, add_capped(block->offset, block->size), sizeof trailer,
-                            trailer, error))
-    return false;
+  if (!extent) return false;
   *extent = (Extent){.file = table->file,
                      .offset = block->offset,
-                     .size = block->size + 1,
+                     .size = block->size + sizeof compression,
                      .checksum = CHECKSUM_CRC32C,
-                     .expected = crc_unmask((uint32_t)load_le(trailer + 1, 4))};
-  bool ok = trailer[0] == STORED ||
-            (trailer[0] == SNAPPY ? size_snappy_block(extent, error)
-                                  : malformed(error, "a table block has an unknown compression"));
-  if (!ok || !find_entries(extent, block, error)) return extent_explain(extent, error);
+                     .expected = crc_unmask(masked_crc)};
+  if (!set_compression(extent, compression, error) || !find_entries(extent, block, error))
+    return extent_explain(extent, error);
   block->extent = extent;
   return true;
 }
 
+// Turns the previous key into this entry's, and leaves the stream at its value.
 static bool read_key(Stream *stream, Buffer *key, uint64_t *value_size, bool is_first,
                      Error *error) {
   uint64_t shared, fresh;
-  if (!stream_varint(stream, &shared, error) || !stream_varint(stream, &fresh, error) ||
-      !stream_varint(stream, value_size, error))
-    return false;
+  if (!stream_varint(stream, &shared, error)) return false;
+  if (!stream_varint(stream, &fresh, error)) return false;
+  if (!stream_varint(stream, value_size, error)) return false;
   if (shared > key->size || fresh > MAX_KEY_BYTES - shared)
     return malformed(error, "a table entry's key is malformed or too long");
   // The fresh bytes go after the old key, so that the two can be compared before it is replaced.
@@ -83,9 +90,12 @@ static bool scan_entries(TableBlock *block, EntryVisitor *visit, void *context, 
   stream_init(&stream, block->extent, 0, block->entries_end);
   Buffer key = {0};
   bool ok = true;
-  for (uint64_t size; ok && stream_left(&stream);) {
-    if (!(ok = read_key(&stream, &key, &size, stream.at == 0, error))) break;
-    uint64_t next = stream.end = stream.at + size;
+  while (ok && stream_left(&stream)) {
+    uint64_t value_size;
+    ok = read_key(&stream, &key, &value_size, stream.at == 0, error);
+    if (!ok) break;
+    uint64_t next = stream.at + value_size;
+    stream.end = next;
     ok = visit(context, buffer_text(&key), &stream, error);
     stream.at = next;
     stream.end = block->entries_end;
@@ -96,8 +106,8 @@ static bool scan_entries(TableBlock *block, EntryVisitor *visit, void *context, 
 
 bool table_scan(SortedTable *table, TableBlock *block, bool verify, EntryVisitor *visit,
                 void *context, Error *error) {
-  if (!open_block(table, block, error) || (verify && !extent_verify(block->extent, error)))
-    return false;
+  if (!open_block(table, block, error)) return false;
+  if (verify && !extent_verify(block->extent, error)) return false;
   return scan_entries(block, visit, context, error) || extent_explain(block->extent, error);
 }
 
@@ -121,7 +131,8 @@ static bool add_block(void *context, Text key, Stream *value, Error *error) {
 bool table_open(SortedTable *table, File *file, Arena *arena, Error *error) {
   *table = (SortedTable){.file = file, .arena = arena};
   char magic[sizeof TABLE_MAGIC] = "";
-  if (file->size >= TABLE_FOOTER_BYTES && !file_read(file, file->size - 8, 8, magic, error))
+  if (file->size >= TABLE_FOOTER_BYTES &&
+      !file_read(file, file->size - MAGIC_BYTES, MAGIC_BYTES, magic, error))
     return false;
   if (strcmp(magic, TABLE_MAGIC) != 0)
     return fail(
@@ -129,7 +140,7 @@ bool table_open(SortedTable *table, File *file, Arena *arena, Error *error) {
         "it doesn't end with a TensorFlow table's footer: it is truncated, or is not a checkpoint");
   Extent whole = whole_file(file);
   Stream footer;
-  stream_init(&footer, &whole, file->size - TABLE_FOOTER_BYTES, file->size - 8);
+  stream_init(&footer, &whole, file->size - TABLE_FOOTER_BYTES, file->size - MAGIC_BYTES);
   TableBlock metaindex, index = {0};
   if (!read_handle(&footer, &metaindex, error) || !read_handle(&footer, &index, error))
     return false;

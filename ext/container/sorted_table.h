@@ -1,9 +1,12 @@
 // TensorFlow's sorted table: the container of V1 files and of V2 indexes.
 //
 //   data blocks, a metaindex block, an index block, a 48-byte footer
-//   block: entries, u32 restart offsets, u32 their count; then a compression byte and a masked CRC
-//   entry: varints (key bytes shared with the previous key, other key bytes, value size), key,
-//   value
+//   block:  entries, u32 restart offsets, u32 their count; then a compression byte and a masked CRC
+//   entry:  three varints (key bytes shared with the previous key, other key bytes, value size),
+//           the other key bytes, the value
+//   handle: two varints (a block's offset, and its size up to the compression byte)
+//   index:  a block whose keys are separators, and whose values are handles
+//   footer: the handles of the metaindex and the index, padded to 40 bytes; the magic number
 //
 // A V1 block can be 2 GB, so values are given by position and never held.
 #pragma once
@@ -14,6 +17,8 @@
 #define TABLE_MAGIC "\x57\xfb\x80\x8b\x24\x75\x47\xdb"
 
 enum { TABLE_FOOTER_BYTES = 48, TABLE_HANDLES_BYTES = 40, BLOCK_TRAILER_BYTES = 5 };
+enum { RESTART_BYTES = 4 };
+enum { BLOCK_STORED = 0, BLOCK_SNAPPY = 1 };
 
 typedef struct {
   Text separator; // at or after its last key, and before the next block's first

@@ -1,4 +1,7 @@
 // Protobuf's wire format, tag by tag: for finding bulk values in a file, and for writing them.
+//
+//   field: a varint tag (its number << 3 | its wire type), then a varint, 8 bytes, 4 bytes, or a
+//          varint length and a payload of that length
 #pragma once
 
 #include "io/stream.h"
@@ -15,6 +18,7 @@ typedef struct {
 bool wire_next(Stream *stream, WireField *field, Error *error);
 bool wire_scalar(Stream *stream, WireType type, uint64_t *value, Error *error);
 
+// Moves past the payload of the field that wire_next gave, if it has one.
 static inline void wire_skip(Stream *stream, const WireField *field) {
   if (field->type == WIRE_BYTES) stream->at += field->value;
 }
@@ -28,7 +32,7 @@ typedef struct {
   uint64_t varints, payloads, others;
   struct {
     uint64_t start, end;
-  } first[3]; // the first payloads of fields 1 and 2
+  } first[3]; // by field number: the first payloads of fields 1 and 2
 } WireSurvey;
 
 #define FIELD(number) ((uint64_t)1 << (number))
@@ -41,6 +45,7 @@ bool wire_survey(Extent *extent, uint64_t start, uint64_t end, WireSurvey *surve
 bool wire_survey_within(Extent *extent, const WireSurvey *outer, int number, WireSurvey *survey,
                         Error *error);
 
+// Whether it has no fields but these.
 static inline bool survey_within_fields(const WireSurvey *survey, uint64_t varints,
                                         uint64_t payloads) {
   return !(survey->varints & ~varints) && !(survey->payloads & ~payloads) && !survey->others;
