@@ -101,7 +101,7 @@ def test_a_damaged_local_header_spoils_only_its_tensor(db):
     write_many_storages("many.pt", 3, 16)
     with zipfile.ZipFile("many.pt") as archive:
         patch("many.pt", archive.getinfo("archive/data/1").header_offset + 28, b"\xff\xff")
-    assert db.codes("many.pt") == [("1", "truncated")]
+    assert db.codes("many.pt") == [("1", "malformed")]
     db.refuses("member 'archive/data/1'", "SELECT offset FROM slices('many.pt')")
     assert db.array(db.ref("many.pt", "2")).tolist() == [2] * 4
 

@@ -72,22 +72,6 @@ Json *json_new(Arena *arena, Json value, Error *error) {
   return stored;
 }
 
-static void append_child(Json *parent, Json *child) {
-  if (parent->count)
-    parent->children.last->next = child;
-  else
-    parent->children.first = child;
-  parent->children.last = child;
-  parent->count++;
-}
-
-Json *json_push(Json *array, Json value, Error *error) {
-  assert(array->kind == JSON_ARRAY && array->children.arena);
-  Json *item = json_new(array->children.arena, value, error);
-  if (item) append_child(array, item);
-  return item;
-}
-
 // Adds the members that the index lacks.
 static bool update_index(Json *object, Error *error) {
   Arena *arena = object->children.arena;
@@ -103,6 +87,23 @@ static bool update_index(Json *object, Error *error) {
   return true;
 }
 
+bool json_adopt(Json *parent, Json *child, Error *error) {
+  if (parent->count)
+    parent->children.last->next = child;
+  else
+    parent->children.first = child;
+  parent->children.last = child;
+  parent->count++;
+  bool is_indexed = parent->kind == JSON_OBJECT && parent->count >= FEWEST_INDEXED_MEMBERS;
+  return !is_indexed || update_index(parent, error);
+}
+
+Json *json_push(Json *array, Json value, Error *error) {
+  assert(array->kind == JSON_ARRAY && array->children.arena);
+  Json *item = json_new(array->children.arena, value, error);
+  return item && json_adopt(array, item, error) ? item : NULL;
+}
+
 Json *json_put_at(Json *object, Text key, Json value, Error *error) {
   assert(object->kind == JSON_OBJECT && object->children.arena);
   Json *member = json_new(object->children.arena, value, error);
@@ -113,7 +114,5 @@ Json *json_put_at(Json *object, Text key, Json value, Error *error) {
     *earlier = *member;
     return earlier;
   }
-  append_child(object, member);
-  if (object->count >= FEWEST_INDEXED_MEMBERS && !update_index(object, error)) return NULL;
-  return member;
+  return json_adopt(object, member, error) ? member : NULL;
 }

@@ -87,6 +87,10 @@ static inline Json *json_put(Json *object, const char *key, Json value, Error *e
   return json_put_at(object, text_of(key), value, error);
 }
 
+// Adds a value as it is, with no copies or checks: for one that was made in the parent's arena. A
+// member's key must be set, and new to the object.
+bool json_adopt(Json *parent, Json *child, Error *error);
+
 // Parsing is strict: it refuses repeated keys, NULs in keys, integers beyond int64, and whatever
 // is not Unicode. Errors never quote the text.
 

@@ -22,11 +22,10 @@ typedef struct {
   jmp_buf out_of_memory;
 
   bool is_in_visited_object;
-  Buffer visited_key;
   Json *root;        // the whole value, or the member to be visited
   size_t n_values;   // within `root`
   LIST(Json *) open; // the arrays and objects that have begun and not ended, outermost first
-  Buffer key;        // of the value that comes next
+  Text key;          // of the value that comes next
 } Parser;
 
 static bool invalid(const char *cause, size_t offset, Error *error) {
@@ -58,45 +57,54 @@ static void leave_to_arena(void *context, void *memory) {
   (void)memory;
 }
 
-static Json *add_child(Parser *parser, Json *parent, Json value) {
-  if (parent->kind == JSON_ARRAY) return json_push(parent, value, parser->error);
-  uint32_t n_before = parent->count;
-  Json *member = json_put_at(parent, buffer_text(&parser->key), value, parser->error);
-  if (!member || parent->count > n_before) return member;
-  invalid_here(parser, "a key is repeated");
-  return NULL;
+// Adds a value under the pending key. The caller fills it in where it lies, which is markedly
+// quicker than to copy one there.
+static Json *begin_value(Parser *parser, JsonKind kind) {
+  size_t depth = parser->open.count;
+  if (depth == MAX_JSON_NESTING) {
+    invalid_here(parser, "it is nested too deeply");
+    return NULL;
+  }
+  parser->n_values = depth ? parser->n_values + 1 : 0;
+  if (parser->n_values > MAX_JSON_VALUES) {
+    error_set(parser->error, FAULT_LIMIT, "a JSON value has more parts than the limit of %d",
+              MAX_JSON_VALUES);
+    return NULL;
+  }
+  Json *value = NEW(parser->arena, Json, 1, parser->error);
+  if (!value) return NULL;
+  value->kind = kind;
+  value->key = parser->key;
+  parser->key = (Text){0};
+  if (depth == 0)
+    parser->root = value;
+  else if (!json_adopt(parser->open.items[depth - 1], value, parser->error))
+    return NULL;
+  return value;
 }
 
 static bool end_value(Parser *parser) {
   if (parser->open.count || !parser->visit) return true;
-  Text key = buffer_text(&parser->visited_key);
-  bool ok = parser->visit(parser->context, key, parser->root, parser->error);
+  bool ok = parser->visit(parser->context, parser->root->key, parser->root, parser->error);
   if (parser->arena->size > MEMBER_BATCH_BYTES) arena_free(parser->arena);
   return ok;
 }
 
-static bool add_value(Parser *parser, Json value) {
-  size_t depth = parser->open.count;
-  if (depth == MAX_JSON_NESTING) return invalid_here(parser, "it is nested too deeply");
-  parser->n_values = depth ? parser->n_values + 1 : 0;
-  if (parser->n_values > MAX_JSON_VALUES)
-    return fail(parser->error, FAULT_LIMIT, "a JSON value has more parts than the limit of %d",
-                MAX_JSON_VALUES);
-  Json *stored = depth ? add_child(parser, parser->open.items[depth - 1], value)
-                       : json_new(parser->arena, value, parser->error);
-  if (!stored) return false;
-  if (depth == 0) parser->root = stored;
-  if (value.kind == JSON_ARRAY || value.kind == JSON_OBJECT)
-    return APPEND(&parser->scratch, parser->open, stored, parser->error);
+static int on_null(void *parser) { return begin_value(parser, JSON_NULL) && end_value(parser); }
+
+static int on_boolean(void *parser, int boolean) {
+  Json *value = begin_value(parser, JSON_BOOLEAN);
+  if (!value) return false;
+  value->boolean = boolean;
   return end_value(parser);
 }
 
-static int on_null(void *parser) { return add_value(parser, json_null()); }
-
-static int on_boolean(void *parser, int value) { return add_value(parser, json_boolean(value)); }
-
-static int on_string(void *parser, const unsigned char *data, size_t size) {
-  return add_value(parser, json_string((Text){(const char *)data, size}));
+static int on_string(void *context, const unsigned char *data, size_t size) {
+  Parser *parser = context;
+  Json *value = begin_value(parser, JSON_STRING);
+  if (!value) return false;
+  Text string = {(const char *)data, size};
+  return arena_text(parser->arena, string, &value->string, parser->error) && end_value(parser);
 }
 
 // yajl's own conversion follows the host's locale, whose decimal point may be a comma.
@@ -105,43 +113,56 @@ static bool add_real(Parser *parser, Text number) {
   locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
   if (!plain) return fail_memory(parser->error);
   locale_t hosts = uselocale(plain);
-  double value = strtod(number.data, NULL);
+  double real = strtod(number.data, NULL);
   uselocale(hosts);
   freelocale(plain);
-  if (isinf(value)) return invalid_here(parser, "a number is too large");
-  return add_value(parser, json_real(value));
+  if (isinf(real)) return invalid_here(parser, "a number is too large");
+  Json *value = begin_value(parser, JSON_REAL);
+  if (!value) return false;
+  value->real = real;
+  return end_value(parser);
 }
 
 static int on_number(void *parser, const char *data, size_t size) {
+  enum { MOST_DIGITS = 19 }; // of an int64, and too few to overflow a uint64
   bool is_negative = data[0] == '-';
   uint64_t magnitude = 0;
   for (size_t i = is_negative; i < size; i++) {
     if (!is_digit(data[i])) return add_real(parser, (Text){data, size});
-    magnitude = add_capped(multiply_capped(magnitude, 10), (uint64_t)(data[i] - '0'));
+    magnitude = magnitude * 10 + (uint64_t)(data[i] - '0');
   }
-  if (magnitude > (uint64_t)INT64_MAX + is_negative)
+  if (size - is_negative > MOST_DIGITS || magnitude > (uint64_t)INT64_MAX + is_negative)
     return invalid_here(parser, "a number is too large");
-  return add_value(parser, json_integer((int64_t)(is_negative ? -magnitude : magnitude)));
+  Json *value = begin_value(parser, JSON_INTEGER);
+  if (!value) return false;
+  value->integer = (int64_t)(is_negative ? -magnitude : magnitude);
+  return end_value(parser);
 }
 
-static int on_array(void *parser) { return add_value(parser, json_array()); }
+static bool open_container(Parser *parser, JsonKind kind) {
+  Json *value = begin_value(parser, kind);
+  if (!value) return false;
+  value->children.arena = parser->arena;
+  return APPEND(&parser->scratch, parser->open, value, parser->error);
+}
+
+static int on_array(void *parser) { return open_container(parser, JSON_ARRAY); }
 
 static int on_object(void *context) {
   Parser *parser = context;
-  if (!parser->visit || parser->is_in_visited_object) return add_value(parser, json_object());
+  if (!parser->visit || parser->is_in_visited_object) return open_container(parser, JSON_OBJECT);
   parser->is_in_visited_object = true;
   return true;
 }
 
-// The key is copied, since yajl may decode the value into the same memory.
 static int on_key(void *context, const unsigned char *data, size_t size) {
   Parser *parser = context;
-  bool is_visited = parser->open.count == 0;
-  if (!is_visited && memchr(data, '\0', size)) return invalid_here(parser, "a syntax error");
-  Buffer *key = is_visited ? &parser->visited_key : &parser->key;
-  key->size = 0;
-  buffer_add(key, data, size);
-  return buffer_ok(key, parser->error);
+  Text key = {(const char *)data, size};
+  size_t depth = parser->open.count; // 0 in the visited object
+  if (depth && memchr(data, '\0', size)) return invalid_here(parser, "a syntax error");
+  if (depth && json_get_at(parser->open.items[depth - 1], key))
+    return invalid_here(parser, "a key is repeated");
+  return arena_text(parser->arena, key, &parser->key, parser->error);
 }
 
 static int on_end(void *context) {
@@ -240,8 +261,6 @@ static bool run_until_out_of_memory(Parser *parser, Text text) {
 static bool parse(Parser *parser, Text text) {
   bool ok = run_until_out_of_memory(parser, text);
   arena_free(&parser->scratch);
-  buffer_free(&parser->visited_key);
-  buffer_free(&parser->key);
   return ok;
 }
 

@@ -115,6 +115,8 @@ static bool locate(ZipMember *member, Error *error) {
   } sizes;
   if (!range_read(range, offset - sizeof sizes, sizeof sizes, &sizes, error)) return false;
   offset += (uint64_t)sizes.name + sizes.extra_fields;
+  if (offset > range->size)
+    return malformed(error, "the zip is damaged: a header runs past its end");
   if (!range_holds(range, offset, member->extent.stored_size, error)) return false;
   member->extent.offset = range->offset + offset;
   member->unlocated_in = NULL;

@@ -57,7 +57,7 @@ typedef struct {
   const Extent *range;
   uint64_t data_start;
   Arena scratch;
-  NameIndex names; // of the members so far
+  bool has_metadata;
   LIST(Place) places;
 } Header;
 
@@ -100,13 +100,14 @@ static bool add_tensor(Header *header, Text name, const Json *entry, Error *erro
   Tensor *tensor =
       checkpoint_add_tensor(header->checkpoint, name, dtype, numbers_shape(&dims), error);
   if (!tensor) return false;
-  if (!name_index_add(&header->names, &header->scratch, tensor->name, 0, error)) return false;
   return place_tensor(header, (Place){header->data_start + start, end - start, tensor}, error);
 }
 
+static bool redeclared(Error *error) { return malformed(error, "it is declared more than once"); }
+
 static bool keep_metadata(Header *header, const Json *value, Error *error) {
-  if (!name_index_add(&header->names, &header->scratch, TEXT(SAFETENSORS_METADATA_KEY), 0, error))
-    return false;
+  if (header->has_metadata) return redeclared(error);
+  header->has_metadata = true;
   if (value->kind == JSON_NULL) return true;
   if (value->kind != JSON_OBJECT) return malformed(error, "it is not a JSON object");
   Arena *arena = &header->checkpoint->arena;
@@ -117,15 +118,26 @@ static bool keep_metadata(Header *header, const Json *value, Error *error) {
 
 static bool read_member(void *context, Text key, const Json *value, Error *error) {
   Header *header = context;
-  bool ok;
-  if (name_index_find(&header->names, key))
-    ok = malformed(error, "it is declared more than once");
-  else if (text_equal(key, TEXT(SAFETENSORS_METADATA_KEY)))
-    ok = keep_metadata(header, value, error);
-  else
-    ok = add_tensor(header, key, value, error);
+  bool is_metadata = text_equal(key, TEXT(SAFETENSORS_METADATA_KEY));
+  bool ok =
+      is_metadata ? keep_metadata(header, value, error) : add_tensor(header, key, value, error);
   if (!ok) error_blame(error, header->checkpoint->name, key);
   return ok;
+}
+
+// In a pass of its own, so that the table stays in the processor's cache.
+static bool check_names(Header *header, Error *error) {
+  NameIndex names = {0};
+  if (!name_index_reserve(&names, &header->scratch, header->places.count, error)) return false;
+  for (size_t i = 0; i < header->places.count; i++) {
+    const Tensor *tensor = header->places.items[i].tensor;
+    if (!name_index_add(&names, &header->scratch, tensor->name, i, error)) return false;
+    if (name_index_find(&names, tensor->name)->value != i) {
+      redeclared(error);
+      return blame_tensor(tensor, error);
+    }
+  }
+  return true;
 }
 
 static int compare_places(const void *first, const void *second) {
@@ -189,16 +201,14 @@ static uint64_t count_entries(Text json) {
   }
 }
 
-// Counting first is far quicker than parsing as far as the limit, or growing the tables.
+// Counting first is far quicker than parsing as far as the limit, or growing the list.
 static bool parse_header(Header *header, Text json, Error *error) {
   uint64_t n_tensors = count_entries(json);
   if (!tensor_count_allowed(n_tensors, error)) return false;
-  size_t n_members = n_tensors + 1; // with the metadata
-  if (!name_index_reserve(&header->names, &header->scratch, n_members, error)) return false;
   header->places.items = NEW(&header->scratch, Place, n_tensors, error);
   if (!header->places.items) return false;
   header->places.capacity = n_tensors;
-  return json_each_member(json, read_member, header, error) && check_layout(header, error);
+  return json_each_member(json, read_member, header, error);
 }
 
 static bool open_safetensors(Checkpoint *checkpoint, Extent *range, Error *error) {
@@ -217,6 +227,7 @@ static bool open_safetensors(Checkpoint *checkpoint, Extent *range, Error *error
   bool ok = range_read(range, SAFETENSORS_LENGTH_BYTES, size, json, error) &&
             parse_header(&header, (Text){json, size}, error);
   free(json);
+  ok = ok && check_names(&header, error) && check_layout(&header, error);
   arena_free(&header.scratch);
   return ok;
 }
