@@ -125,8 +125,16 @@ static bool read_member(void *context, Text key, const Json *value, Error *error
   return ok;
 }
 
-// In a pass of its own, so that the table stays in the processor's cache.
+// The safetensors library writes them so, if they are of one dtype.
+static bool names_ascend(const Place *places, size_t count) {
+  for (size_t i = 1; i < count; i++)
+    if (text_compare(places[i - 1].tensor->name, places[i].tensor->name) >= 0) return false;
+  return true;
+}
+
+// Finds repeats in a pass of its own, so that the table stays in the processor's cache.
 static bool check_names(Header *header, Error *error) {
+  if (names_ascend(header->places.items, header->places.count)) return true;
   NameIndex names = {0};
   if (!name_index_reserve(&names, &header->scratch, header->places.count, error)) return false;
   for (size_t i = 0; i < header->places.count; i++) {
