@@ -1,5 +1,13 @@
 #include "model/box.h"
 
+void box_of_shape(Shape shape, Box *box) {
+  box->rank = shape.rank;
+  for (int axis = 0; axis < shape.rank; axis++) {
+    box->start[axis] = 0;
+    box->size[axis] = shape.dims[axis];
+  }
+}
+
 void box_of_range(Shape shape, uint64_t first, uint64_t count, Box *box) {
   box->rank = shape.rank;
   bool whole_so_far = true;

@@ -11,6 +11,7 @@ typedef struct {
 static inline Shape box_shape(const Box *box) { return (Shape){box->rank, box->size}; }
 static inline uint64_t box_elements(const Box *box) { return shape_elements(box_shape(box)); }
 
+void box_of_shape(Shape shape, Box *box);
 // The largest box of at most `count` (above 0) consecutive elements that starts at `first`.
 void box_of_range(Shape shape, uint64_t first, uint64_t count, Box *box);
 // Whether its elements are consecutive in `shape`.

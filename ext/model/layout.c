@@ -78,6 +78,28 @@ bool box_next_tile(const Box *box, const int64_t *sizes, const AxisOrder *order,
   return false;
 }
 
+static uint64_t tiles_along(const Box *box, const int64_t *sizes, int axis) {
+  return divide_up((uint64_t)box->size[axis], (uint64_t)sizes[axis]);
+}
+
+uint64_t box_count_tiles(const Box *box, const int64_t *sizes) {
+  uint64_t count = 1;
+  for (int axis = 0; axis < box->rank; axis++) count *= tiles_along(box, sizes, axis);
+  return count;
+}
+
+void box_tile_numbered(const Box *box, const int64_t *sizes, const AxisOrder *order, uint64_t number,
+                       Box *tile) {
+  tile->rank = box->rank;
+  for (int place = box->rank - 1; place >= 0; place--) {
+    int axis = axis_at(order, place);
+    int64_t offset = (int64_t)(number % tiles_along(box, sizes, axis)) * sizes[axis];
+    tile->start[axis] = box->start[axis] + offset;
+    tile->size[axis] = min_i64(sizes[axis], box->size[axis] - offset);
+    number /= tiles_along(box, sizes, axis);
+  }
+}
+
 // Widens the tile along the fastest axes, as far as `most` elements.
 static void widen_tile(Shape shape, const AxisOrder *order, uint64_t most, int64_t *sizes) {
   for (int place = shape.rank - 1; place >= 0; place--) {

@@ -37,6 +37,10 @@ void target_of_part(const Target *whole, const Box *box, const Box *part, Target
 void box_first_tile(const Box *box, const int64_t *sizes, Box *tile);
 // False after the last tile.
 bool box_next_tile(const Box *box, const int64_t *sizes, const AxisOrder *order, Box *tile);
+// For taking the tiles in any order: they are numbered as box_next_tile meets them.
+uint64_t box_count_tiles(const Box *box, const int64_t *sizes);
+void box_tile_numbered(const Box *box, const int64_t *sizes, const AxisOrder *order, uint64_t number,
+                       Box *tile);
 
 // Tiles that suit a copy from one layout to another.
 typedef struct {

@@ -28,7 +28,9 @@ static bool has_contrary_input(const Tensor *tensor) {
 }
 
 static uint64_t stretch_bytes(const Tensor *tensor) {
-  if (has_contrary_input(tensor)) return ALL_INPUTS_BYTES;
+  // In a deep chain, every link holds its stretch at once.
+  bool has_room = input_of(tensor)->buffer_bytes <= 2 * ALL_INPUTS_BYTES;
+  if (has_room && has_contrary_input(tensor)) return ALL_INPUTS_BYTES;
   return min_u64(tensor->derivation->n_inputs * INPUT_BYTES, ALL_INPUTS_BYTES);
 }
 
@@ -39,7 +41,7 @@ static uint64_t longest_stretch(const Tensor *tensor) {
 
 void elementwise_cost(const Tensor *tensor, Cost *cost) {
   inherit_order(tensor, cost);
-  cost->buffer_bytes = stretch_bytes(tensor);
+  cost->buffer_bytes = stretch_bytes(tensor) + (tensor->is_reordered ? SLAB_BYTES : 0);
 }
 
 static bool computes_in_place(const Tensor *tensor) {

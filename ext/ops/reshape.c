@@ -1,10 +1,16 @@
 // tensor_reshape(ref, shape). One dimension may be -1, for whatever the others leave.
 #include "ops/derived.h"
 #include "read/read.h"
+#include "read/slabs.h"
 
 static bool read_range(const Tensor *tensor, uint64_t first, uint64_t count, void *out,
                        Error *error) {
   return tensor_read(input_of(tensor), first, count, out, error);
+}
+
+// A box that is no range may have to go through a stage, a tile at a time.
+static void estimate(const Tensor *tensor, Cost *cost) {
+  if (input_of(tensor)->is_reordered && tensor->shape.rank > 1) cost->buffer_bytes = LONG_RANGE_BYTES;
 }
 
 // False unless the dimensions hold just that many elements.
@@ -47,4 +53,5 @@ const Operation reshape_operation = {
     .build = build,
     .read_box = read_box_by_ranges,
     .read_range = read_range,
+    .cost = estimate,
 };

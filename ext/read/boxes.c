@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "read/pace.h"
 #include "read/partition.h"
 #include "read/stage.h"
 #include "read/strided.h"
@@ -12,6 +13,42 @@ bool tensor_read_into(const Tensor *tensor, const Box *box, const Target *target
     return tensor->derivation->operation->read_box(tensor, box, target, error);
   return stage_read_box(tensor, box, target, partition_read_box, error) ||
          blame_tensor(tensor, error);
+}
+
+typedef struct {
+  const Tensor *tensor;
+  const Box *box;
+  const Target *target;
+  int64_t sizes[MAX_RANK]; // of one task's tile
+} SharedBox;
+
+static bool read_share(void *context, size_t task, unsigned worker, Error *error) {
+  (void)worker;
+  const SharedBox *shared = context;
+  Box tile;
+  box_tile_numbered(shared->box, shared->sizes, shared->tensor->order, task, &tile);
+  Target place;
+  target_of_part(shared->target, shared->box, &tile, &place);
+  return tensor_read_into(shared->tensor, &tile, &place, error);
+}
+
+// Threads share the box by the tensor's own order, so that each one's reads are as long as any.
+static bool read_shared(const Tensor *tensor, const Box *box, const Target *target, Error *error) {
+  size_t size = target->element_size;
+  SharedBox shared = {tensor, box, target, {0}};
+  TileWish wish = {tensor->order, NULL, slab_run(size), LONG_RANGE_BYTES / size};
+  choose_tile(box_shape(box), wish, shared.sizes);
+  return workers_run(tensor->owner->workers, threads_in_chunk(tensor),
+                     box_count_tiles(box, shared.sizes), read_share, &shared, error);
+}
+
+bool tensor_read_box(const Tensor *tensor, const Box *box, void *out, Error *error) {
+  Target target;
+  target_init_packed(&target, out, tensor->dtype->size, box_shape(box), NULL);
+  bool is_large = box_elements(box) * target.element_size > LONG_RANGE_BYTES;
+  if (is_large && tensor->order && !tensor->is_sequential)
+    return read_shared(tensor, box, &target, error);
+  return tensor_read_into(tensor, box, &target, error);
 }
 
 static bool read_ranges(const void *context, const ElementRun *runs, size_t count, Error *error) {

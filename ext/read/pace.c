@@ -6,8 +6,11 @@
 
 enum {
   CACHED_BYTES = 256 * KIB,   // a chunk that is still in cache when it is summed and used
-  SCATTERED_BYTES = 16 * MIB, // a chunk gathered from all over: larger means fewer, longer reads
+  // A chunk that is gathered from all over is larger, for the sake of fewer and longer reads.
+  SCATTERED_BYTES = 16 * MIB, // while each thread has its own
+  SHARED_BYTES = 40 * MIB,    // where there is only one, which the threads fill together
   ALL_THREADS_BYTES = 32 * MIB,
+  ALL_SLABS_BYTES = 6 * MIB, // of the threads that fill one chunk
   LARGEST_BLOCK = 256,
 };
 
@@ -64,7 +67,7 @@ static uint64_t chunk_for_order(const Tensor *tensor, const AxisOrder *order) {
   int64_t strides[MAX_RANK];
   packed_strides(tensor->shape, order, strides);
   uint64_t chunk = CACHED_BYTES / size;
-  for (; chunk < tensor->elements && chunk * size < SCATTERED_BYTES; chunk *= 2) {
+  for (; chunk < tensor->elements && chunk * size < SHARED_BYTES; chunk *= 2) {
     Box box;
     box_of_range(tensor->shape, 0, chunk, &box);
     if (gather_waste(box_shape(&box), strides, size) <= chunk * size / 2) break;
@@ -91,7 +94,7 @@ bool tensor_estimate_cost(Tensor *tensor, Error *error) {
     tensor->is_reordered = true;
     cost.chunk = max_u64(cost.chunk, chunk_for_order(tensor, tensor->order));
   }
-  tensor->chunk = (uint32_t)min_u64(cost.chunk, SCATTERED_BYTES);
+  tensor->chunk = (uint32_t)min_u64(cost.chunk, SHARED_BYTES);
   tensor->buffer_bytes = (uint32_t)min_u64(cost.buffer_bytes, ALL_THREADS_BYTES);
   return !gathers_boxes(tensor) || stage_prepare(tensor, error);
 }
@@ -131,7 +134,9 @@ Pace tensor_pace(Tensor *const *tensors, size_t count) {
     buffer_bytes = max_u64(buffer_bytes, tensor->buffer_bytes);
   }
   element_bytes = max_u64(element_bytes, 1);
-  uint64_t room = SCATTERED_BYTES - min_u64(buffer_bytes, SCATTERED_BYTES / 2);
+  bool can_be_shared = boxed_tensor(neediest)->order && !is_sequential;
+  uint64_t room = can_be_shared ? SHARED_BYTES : SCATTERED_BYTES;
+  room -= min_u64(2 * buffer_bytes, room / 2);
   uint64_t wanted = min_u64(neediest->chunk, room / element_bytes);
   wanted -= wanted % LARGEST_BLOCK;
   uint64_t chunk = max_u64(wanted, power_of_two_within(CACHED_BYTES / element_bytes));
@@ -142,4 +147,9 @@ Pace tensor_pace(Tensor *const *tensors, size_t count) {
 
   uint64_t threads = ALL_THREADS_BYTES / (chunk * element_bytes + buffer_bytes + SLAB_BYTES);
   return (Pace){chunk, is_sequential ? 1 : (unsigned)min_u64(max_u64(threads, 2), MAX_THREADS)};
+}
+
+unsigned threads_in_chunk(const Tensor *tensor) {
+  uint64_t threads = ALL_SLABS_BYTES / (tensor->buffer_bytes + SLAB_BYTES);
+  return (unsigned)max_u64(threads, 2);
 }

@@ -37,10 +37,8 @@ bool tensor_read(const Tensor *tensor, uint64_t first, uint64_t count, void *out
   for (uint64_t done = 0; done < count;) {
     Box box;
     box_of_range(tensor->shape, first + done, count - done, &box);
-    Target target;
-    target_init_packed(&target, (char *)out + done * tensor->dtype->size, tensor->dtype->size,
-                       box_shape(&box), NULL);
-    if (!tensor_read_into(tensor, &box, &target, error)) return blame_tensor(tensor, error);
+    if (!tensor_read_box(tensor, &box, (char *)out + done * tensor->dtype->size, error))
+      return blame_tensor(tensor, error);
     done += box_elements(&box);
   }
   return true;

@@ -11,7 +11,7 @@ enum {
   SMALLEST_STAGED_BYTES = 256 * KIB,
   TILE_BYTES = 4 * MIB,
   TILE_RUN_BYTES = 4 * KIB,
-  COPYING_COST = 12,     // of making and reading the copy, in plain reads of the tensor
+  COPYING_COST = 14,     // of making and reading the copy, in plain reads of the tensor
   TOLERATED_WASTE = 3,   // before it is made, in the same unit
   MOST_COPIERS = 2,      // threads, each of which holds a tile
   MOST_OPEN_STAGES = 64, // in the process, since each takes a descriptor
@@ -88,10 +88,6 @@ static AxisOrder order_to_suit(const Box *box, Shape shape) {
   return order_of_strides(shape.rank, thinness);
 }
 
-static uint64_t tiles_along(const Tensor *tensor, int axis) {
-  return divide_up((uint64_t)tensor->shape.dims[axis], (uint64_t)tensor->stage->tile[axis]);
-}
-
 // Under the lock.
 static void begin_copy(const Tensor *tensor, const Box *box) {
   Stage *stage = tensor->stage;
@@ -108,8 +104,9 @@ static void begin_copy(const Tensor *tensor, const Box *box) {
   TileWish wish = {tensor->order, &stage->order, TILE_RUN_BYTES / size, TILE_BYTES / size};
   if (tensor->is_sequential || has_hidden_order(tensor)) wish.run = 1;
   choose_tile(tensor->shape, wish, stage->tile);
-  stage->n_tiles = 1;
-  for (int axis = 0; axis < tensor->shape.rank; axis++) stage->n_tiles *= tiles_along(tensor, axis);
+  Box whole;
+  box_of_shape(tensor->shape, &whole);
+  stage->n_tiles = box_count_tiles(&whole, stage->tile);
   stage->n_begun = stage->n_copied = 0;
   stage->state = STAGE_COPYING;
 }
@@ -130,22 +127,11 @@ static uint64_t tile_bytes(const Tensor *tensor) {
   return shape_elements((Shape){tensor->shape.rank, tensor->stage->tile}) * tensor->dtype->size;
 }
 
-static void tile_numbered(const Tensor *tensor, uint64_t number, Box *tile) {
-  const int64_t *sizes = tensor->stage->tile;
-  tile->rank = tensor->shape.rank;
-  for (int place = tile->rank - 1; place >= 0; place--) {
-    int axis = axis_at(tensor->order, place);
-    tile->start[axis] = (int64_t)(number % tiles_along(tensor, axis)) * sizes[axis];
-    tile->size[axis] = min_i64(sizes[axis], tensor->shape.dims[axis] - tile->start[axis]);
-    number /= tiles_along(tensor, axis);
-  }
-}
-
 static uint64_t number_of_tile(const Tensor *tensor, const Box *tile) {
   uint64_t number = 0;
   for (int place = 0; place < tile->rank; place++) {
     int axis = axis_at(tensor->order, place);
-    number *= tiles_along(tensor, axis);
+    number *= divide_up((uint64_t)tensor->shape.dims[axis], (uint64_t)tensor->stage->tile[axis]);
     number += (uint64_t)(tile->start[axis] / tensor->stage->tile[axis]);
   }
   return number;
@@ -153,8 +139,9 @@ static uint64_t number_of_tile(const Tensor *tensor, const Box *tile) {
 
 static bool copy_tile(const Tensor *tensor, uint64_t number, BoxReader *read, Error *error) {
   const Stage *stage = tensor->stage;
-  Box tile;
-  tile_numbered(tensor, number, &tile);
+  Box whole, tile;
+  box_of_shape(tensor->shape, &whole);
+  box_tile_numbered(&whole, stage->tile, tensor->order, number, &tile);
   size_t bytes = box_elements(&tile) * tensor->dtype->size;
   void *elements = allocate(bytes, error);
   if (!elements) return false;

@@ -4,7 +4,7 @@
 #include "read/piece.h"
 
 // Asking for one more run takes as long as reading this many more bytes.
-enum { REQUEST_BYTES = 3 * KIB };
+enum { REQUEST_BYTES = 6 * KIB };
 
 typedef struct {
   // The runs are in order, and don't overlap.
