@@ -4,7 +4,6 @@
 #include "kernel/encode.h"
 #include "ops/elementwise.h"
 #include "read/read.h"
-#include "read/slabs.h"
 
 // `count` floats from `skipped` elements into the blocks. They may start and end inside a block.
 static void decode_blocks(const Dtype *dtype, const void *blocks, uint64_t skipped, uint64_t count,
@@ -24,7 +23,7 @@ static void decode_blocks(const Dtype *dtype, const void *blocks, uint64_t skipp
 
 static bool read_dequantized(const Tensor *tensor, uint64_t first, uint64_t count, void *out,
                              Error *error) {
-  enum { STEP = SLAB_BYTES / sizeof(float) };
+  enum { STEP = 64 * KIB }; // elements
   const Tensor *input = input_of(tensor);
   const Dtype *dtype = input->dtype;
   void *blocks = allocate(dtype_bytes(dtype, min_u64(count, STEP) + 2ULL * dtype->block), error);

@@ -19,19 +19,12 @@ static uint64_t input_bytes(const Tensor *tensor) {
   return max_u64(bytes, 1);
 }
 
-// Whether some input is best read in another order than the one that stretches are cut in.
-static bool has_contrary_input(const Tensor *tensor) {
-  const Derivation *derivation = tensor->derivation;
-  for (size_t i = 0; i < derivation->n_inputs; i++)
-    if (tensor->is_reordered && !derivation->inputs[i]->order) return true;
-  return false;
-}
-
+// A reordered input takes a read for each of many rows, so a stretch of it must be long.
 static uint64_t stretch_bytes(const Tensor *tensor) {
   // In a deep chain, every link holds its stretch at once.
-  bool has_room = input_of(tensor)->buffer_bytes <= 2 * ALL_INPUTS_BYTES;
-  if (has_room && has_contrary_input(tensor)) return ALL_INPUTS_BYTES;
-  return min_u64(tensor->derivation->n_inputs * INPUT_BYTES, ALL_INPUTS_BYTES);
+  bool has_room = input_of(tensor)->buffer_bytes <= ALL_INPUTS_BYTES;
+  uint64_t each = tensor->is_reordered && has_room ? 2 * SLAB_BYTES : INPUT_BYTES;
+  return min_u64(tensor->derivation->n_inputs * each, ALL_INPUTS_BYTES);
 }
 
 static uint64_t longest_stretch(const Tensor *tensor) {
@@ -41,7 +34,9 @@ static uint64_t longest_stretch(const Tensor *tensor) {
 
 void elementwise_cost(const Tensor *tensor, Cost *cost) {
   inherit_order(tensor, cost);
-  cost->buffer_bytes = stretch_bytes(tensor) + (tensor->is_reordered ? SLAB_BYTES : 0);
+  cost->buffer_bytes = stretch_bytes(tensor);
+  // A box may need a slab of results as well.
+  if (tensor->is_reordered) cost->buffer_bytes += longest_stretch(tensor) * tensor->dtype->size;
 }
 
 static bool computes_in_place(const Tensor *tensor) {

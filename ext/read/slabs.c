@@ -54,11 +54,11 @@ void cost_of_joining(const Tensor *tensor, int axis, uint64_t count, Cost *cost)
   while (cost->order.axes[place] != axis) place++;
   memmove(cost->order.axes + 1, cost->order.axes, (size_t)place);
   cost->order.axes[0] = (uint8_t)axis;
-  cost->buffer_bytes += 4 * SLAB_BYTES;
+  cost->buffer_bytes += 2 * SLAB_BYTES;
 }
 
 bool read_joined(const Tensor *tensor, const Box *box, const Target *target, BoxReader *read,
                  Error *error) {
   if (!tensor->order) return read(tensor, box, target, error);
-  return read_by_slabs(tensor, box, target, 4 * SLAB_BYTES / target->element_size, read, error);
+  return read_by_slabs(tensor, box, target, 2 * SLAB_BYTES / target->element_size, read, error);
 }

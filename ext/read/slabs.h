@@ -4,7 +4,7 @@
 #include "model/operation.h"
 
 enum {
-  SLAB_BYTES = 256 * KIB,
+  SLAB_BYTES = 512 * KIB,
   LONG_RANGE_BYTES = 4 * MIB, // in place of a slab, where a reshape hides the order of its input
 };
 
