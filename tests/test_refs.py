@@ -225,3 +225,91 @@ def test_a_mean_never_mixes_the_rows_of_different_keys(db):
     sql = "SELECT tensor_mean(json_group_array(ref)) FROM tensors(?) WHERE name = 't-values'"
     assert db.array(db.one(sql, "[ab].npz")).tolist() == [2, 3]
     db.refuses("other keys", "SELECT data FROM tensors(?)", db.one(sql, "[ac].npz"))
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "u4", "u8", "c16"])
+@pytest.mark.parametrize("shape, axes", [
+    ((1031, 1543), (1, 0)), ((2048, 1024), (1, 0)), ((300_000, 3), (1, 0)), ((17, 70_000), (1, 0)),
+    ((3, 3, 130, 700), (3, 2, 0, 1)), ((700, 130, 3, 3), (2, 3, 1, 0)), ((300, 200, 3, 3), (1, 0, 2, 3)),
+    ((900, 33, 31), (0, 2, 1)), ((2,) * 18, tuple(range(17, -1, -1)))])
+def test_large_transpositions(db, dtype, shape, axes):
+    array = np.random.default_rng(0).integers(0, 250, shape).astype(dtype)
+    for stored in (array, array.copy("F")):
+        ref = db.one("SELECT tensor_transpose(?, ?)", db.ref_of(stored), json.dumps(axes))
+        assert np.array_equal(db.array(ref), array.transpose(axes))
+
+
+def counting(*shape):
+    return np.arange(math.prod(shape), dtype="f4").reshape(shape)
+
+
+def assert_read_in_few_passes(db, ref, wanted, passes):
+    before = bytes_read()
+    got = db.array(ref)
+    assert bytes_read() - before < passes * wanted.nbytes
+    assert np.array_equal(got, wanted)
+
+
+@pytest.mark.parametrize("shape", [(1500, 1400), (1400, 1500), (-1, 2), (2, -1), (7, 375, -1)])
+def test_transpositions_of_reshapes_take_a_few_passes_each(db, shape):
+    array = counting(1500, 1400)
+    ref = db.ref_of(array)
+    for _ in range(4):
+        ref = db.one("SELECT tensor_reshape(tensor_transpose(?), ?)", ref, json.dumps(shape))
+        array = array.T.reshape(shape)
+    assert_read_in_few_passes(db, ref, array, 30)
+
+
+def shuffled_columns(db, ref, count):
+    order = np.random.default_rng(0).permutation(count)
+    columns = [db.one("SELECT tensor_slice(?, ?)", ref, f":, {i}:{i + 1}") for i in order]
+    return db.one("SELECT tensor_concat(?, 1)", json.dumps(columns)), order
+
+
+def test_many_columns_of_one_matrix_take_a_few_passes(db):
+    array = counting(3000, 1024)
+    ref, order = shuffled_columns(db, db.ref_of(array), 1024)
+    assert_read_in_few_passes(db, ref, array[:, order], 10)
+
+
+def test_columns_are_read_with_no_room_for_a_scratch_file(db, monkeypatch):
+    monkeypatch.setenv("TMPDIR", "absent")
+    array = counting(3000, 64)
+    ref, order = shuffled_columns(db, db.ref_of(array), 64)
+    assert np.array_equal(db.array(ref), array[:, order])
+
+
+def test_a_value_outside_the_columns_need_not_fit_a_cast(db):
+    array = counting(4000, 65) % 1000
+    array[:, 64] = 1e9
+    cast = db.one("SELECT tensor_reshape(tensor_cast(tensor_transpose(?), 'float16'), '[65,40,100]')",
+                  db.ref_of(array))
+    ref = db.one("SELECT tensor_transpose(tensor_slice(?, ':64, :, :99'))", cast)
+    assert np.array_equal(db.array(ref), array.T.reshape(65, 40, 100)[:64, :, :99].T)
+
+
+def test_a_tensor_stored_as_thousands_of_columns(db):
+    array = counting(700, 2000)
+    builders.write_v2("cut", {"w": (array.shape, [((0, i), array[:, i:i + 1]) for i in range(2000)])})
+    assert_read_in_few_passes(db, db.ref("cut", "w"), array, 6)
+
+
+def test_values_of_a_tall_transposition_take_a_few_passes(db):
+    array = counting(20_000, 64)
+    ref = db.one("SELECT tensor_transpose(?)", db.ref_of(array))
+    before = bytes_read()
+    assert db.column("SELECT value FROM tensor_values(?)", ref) == array.T.ravel().tolist()
+    assert bytes_read() - before < 10 * array.nbytes
+
+
+def test_a_mean_of_many_inputs_in_mixed_orders(db):
+    arrays = np.random.default_rng(0).integers(0, 99, (64, 150, 170)).astype("f4")
+    refs = [db.ref_of(array.copy("CF"[i % 2])) for i, array in enumerate(arrays)]
+    assert np.array_equal(db.array(db.one("SELECT tensor_mean(?)", json.dumps(refs))), arrays.mean(0))
+
+
+def test_a_ref_is_compared_with_a_checkpoints_tensor_of_its_name(db):
+    np.savez("a", v=1, w=2)
+    ref, sql = db.ref("a.npz", "w"), "SELECT name, status FROM tensor_diff(?, ?)"
+    assert db.rows(sql, ref, "a.npz") == [("w", "same"), ("v", "added")]
+    assert db.rows(sql, "a.npz", ref) == [("v", "removed"), ("w", "same")]

@@ -107,41 +107,41 @@ static bool check_shards(Checker *checker, const Tensor *tensor, bool *are_prese
   return true;
 }
 
-static void plan(void *checkpoint, size_t row, Job *job) {
-  Tensor *tensor = ((Checkpoint *)checkpoint)->tensors.items[row];
+static void plan(void *tensors, size_t row, Job *job) {
+  Tensor *tensor = ((const TensorList *)tensors)->items[row];
   if (tensor_has_values(tensor)) job->tensors[0] = tensor;
 }
 
-static bool read_everything(ReadAhead *ahead, Checkpoint *checkpoint, size_t row, Error *error) {
+static bool read_everything(ReadAhead *ahead, TensorList tensors, size_t row, Error *error) {
   static const Reducer read_only = {.ignores_order = true};
-  Tensor *tensor = checkpoint->tensors.items[row];
+  Tensor *tensor = tensors.items[row];
   const char *hash;
   if (!tensor_has_values(tensor)) return tensor_hash(tensor, &hash, error);
-  return read_ahead(ahead, &read_only, row, checkpoint->tensors.count, plan, checkpoint, error);
+  return read_ahead(ahead, &read_only, row, tensors.count, plan, &tensors, error);
 }
 
-static bool check_tensor(Checker *checker, ReadAhead *ahead, Checkpoint *checkpoint, size_t row,
+static bool check_tensor(Checker *checker, ReadAhead *ahead, TensorList tensors, size_t row,
                          Error *error) {
-  const Tensor *tensor = checkpoint->tensors.items[row];
+  const Tensor *tensor = tensors.items[row];
   bool is_present;
   if (!check_shards(checker, tensor, &is_present, error)) return false;
-  if (!is_present || read_everything(ahead, checkpoint, row, error)) return true;
+  if (!is_present || read_everything(ahead, tensors, row, error)) return true;
   if (error->fault == FAULT_CHECKSUM && !explain_checksum(checker, tensor, error)) return false;
   return report(checker, tensor->name, error);
 }
 
-static bool check_tensors(Checker *checker, Checkpoint *checkpoint, Error *error) {
+static bool check_tensors(Checker *checker, TensorList tensors, Error *error) {
   ReadAhead ahead = {0};
   bool ok = true;
-  for (size_t row = 0; ok && row < checkpoint->tensors.count; row++)
-    ok = check_tensor(checker, &ahead, checkpoint, row, error);
+  for (size_t row = 0; ok && row < tensors.count; row++)
+    ok = check_tensor(checker, &ahead, tensors, row, error);
   read_ahead_free(&ahead);
   return ok;
 }
 
 // Where an index holds the checksums, a shard from another save fails nearly all of them.
 static bool check_saves(const Checker *checker, const Checkpoint *checkpoint, Error *error) {
-  if (!checkpoint->format || !checkpoint->format->sums_are_in_index) return true;
+  if (!checkpoint->format->sums_are_in_index) return true;
   for (size_t i = 0; i < checker->shards.count; i++) {
     const Shard *shard = checker->shards.items[i];
     if (shard->n_failed < 2 || shard->n_failed * 2 < shard->n_summed) continue;
@@ -183,11 +183,23 @@ bool check_checkpoint(Checkpoint *checkpoint, Arena *arena, Problems *problems, 
     error_set(error, flaw->fault, "%s", flaw->message);
     ok = report_structure(&checker, flaw->shard, flaw->tensor, error);
   }
-  ok = ok && check_tensors(&checker, checkpoint, error) && check_saves(&checker, checkpoint, error);
+  TensorList tensors = {checkpoint->tensors.items, checkpoint->tensors.count};
+  ok = ok && check_tensors(&checker, tensors, error) && check_saves(&checker, checkpoint, error);
   // Damage that has been reported would only be met again in the object graph.
   if (ok && problems->count == 0 && !checkpoint_load_variables(checkpoint, error))
     ok = report(&checker, (Text){0}, error);
   if (ok && problems->count) ok = blame_any_change(&checker, checkpoint, error);
+  arena_free(&checker.scratch);
+  return ok;
+}
+
+bool check_ref(Ref *ref, Arena *arena, Problems *problems, Error *error) {
+  Checker checker = {.arena = arena, .problems = problems};
+  bool ok = check_tensors(&checker, (TensorList){&ref->tensor, 1}, error);
+  Variable *variable;
+  if (ok && problems->count == 0 && !tensor_variable(ref->tensor, &variable, error))
+    ok = report(&checker, (Text){0}, error);
+  if (ok && problems->count) ok = blame_any_change(&checker, ref->holder, error);
   arena_free(&checker.scratch);
   return ok;
 }

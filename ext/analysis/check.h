@@ -2,9 +2,10 @@
 #pragma once
 
 #include "analysis/problems.h"
-#include "model/checkpoint.h"
+#include "model/contents.h"
 
 bool check_checkpoint(Checkpoint *checkpoint, Arena *arena, Problems *problems, Error *error);
+bool check_ref(Ref *ref, Arena *arena, Problems *problems, Error *error);
 // For a checkpoint that would not open, for the reason in `error`. `path` is NULL for a BLOB.
 bool check_unopened(Snapshot *snapshot, const char *path, Arena *arena, Problems *problems,
                     Error *error);

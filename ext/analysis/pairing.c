@@ -44,38 +44,64 @@ static bool index_under(Matching *matching, NameIndex *index, const void *owner,
   return key.data && name_index_add(index, &matching->arena, key, value, matching->error);
 }
 
+// A node of each graph, reached by the same names.
+typedef struct {
+  const ObjectNode *a, *b;
+} Twins;
+
+typedef struct {
+  NameIndex edges_of_b;
+  Twins *queue;
+  size_t n_queued;
+  bool *seen_a, *seen_b;
+} Walk;
+
+static bool index_edges(Matching *matching, const ObjectGraph *graph, NameIndex *edges) {
+  for (const ObjectNode *node = graph->nodes; node < graph->nodes + graph->n_nodes; node++) {
+    for (size_t i = 0; i < node->n_children; i++) {
+      const ObjectEdge *edge = &node->children[i];
+      if (!index_under(matching, edges, node, edge->name, object_id(graph, edge->node)))
+        return false;
+    }
+  }
+  return true;
+}
+
+static bool queue_children(Matching *matching, Walk *walk, Twins parents) {
+  const ObjectGraph *a = matching->sides[0]->graph, *b = matching->sides[1]->graph;
+  for (size_t i = 0; i < parents.a->n_children; i++) {
+    const ObjectEdge *edge = &parents.a->children[i];
+    Text key = key_of(matching, parents.b, edge->name);
+    if (!key.data) return false;
+    const NameEntry *twin = name_index_find(&walk->edges_of_b, key);
+    if (!twin || walk->seen_a[object_id(a, edge->node)] || walk->seen_b[twin->value]) continue;
+    walk->seen_a[object_id(a, edge->node)] = true;
+    walk->seen_b[twin->value] = true;
+    walk->queue[walk->n_queued++] = (Twins){edge->node, &b->nodes[twin->value]};
+  }
+  return true;
+}
+
+// Breadth first, from the two roots.
 static bool walk_together(Matching *matching) {
   const ObjectGraph *a = matching->sides[0]->graph, *b = matching->sides[1]->graph;
   if (a->n_nodes == 0 || b->n_nodes == 0) return true;
-  NameIndex edges = {0};
-  for (const ObjectNode *node = b->nodes; node < b->nodes + b->n_nodes; node++)
-    for (size_t i = 0; i < node->n_children; i++)
-      if (!index_under(matching, &edges, node, node->children[i].name,
-                       object_id(b, node->children[i].node)))
-        return false;
-  struct Step {
-    const ObjectNode *a, *b;
-  } *queue = NEW(&matching->arena, struct Step, a->n_nodes, matching->error);
-  bool *seen_a =
-      queue ? NEW(&matching->arena, bool, a->n_nodes + b->n_nodes, matching->error) : NULL;
-  if (!seen_a) return false;
-  bool *seen_b = seen_a + a->n_nodes;
-  queue[0] = (struct Step){a->nodes, b->nodes};
-  seen_a[0] = seen_b[0] = true;
-  for (size_t next = 0, end = 1; next < end; next++) {
-    struct Step step = queue[next];
-    if (step.a->is_optimizer || step.b->is_optimizer) continue;
-    if (step.a->variable && step.b->variable)
-      try_pair(matching, step.a->variable->tensor, step.b->variable->tensor);
-    for (const ObjectEdge *edge = step.a->children; edge < step.a->children + step.a->n_children;
-         edge++) {
-      Text key = key_of(matching, step.b, edge->name);
-      if (!key.data) return false;
-      const NameEntry *twin = name_index_find(&edges, key);
-      if (!twin || seen_a[object_id(a, edge->node)] || seen_b[twin->value]) continue;
-      seen_a[object_id(a, edge->node)] = seen_b[twin->value] = true;
-      queue[end++] = (struct Step){edge->node, &b->nodes[twin->value]};
-    }
+  Walk walk = {0};
+  if (!index_edges(matching, b, &walk.edges_of_b)) return false;
+  walk.queue = NEW(&matching->arena, Twins, a->n_nodes, matching->error);
+  if (!walk.queue) return false;
+  walk.seen_a = NEW(&matching->arena, bool, a->n_nodes + b->n_nodes, matching->error);
+  if (!walk.seen_a) return false;
+  walk.seen_b = walk.seen_a + a->n_nodes;
+
+  walk.queue[walk.n_queued++] = (Twins){a->nodes, b->nodes};
+  walk.seen_a[0] = walk.seen_b[0] = true;
+  for (size_t next = 0; next < walk.n_queued; next++) {
+    Twins twins = walk.queue[next];
+    if (twins.a->is_optimizer || twins.b->is_optimizer) continue;
+    if (twins.a->variable && twins.b->variable)
+      try_pair(matching, twins.a->variable->tensor, twins.b->variable->tensor);
+    if (!queue_children(matching, &walk, twins)) return false;
   }
   return true;
 }
@@ -103,10 +129,9 @@ static bool index_names(Matching *matching, const Checkpoint *side, NameIndex *n
   for (size_t i = 0; i < side->variables.count; i++) {
     Variable *variable = side->variables.items[i];
     Text name;
-    if (!variable_name(variable, &name, matching->error) ||
-        (name.data && variable->tensor && variable->role != ROLE_COPY &&
-         !name_index_add(names, &matching->arena, name, i, matching->error)))
-      return false;
+    if (!variable_name(variable, &name, matching->error)) return false;
+    if (!name.data || !variable->tensor || variable->role == ROLE_COPY) continue;
+    if (!name_index_add(names, &matching->arena, name, i, matching->error)) return false;
   }
   return true;
 }
@@ -126,15 +151,21 @@ static bool pair_unique_names(Matching *matching) {
   return true;
 }
 
+static Text name_or_path(const Variable *variable) {
+  return variable->name.data ? variable->name : variable->path;
+}
+
+static bool store_alike(const Tensor *a, const Tensor *b) {
+  if (!a->variable || !b->variable) return a->variable == b->variable;
+  return text_equal(name_or_path(a->variable), name_or_path(b->variable));
+}
+
 // Variables of one name, and tensors that store none, where their keys agree.
 static void pair_equal_keys(const Matching *matching) {
   for (size_t i = 0; i < matching->sides[0]->tensors.count; i++) {
-    Tensor *a = matching->sides[0]->tensors.items[i],
-           *b = checkpoint_find(matching->sides[1], a->name);
-    if (!b || !a->variable != !b->variable) continue;
-    const Variable *x = a->variable, *y = b->variable;
-    if (!x || text_equal(x->name.data ? x->name : x->path, y->name.data ? y->name : y->path))
-      try_pair(matching, a, b);
+    Tensor *a = matching->sides[0]->tensors.items[i];
+    Tensor *b = checkpoint_find(matching->sides[1], a->name);
+    if (b && store_alike(a, b)) try_pair(matching, a, b);
   }
 }
 
@@ -148,46 +179,68 @@ static bool pair_by_graphs(Matching *matching) {
 }
 
 // Where a name is repeated, the first goes with the first, and so on.
-static bool pair_by_name(Matching *matching) {
+static void pair_by_name(Matching *matching) {
   const Checkpoint *a = matching->sides[0], *b = matching->sides[1];
   for (size_t i = 0; i < a->tensors.count; i++) {
     const NameEntry *in_a = name_index_find(&a->by_name, a->tensors.items[i]->name);
     if (in_a->value != i) continue;
-    for (const NameEntry *in_b = name_index_find(&b->by_name, in_a->name); in_a && in_b;
-         in_a = name_index_next(&a->by_name, in_a), in_b = name_index_next(&b->by_name, in_b)) {
+    const NameEntry *in_b = name_index_find(&b->by_name, in_a->name);
+    while (in_a && in_b) {
       matching->partners[0][in_a->value] = b->tensors.items[in_b->value];
       matching->partners[1][in_b->value] = a->tensors.items[in_a->value];
+      in_a = name_index_next(&a->by_name, in_a);
+      in_b = name_index_next(&b->by_name, in_b);
     }
   }
-  return true;
 }
 
 static bool is_object_based(const Checkpoint *checkpoint) {
-  return !checkpoint->only && checkpoint_find(checkpoint, TEXT(OBJECT_GRAPH_KEY));
+  return checkpoint_find(checkpoint, TEXT(OBJECT_GRAPH_KEY));
 }
 
-static bool match(Matching *matching) {
+static bool match_checkpoints(Matching *matching) {
   Checkpoint *a = matching->sides[0], *b = matching->sides[1];
-  for (int side = 0; side < 2; side++)
-    if (!checkpoint_index(matching->sides[side], matching->error) ||
-        !(matching->partners[side] = NEW(&matching->arena, Tensor *,
-                                         matching->sides[side]->tensors.count, matching->error)))
-      return false;
-  if (!is_object_based(a) || !is_object_based(b)) return pair_by_name(matching);
-  return checkpoint_load_variables(a, matching->error) &&
-         checkpoint_load_variables(b, matching->error) &&
-         (a->graph && b->graph ? pair_by_graphs(matching) : pair_by_name(matching));
+  Error *error = matching->error;
+  if (!checkpoint_index(a, error) || !checkpoint_index(b, error)) return false;
+  if (is_object_based(a) && is_object_based(b)) {
+    if (!checkpoint_load_variables(a, error) || !checkpoint_load_variables(b, error)) return false;
+    if (a->graph && b->graph) return pair_by_graphs(matching);
+  }
+  pair_by_name(matching);
+  return true;
 }
 
-bool pair_tensors(Checkpoint *a, Checkpoint *b, Arena *arena, Pairs *pairs, Error *error) {
-  if (a->only && b->only) return APPEND(arena, *pairs, ((Pair){a->only, b->only}), error);
-  Matching matching = {{a, b}, .error = error};
-  bool ok = match(&matching);
-  for (size_t i = 0; ok && i < a->tensors.count; i++)
-    ok = APPEND(arena, *pairs, ((Pair){a->tensors.items[i], matching.partners[0][i]}), error);
-  for (size_t i = 0; ok && i < b->tensors.count; i++)
-    ok = matching.partners[1][i] ||
-         APPEND(arena, *pairs, ((Pair){NULL, b->tensors.items[i]}), error);
+// A ref goes with another ref, whatever their names, or with a checkpoint's first of its name.
+static bool match_ref(Matching *matching, int side, Tensor *tensor, const Contents *other) {
+  Tensor *found = other->ref ? other->ref->tensor : NULL;
+  if (!found && !contents_find(other, tensor->name, 0, &found, matching->error)) return false;
+  if (!found) return true;
+  matching->partners[side][0] = found;
+  matching->partners[1 - side][other->ref ? 0 : place_of(found)] = tensor;
+  return true;
+}
+
+static bool match(Matching *matching, const Contents *a, const Contents *b) {
+  size_t count = a->tensors.count + b->tensors.count;
+  matching->partners[0] = NEW(&matching->arena, Tensor *, count, matching->error);
+  if (!matching->partners[0]) return false;
+  matching->partners[1] = matching->partners[0] + a->tensors.count;
+  if (a->ref) return match_ref(matching, 0, a->ref->tensor, b);
+  if (b->ref) return match_ref(matching, 1, b->ref->tensor, a);
+  return match_checkpoints(matching);
+}
+
+bool pair_tensors(const Contents *a, const Contents *b, Arena *arena, Pairs *pairs, Error *error) {
+  Matching matching = {{a->checkpoint, b->checkpoint}, .error = error};
+  bool ok = match(&matching, a, b);
+  for (size_t i = 0; ok && i < a->tensors.count; i++) {
+    Pair pair = {a->tensors.items[i], matching.partners[0][i]};
+    ok = APPEND(arena, *pairs, pair, error);
+  }
+  for (size_t i = 0; ok && i < b->tensors.count; i++) {
+    Pair added = {NULL, b->tensors.items[i]};
+    if (!matching.partners[1][i]) ok = APPEND(arena, *pairs, added, error);
+  }
   arena_free(&matching.arena);
   return ok;
 }

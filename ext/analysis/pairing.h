@@ -1,7 +1,7 @@
 // Which tensor of one checkpoint to compare with which of another.
 #pragma once
 
-#include "model/checkpoint.h"
+#include "model/contents.h"
 
 typedef struct {
   Tensor *a, *b; // one may be NULL
@@ -9,4 +9,4 @@ typedef struct {
 typedef LIST(Pair) Pairs;
 
 // In the order of `a`, and then what only `b` has.
-bool pair_tensors(Checkpoint *a, Checkpoint *b, Arena *arena, Pairs *pairs, Error *error);
+bool pair_tensors(const Contents *a, const Contents *b, Arena *arena, Pairs *pairs, Error *error);

@@ -21,11 +21,11 @@ Checkpoint *checkpoint_new(Snapshot *snapshot, const char *name, Error *error) {
                              .workers = snapshot->storage->workers,
                              .references = 1,
                              .memos.arena = &checkpoint->arena};
-  if (name && !(checkpoint->name = arena_copy(&checkpoint->arena, name, strlen(name) + 1, error))) {
-    checkpoint_release(checkpoint);
-    return NULL;
-  }
-  return checkpoint;
+  if (!name) return checkpoint;
+  checkpoint->name = arena_copy(&checkpoint->arena, name, strlen(name) + 1, error);
+  if (checkpoint->name) return checkpoint;
+  checkpoint_release(checkpoint);
+  return NULL;
 }
 
 void checkpoint_release(Checkpoint *checkpoint) {
@@ -51,8 +51,10 @@ bool checkpoint_on_release(Checkpoint *checkpoint, void (*clean)(void *context),
 File *checkpoint_add_file(Checkpoint *checkpoint, const char *path, Error *error) {
   Arena *arena = &checkpoint->arena;
   File *file = NEW(arena, File, 1, error);
-  if (!file || !(path = arena_copy(arena, path, strlen(path) + 1, error))) return NULL;
-  file_init(file, checkpoint->snapshot, path);
+  if (!file) return NULL;
+  const char *own_path = arena_copy(arena, path, strlen(path) + 1, error);
+  if (!own_path) return NULL;
+  file_init(file, checkpoint->snapshot, own_path);
   return APPEND(arena, checkpoint->files, file, error) ? file : NULL;
 }
 
@@ -106,11 +108,16 @@ Tensor *checkpoint_add_tensor(Checkpoint *checkpoint, Text name, const Dtype *dt
                               Error *error) {
   if (!tensor_count_allowed(checkpoint->tensors.count + 1, error)) return NULL;
   Tensor *tensor = NEW(&checkpoint->arena, Tensor, 1, error);
-  if (!tensor || !(tensor->pieces = NEW(&checkpoint->arena, Piece, 0, error))) return NULL;
+  if (!tensor) return NULL;
+  // An empty array, so that adding its count to it is defined.
+  tensor->pieces = NEW(&checkpoint->arena, Piece, 0, error);
+  if (!tensor->pieces) return NULL;
   tensor->owner = checkpoint;
   tensor->dtype = dtype;
-  if (!describe(tensor, name, shape, error))
-    return error_blame(error, checkpoint->name, name), NULL;
+  if (!describe(tensor, name, shape, error)) {
+    error_blame(error, checkpoint->name, name);
+    return NULL;
+  }
   return APPEND(&checkpoint->arena, checkpoint->tensors, tensor, error) ? tensor : NULL;
 }
 
@@ -141,8 +148,8 @@ static Flaw *keep_flaw(Arena *arena, Text tensor, Error *error) {
   if (error_is_fatal(error)) return NULL;
   Flaw flaw = {.fault = error->fault, .tensor = tensor};
   flaw.message = arena_copy(arena, error->message, strlen(error->message) + 1, error);
-  if (!flaw.message || (tensor.data && !arena_text(arena, tensor, &flaw.tensor, error)))
-    return NULL;
+  if (!flaw.message) return NULL;
+  if (tensor.data && !arena_text(arena, tensor, &flaw.tensor, error)) return NULL;
   return arena_copy(arena, &flaw, sizeof flaw, error);
 }
 
@@ -195,9 +202,10 @@ bool checkpoint_index(Checkpoint *checkpoint, Error *error) {
   for (size_t i = 0; i < checkpoint->tensors.count; i++) {
     Tensor *tensor = checkpoint->tensors.items[i];
     const NameEntry *first = name_index_find(&index, tensor->name);
-    if (first)
-      tensor->occurrence =
-          checkpoint->tensors.items[index.entries.items[first->last - 1].value]->occurrence + 1;
+    if (first) {
+      const NameEntry *latest = &index.entries.items[first->last - 1];
+      tensor->occurrence = checkpoint->tensors.items[latest->value]->occurrence + 1;
+    }
     if (!name_index_add(&index, &checkpoint->arena, tensor->name, i, error)) return false;
   }
   checkpoint->by_name = index;

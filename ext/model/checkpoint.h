@@ -1,4 +1,5 @@
 // An open checkpoint: its files and its table of contents. Everything lives in its arena.
+// Only the connection's thread changes it; other threads read its prepared tensors.
 #pragma once
 
 #include "base/name_index.h"
@@ -7,6 +8,7 @@
 typedef struct Format Format;
 typedef struct Variable Variable;
 typedef struct ObjectGraph ObjectGraph;
+typedef LIST(Variable *) Variables;
 
 // Things that are worked out once and kept, each under the address of something that owns it.
 typedef struct {
@@ -28,7 +30,7 @@ struct Checkpoint {
 
   bool has_variables, has_labels;
   bool records_variables; // so that having none is a fact, and not a gap to fill
-  LIST(Variable *) variables;
+  Variables variables;
   ObjectGraph *graph; // set with the variables, in an object-based checkpoint
 
   NameIndex by_name; // built on first use
@@ -37,8 +39,6 @@ struct Checkpoint {
   unsigned references;
   LIST(struct Cleanup) cleanups;
   LIST(Checkpoint *) borrowed; // released with this one
-  Tensor *only;                // set if this stands for a ref
-  Text ref;
 };
 
 // The caller holds the one reference.

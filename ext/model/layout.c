@@ -88,8 +88,8 @@ uint64_t box_count_tiles(const Box *box, const int64_t *sizes) {
   return count;
 }
 
-void box_tile_numbered(const Box *box, const int64_t *sizes, const AxisOrder *order, uint64_t number,
-                       Box *tile) {
+void box_tile_numbered(const Box *box, const int64_t *sizes, const AxisOrder *order,
+                       uint64_t number, Box *tile) {
   tile->rank = box->rank;
   for (int place = box->rank - 1; place >= 0; place--) {
     int axis = axis_at(order, place);

@@ -39,8 +39,8 @@ void box_first_tile(const Box *box, const int64_t *sizes, Box *tile);
 bool box_next_tile(const Box *box, const int64_t *sizes, const AxisOrder *order, Box *tile);
 // For taking the tiles in any order: they are numbered as box_next_tile meets them.
 uint64_t box_count_tiles(const Box *box, const int64_t *sizes);
-void box_tile_numbered(const Box *box, const int64_t *sizes, const AxisOrder *order, uint64_t number,
-                       Box *tile);
+void box_tile_numbered(const Box *box, const int64_t *sizes, const AxisOrder *order,
+                       uint64_t number, Box *tile);
 
 // Tiles that suit a copy from one layout to another.
 typedef struct {

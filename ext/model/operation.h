@@ -24,11 +24,6 @@ typedef struct {
 
 enum { MAX_PARAMETERS = 3 };
 
-typedef struct {
-  Tensor **items;
-  size_t count;
-} TensorList;
-
 // An argument, whose parameter's kind picks the member. What it points to is in the holder's arena.
 typedef struct {
   bool is_given;

@@ -69,24 +69,30 @@ bool take_integer(Text *text, int64_t *number) {
 }
 
 static bool take_item(Text *text, bool wildcards, int64_t *item) {
-  *item = ANY_AXES;
-  if (wildcards && text_take(text, "...")) return true;
-  *item = ANY_SIZE;
-  if (wildcards && (text_take(text, "*") || text_take(text, "?") || text_take(text, "None")))
-    return true;
-  return take_integer(text, item);
+  if (!wildcards) return take_integer(text, item);
+  if (text_take(text, "..."))
+    *item = ANY_AXES;
+  else if (text_take(text, "*") || text_take(text, "?") || text_take(text, "None"))
+    *item = ANY_SIZE;
+  else
+    return take_integer(text, item);
+  return true;
+}
+
+// False if one is opened and not closed.
+static bool drop_brackets(Text *text) {
+  if (text_take(text, "[")) return text_drop(text, "]");
+  if (text_take(text, "(")) return text_drop(text, ")");
+  return true;
 }
 
 static bool parse_list(Text text, bool wildcards, Numbers *numbers) {
   text = text_trim(text);
-  if (text.size == 0) return false;
-  if (text_take(&text, "[") ? !text_drop(&text, "]")
-                            : text_take(&text, "(") && !text_drop(&text, ")"))
-    return false;
-  for (numbers->count = 0; (text = text_trim(text)).size;) {
-    if (numbers->count == MAX_RANK ||
-        !take_item(&text, wildcards, &numbers->items[numbers->count++]))
-      return false;
+  if (text.size == 0 || !drop_brackets(&text)) return false;
+  numbers->count = 0;
+  for (text = text_trim(text); text.size; text = text_trim(text)) {
+    if (numbers->count == MAX_RANK) return false;
+    if (!take_item(&text, wildcards, &numbers->items[numbers->count++])) return false;
     text = text_trim(text);
     if (text.size && !text_take(&text, ",") && !text_take(&text, "x")) return false;
   }

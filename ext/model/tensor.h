@@ -9,6 +9,11 @@ typedef struct Checkpoint Checkpoint;
 typedef struct Tensor Tensor;
 typedef struct Piece Piece;
 
+typedef struct {
+  Tensor **items; // borrowed
+  size_t count;
+} TensorList;
+
 #define UNKNOWN_SIZE UINT64_MAX
 
 typedef enum { ROLE_UNSET, ROLE_MODEL, ROLE_OPTIMIZER, ROLE_COPY, ROLE_OTHER } Role;

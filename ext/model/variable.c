@@ -37,23 +37,6 @@ static bool add_one_for_each_tensor(Checkpoint *checkpoint, Error *error) {
   return true;
 }
 
-// A ref's variables are those of the tensor behind it.
-static bool borrow_variables(Checkpoint *checkpoint, Error *error) {
-  Tensor *tensor = checkpoint->only;
-  Variable *variable;
-  if (!tensor_variable(tensor, &variable, error)) return false;
-  if (!variable) return true;
-  // Only the parts of a partitioned variable share a tensor, and they have smaller shapes.
-  if (shape_equal(variable->shape, variable->tensor->shape))
-    return APPEND(&checkpoint->arena, checkpoint->variables, variable, error);
-  const Checkpoint *owner = variable->owner;
-  for (size_t i = 0; i < owner->variables.count; i++)
-    if (owner->variables.items[i]->tensor == variable->tensor &&
-        !APPEND(&checkpoint->arena, checkpoint->variables, owner->variables.items[i], error))
-      return false;
-  return true;
-}
-
 static bool read_variables(Checkpoint *checkpoint, Error *error) {
   const Format *format = checkpoint->format;
   if (!checkpoint_index(checkpoint, error)) return false;
@@ -75,8 +58,7 @@ bool checkpoint_load_variables(Checkpoint *checkpoint, Error *error) {
   if (checkpoint->has_variables) return true;
   checkpoint->variables.count = 0;
   checkpoint->graph = NULL;
-  checkpoint->has_variables =
-      checkpoint->only ? borrow_variables(checkpoint, error) : read_variables(checkpoint, error);
+  checkpoint->has_variables = read_variables(checkpoint, error);
   if (!checkpoint->has_variables) error_blame(error, checkpoint->name, (Text){0});
   return checkpoint->has_variables;
 }
@@ -89,8 +71,8 @@ bool tensor_variable(Tensor *tensor, Variable **variable, Error *error) {
 }
 
 bool variable_path(Variable *variable, Text *path, Error *error) {
-  if (!variable->path.data && variable->node &&
-      !object_path(&variable->owner->arena, variable->node, &variable->path, error))
+  bool is_unspelt = variable->node && !variable->path.data;
+  if (is_unspelt && !object_path(&variable->owner->arena, variable->node, &variable->path, error))
     return false;
   *path = variable->path;
   return true;
@@ -185,9 +167,9 @@ static bool shape_fits(Shape declared, Shape saved) {
 
 bool variable_check_saved(const Variable *variable, Error *error) {
   const Tensor *tensor = variable->tensor;
+  if (!tensor && !variable->should_be_saved) return true;
   if (!tensor)
-    return !variable->should_be_saved ||
-           misuse(error, "it declares '%s', which is absent", shown(variable->name).text);
+    return misuse(error, "it declares '%s', which is absent", shown(variable->name).text);
   Shape shape = variable->whole_name.data ? variable->whole_shape : variable->shape;
   if (dtype_equal(variable->dtype, tensor->dtype) && shape_fits(shape, tensor->shape)) return true;
   return misuse(error, "it declares '%s' as %s %s, which is %s %s", shown(tensor->name).text,

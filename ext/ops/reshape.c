@@ -10,7 +10,8 @@ static bool read_range(const Tensor *tensor, uint64_t first, uint64_t count, voi
 
 // A box that is no range may have to go through a stage, a tile at a time.
 static void estimate(const Tensor *tensor, Cost *cost) {
-  if (input_of(tensor)->is_reordered && tensor->shape.rank > 1) cost->buffer_bytes = LONG_RANGE_BYTES;
+  if (input_of(tensor)->is_reordered && tensor->shape.rank > 1)
+    cost->buffer_bytes = LONG_RANGE_BYTES;
 }
 
 // False unless the dimensions hold just that many elements.

@@ -5,7 +5,7 @@
 #include "read/strided.h"
 
 enum {
-  CACHED_BYTES = 256 * KIB,   // a chunk that is still in cache when it is summed and used
+  CACHED_BYTES = 256 * KIB, // a chunk that is still in cache when it is summed and used
   // A chunk that is gathered from all over is larger, for the sake of fewer and longer reads.
   SCATTERED_BYTES = 16 * MIB, // while each thread has its own
   SHARED_BYTES = 40 * MIB,    // where there is only one, which the threads fill together

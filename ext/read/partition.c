@@ -30,9 +30,14 @@ static int compare_starts(const void *first, const void *second) {
 static void bounds_of(const struct Partition *tree, size_t first, size_t end, int axis,
                       int64_t *low, int64_t *high) {
   const Leaf *leaf = &tree->leaves[first];
+  if (end - first == 1) {
+    *low = leaf->piece->region.start[axis];
+    *high = *low + leaf->piece->region.dims[axis];
+    return;
+  }
   const int64_t *bounds = tree->bounds + (first + end) / 2 * 2 * (size_t)leaf->rank;
-  *low = end - first == 1 ? leaf->piece->region.start[axis] : bounds[axis];
-  *high = end - first == 1 ? *low + leaf->piece->region.dims[axis] : bounds[leaf->rank + axis];
+  *low = bounds[axis];
+  *high = bounds[leaf->rank + axis];
 }
 
 static void build(struct Partition *tree, size_t first, size_t end) {
@@ -45,8 +50,8 @@ static void build(struct Partition *tree, size_t first, size_t end) {
   for (int axis = 0; axis < rank; axis++) {
     bounds_of(tree, first, middle, axis, &low[0], &high[0]);
     bounds_of(tree, middle, end, axis, &low[1], &high[1]);
-    bounds[axis] = low[0] < low[1] ? low[0] : low[1];
-    bounds[rank + axis] = high[0] > high[1] ? high[0] : high[1];
+    bounds[axis] = min_i64(low[0], low[1]);
+    bounds[rank + axis] = max_i64(high[0], high[1]);
   }
 }
 
@@ -75,8 +80,9 @@ static bool search_range(Search *search, size_t first, size_t end, Error *error)
 
 static bool refuse_overlap(Search *search, Error *error) {
   int rank = search->tensor->shape.rank;
-  return search->found->region.start == search->start ||
-         fail(error, FAULT_COVERAGE, "its slices at %s and %s overlap",
+  bool is_itself = search->found->region.start == search->start;
+  if (is_itself) return true;
+  return fail(error, FAULT_COVERAGE, "its slices at %s and %s overlap",
               shape_shown((Shape){rank, search->start}).text,
               shape_shown((Shape){rank, search->found->region.start}).text);
 }
@@ -85,12 +91,14 @@ static bool index_pieces(Tensor *tensor, Error *error) {
   Arena *arena = &tensor->owner->arena;
   size_t rank = (size_t)tensor->shape.rank;
   struct Partition *tree = NEW(arena, struct Partition, 1, error);
-  if (!tree || !(tree->leaves = NEW(arena, Leaf, tensor->n_pieces, error)) ||
-      !(tree->bounds = NEW(arena, int64_t, 2 * rank * tensor->n_pieces, error)))
-    return false;
+  if (!tree) return false;
+  tree->leaves = NEW(arena, Leaf, tensor->n_pieces, error);
+  if (!tree->leaves) return false;
+  tree->bounds = NEW(arena, int64_t, 2 * rank * tensor->n_pieces, error);
+  if (!tree->bounds) return false;
   for (Piece *piece = tensor->pieces; piece < tensor->pieces + tensor->n_pieces; piece++) {
-    if (!piece->region.start && !(piece->region.start = NEW(arena, int64_t, rank, error)))
-      return false;
+    if (!piece->region.start) piece->region.start = NEW(arena, int64_t, rank, error);
+    if (!piece->region.start) return false;
     if (shape_elements(piece_shape(tensor, piece)))
       tree->leaves[tree->n_leaves++] = (Leaf){piece, (int)rank};
   }
@@ -115,8 +123,8 @@ bool partition_prepare(Tensor *tensor, Error *error) {
   uint64_t covered = 0;
   for (size_t i = 0; i < tensor->n_pieces; i++)
     covered = add_capped(covered, shape_elements(piece_shape(tensor, &tensor->pieces[i])));
-  return covered == tensor->elements ||
-         fail(error, FAULT_COVERAGE,
+  if (covered == tensor->elements) return true;
+  return fail(error, FAULT_COVERAGE,
               "its slices leave a gap: they cover %" PRIu64 " of %" PRIu64 " elements", covered,
               tensor->elements);
 }

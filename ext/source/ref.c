@@ -247,15 +247,29 @@ Tensor *ref_build(Checkpoint *holder, Catalog *catalog, Text ref, Error *error) 
   return NULL;
 }
 
-Checkpoint *ref_open(Snapshot *snapshot, Catalog *catalog, Text ref, Error *error) {
-  Checkpoint *holder = checkpoint_new(snapshot, NULL, error);
-  if (!holder) return NULL;
-  holder->only = ref_build(holder, catalog, ref, error);
-  checkpoint_keep_tensors(holder, 0);
-  if (holder->only && arena_text(&holder->arena, ref, &holder->ref, error) &&
-      APPEND(&holder->arena, holder->tensors, holder->only, error))
-    return holder;
+static Ref *build_in(Checkpoint *holder, Catalog *catalog, Text text, Error *error) {
+  Ref *ref = NEW(&holder->arena, Ref, 1, error);
+  if (!ref || !arena_text(&holder->arena, text, &ref->text, error)) return NULL;
+  ref->holder = holder;
+  ref->tensor = ref_build(holder, catalog, text, error);
+  if (ref->tensor) return ref;
   if (holder->name && error->fault == FAULT_USAGE) error_blame(error, holder->name, (Text){0});
-  checkpoint_release(holder);
   return NULL;
+}
+
+Ref *ref_open(Catalog *catalog, Text text, Error *error) {
+  Checkpoint *holder = checkpoint_new(catalog->snapshot, NULL, error);
+  if (!holder) return NULL;
+  Ref *ref = build_in(holder, catalog, text, error);
+  if (!ref) checkpoint_release(holder);
+  return ref;
+}
+
+bool ref_check(Storage *storage, Text text, Error *error) {
+  Snapshot unused = snapshot_new(storage);
+  Checkpoint *holder = checkpoint_new(&unused, NULL, error);
+  if (!holder) return false;
+  bool fits = build_in(holder, NULL, text, error);
+  checkpoint_release(holder);
+  return fits;
 }

@@ -11,6 +11,7 @@
 // Within a word, %XX stands for punctuation, control characters and bytes that aren't UTF-8.
 #pragma once
 
+#include "model/contents.h"
 #include "model/operation.h"
 #include "source/catalog.h"
 
@@ -21,8 +22,9 @@ bool ref_write(Buffer *out, const Tensor *tensor, Error *error);
 bool ref_compose(Buffer *out, const Operation *operation, const Text *arguments, int count,
                  Error *error);
 
-// A checkpoint whose one tensor is the ref's. With no catalog no file is opened, and the result
-// only shows that dtypes and shapes fit. The caller releases it.
-Checkpoint *ref_open(Snapshot *snapshot, Catalog *catalog, Text ref, Error *error);
+// Checks that it is well formed, and that its dtypes and shapes fit. No file is opened.
+bool ref_check(Storage *storage, Text text, Error *error);
+// The caller holds the one reference to its holder.
+Ref *ref_open(Catalog *catalog, Text text, Error *error);
 // Builds the ref's tensor in `holder`, which borrows the checkpoints that it needs.
 Tensor *ref_build(Checkpoint *holder, Catalog *catalog, Text ref, Error *error);

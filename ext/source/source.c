@@ -20,38 +20,51 @@ bool source_init(Source *source, Catalog *catalog, Text argument, bool is_blob,
 }
 
 void source_free(Source *source) {
-  checkpoint_release(source->held);
+  contents_release(&source->held);
   arena_free(&source->arena);
   *source = (Source){0};
 }
 
-Checkpoint *source_open(Source *source, size_t index, Error *error) {
+static bool hold_ref_or_blob(Source *source, Error *error) {
+  if (source->ref.data) {
+    Ref *ref = ref_open(source->catalog, source->ref, error);
+    if (ref) source->held = contents_of_ref(ref);
+  } else {
+    Checkpoint *checkpoint = checkpoint_open_blob(source->catalog->snapshot, source->blob, error);
+    if (checkpoint) source->held = contents_of_checkpoint(checkpoint);
+  }
+  return contents_are_open(&source->held);
+}
+
+bool source_open(Source *source, size_t index, Contents *contents, Error *error) {
   const Location *location = &source->locations.items[index];
-  Snapshot *snapshot = source->catalog->snapshot;
-  if (location->path) return catalog_open(source->catalog, location, error);
-  if (!source->held)
-    source->held = source->ref.data ? ref_open(snapshot, source->catalog, source->ref, error)
-                                    : checkpoint_open_blob(snapshot, source->blob, error);
-  if (source->held) source->held->references++;
-  return source->held;
+  if (location->path) {
+    Checkpoint *checkpoint = catalog_open(source->catalog, location, error);
+    if (checkpoint) *contents = contents_of_checkpoint(checkpoint);
+    return checkpoint;
+  }
+  if (!contents_are_open(&source->held) && !hold_ref_or_blob(source, error)) return false;
+  *contents = contents_share(&source->held);
+  return true;
 }
 
-static Checkpoint *open_only(Source *source, Text argument, Error *error) {
-  if (source->locations.count == 1) return source_open(source, 0, error);
-  misuse(error, "%s: it matches %zu checkpoints, where one is needed", shown(argument).text,
-         source->locations.count);
-  return NULL;
+static bool open_only_one(Source *source, Text argument, Contents *contents, Error *error) {
+  if (source->locations.count != 1)
+    return misuse(error, "%s: it matches %zu checkpoints, where one is needed",
+                  shown(argument).text, source->locations.count);
+  if (!source_open(source, 0, contents, error)) return false;
+  if (contents_are_whole(contents, error)) return true;
+  contents_release(contents);
+  return false;
 }
 
-Checkpoint *source_open_one(Catalog *catalog, Text argument, bool is_blob, Error *error) {
+bool source_open_one(Catalog *catalog, Text argument, bool is_blob, Contents *contents,
+                     Error *error) {
   Source source;
-  Checkpoint *checkpoint = NULL;
-  if (source_init(&source, catalog, argument, is_blob, FOLDER_MEANS_ONE, error))
-    checkpoint = open_only(&source, argument, error);
+  bool ok = source_init(&source, catalog, argument, is_blob, FOLDER_MEANS_ONE, error) &&
+            open_only_one(&source, argument, contents, error);
   source_free(&source);
-  if (!checkpoint || checkpoint_is_whole(checkpoint, error)) return checkpoint;
-  checkpoint_release(checkpoint);
-  return NULL;
+  return ok;
 }
 
 bool source_find(Source *source, Text file, size_t *first, size_t *end, Error *error) {

@@ -1,6 +1,7 @@
 // A table's source argument: the checkpoints that it means, opened one at a time.
 #pragma once
 
+#include "model/contents.h"
 #include "source/catalog.h"
 #include "source/locate.h"
 
@@ -9,7 +10,7 @@ typedef struct {
   Arena arena;
   Locations locations; // a BLOB or a ref has one, with no path
   Text blob, ref;      // borrowed
-  Checkpoint *held;    // the BLOB's or the ref's
+  Contents held;       // the BLOB's or the ref's
   NameIndex by_name;   // built on first use
 } Source;
 
@@ -18,9 +19,10 @@ bool source_init(Source *source, Catalog *catalog, Text argument, bool is_blob,
                  FolderMeaning meaning, Error *error);
 void source_free(Source *source);
 
-// The caller releases the result.
-Checkpoint *source_open(Source *source, size_t index, Error *error);
+// The caller releases the contents, which are left alone on failure.
+bool source_open(Source *source, size_t index, Contents *contents, Error *error);
 // For an argument that must mean one checkpoint, whose list of tensors is whole.
-Checkpoint *source_open_one(Catalog *catalog, Text argument, bool is_blob, Error *error);
+bool source_open_one(Catalog *catalog, Text argument, bool is_blob, Contents *contents,
+                     Error *error);
 // Narrows the range of indexes to the checkpoint that may have that `file`.
 bool source_find(Source *source, Text file, size_t *first, size_t *end, Error *error);

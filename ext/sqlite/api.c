@@ -6,11 +6,20 @@
 
 bool value_text(sqlite3_value *value, Text *text, Error *error) {
   int type = sqlite3_value_type(value);
-  text->data =
-      type == SQLITE_BLOB ? sqlite3_value_blob(value) : (const char *)sqlite3_value_text(value);
+  if (type == SQLITE_BLOB)
+    text->data = sqlite3_value_blob(value);
+  else
+    text->data = (const char *)sqlite3_value_text(value);
   text->size = (size_t)sqlite3_value_bytes(value);
   if (type == SQLITE_BLOB && text->size == 0) text->data = "";
-  return text->data || type == SQLITE_NULL || fail_memory(error);
+  if (!text->data && type != SQLITE_NULL) return fail_memory(error);
+  return true;
+}
+
+bool parse_whole_number(Text text, uint64_t *number) {
+  text = text_trim(text);
+  text_drop(&text, ".0");
+  return text_take_number(&text, number) && text.size == 0;
 }
 
 bool result_text(sqlite3_context *out, Text text) {

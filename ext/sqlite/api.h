@@ -11,6 +11,8 @@ SQLITE_EXTENSION_INIT3
 
 // A number is taken as its text. `data` is NULL for SQL's NULL.
 bool value_text(sqlite3_value *value, Text *text, Error *error);
+// The text of a value that is 0 or more, and whole, though it may have been a REAL.
+bool parse_whole_number(Text text, uint64_t *number);
 
 // These return true, to end a column's function with. What is absent or unknown gives NULL.
 bool result_text(sqlite3_context *out, Text text);

@@ -2,15 +2,21 @@
 #include "analysis/check.h"
 #include "sqlite/columns.h"
 
+static bool find_problems(Scan *scan, Problems *problems, Error *error) {
+  const Contents *contents = &scan->contents;
+  if (contents->ref) return check_ref(contents->ref, &scan->arena, problems, error);
+  if (contents->checkpoint)
+    return check_checkpoint(contents->checkpoint, &scan->arena, problems, error);
+  *error = *scan->failure;
+  return check_unopened(&scan->statement->snapshot, scan_location(scan)->path, &scan->arena,
+                        problems, error);
+}
+
 static bool enter(Scan *scan, Error *error) {
   Problems *problems = scan->state;
-  if (scan->failure) *error = *scan->failure;
-  bool ok = scan->checkpoint ? check_checkpoint(scan->checkpoint, &scan->arena, problems, error)
-                             : check_unopened(&scan->statement->snapshot,
-                                              scan->source.locations.items[scan->group].path,
-                                              &scan->arena, problems, error);
+  if (!find_problems(scan, problems, error)) return false;
   scan->n_rows = problems->count;
-  return ok;
+  return true;
 }
 
 static const Problem *row_problem(const Scan *scan) {
@@ -47,6 +53,6 @@ const Table check_table = {
     .n_required = 1,
     .columns = {columns},
     .state_size = sizeof(Problems),
-    .surveys = true,
+    .reports_unreadable = true,
     .enter = enter,
 };

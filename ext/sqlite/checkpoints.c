@@ -6,76 +6,92 @@
 
 static bool enter(Scan *scan, Error *error) {
   scan->n_rows = 1;
-  return !scan->checkpoint || checkpoint_is_whole(scan->checkpoint, error) ||
-         (scan->failure = arena_copy(&scan->arena, error, sizeof *error, error));
-}
-
-// For a ref, the checkpoint that it points into.
-static Checkpoint *stored_checkpoint(const Scan *scan) {
-  Checkpoint *checkpoint = scan->checkpoint;
-  return checkpoint && checkpoint->only ? checkpoint->borrowed.items[0] : checkpoint;
+  if (scan->failure || contents_are_whole(&scan->contents, error)) return true;
+  scan->failure = arena_copy(&scan->arena, error, sizeof *error, error);
+  return scan->failure;
 }
 
 static bool read_format(Scan *scan, sqlite3_context *out, Error *error) {
   (void)error;
-  const Format *format = scan->checkpoint ? stored_checkpoint(scan)->format
-                                          : scan->source.locations.items[scan->group].format;
-  return !format || result_string(out, format->name);
+  const Checkpoint *stored = scan->contents.stored;
+  const Format *format = stored ? stored->format : scan_location(scan)->format;
+  return result_string(out, format ? format->name : NULL);
 }
 
-// The last run of digits in a checkpoint's name, aside from its suffix and any -N-of-M; else -1.
-static int64_t checkpoint_number(const char *name) {
+// "model.h5" has a suffix, but "model.ckpt-1000", "model.ckpt7" and "loss=0.25" have none.
+static bool is_suffix(const char *dot) {
   enum { LONGEST_SUFFIX = 11 };
+  if (text_starts(text_of(dot), ".ckpt")) return strcmp(dot, ".ckpt") == 0;
+  size_t length = strlen(dot + 1);
+  if (!is_letter(dot[1]) || length > LONGEST_SUFFIX || strpbrk(dot, "-_=")) return false;
+  return !is_digit(dot[length - 1]); // the last character but one
+}
+
+static Text without_shard_numbers(Text stem) {
+  Text rest = stem;
+  if (text_drop_digits(&rest).size == 0 || !text_drop(&rest, "-of-")) return stem;
+  return text_drop_digits(&rest).size ? rest : stem;
+}
+
+// The last run of digits in a checkpoint's name, aside from its suffix and any -N-of-M.
+static bool find_number(const char *name, uint64_t *number) {
   Text stem = path_base(text_of(name));
   const char *dot = strrchr(stem.data, '.');
-  // "model.ckpt-1000" has no suffix, "model.h5" has one, and "loss=0.25" has none.
-  bool is_suffix = dot && is_letter(dot[1]) && strlen(dot + 1) <= LONGEST_SUFFIX &&
-                   !strpbrk(dot, "-_=") && !is_digit(dot[strlen(dot) - 2]);
-  if (is_suffix && strncmp(dot, ".ckpt", 5) == 0) is_suffix = !dot[5];
-  if (is_suffix) stem.size = (size_t)(dot - stem.data);
-  Text rest = stem;
-  if (text_drop_digits(&rest).size && text_drop(&rest, "-of-") && text_drop_digits(&rest).size)
-    stem = rest;
+  if (dot && is_suffix(dot)) stem.size = (size_t)(dot - stem.data);
+  stem = without_shard_numbers(stem);
   while (stem.size && !is_digit(stem.data[stem.size - 1])) stem.size--;
   Text digits = text_drop_digits(&stem);
-  uint64_t number;
-  return text_take_number(&digits, &number) ? (int64_t)number : -1;
+  return text_take_number(&digits, number);
 }
 
 static bool read_number(Scan *scan, sqlite3_context *out, Error *error) {
   (void)error;
-  const char *name =
-      scan->checkpoint ? scan->checkpoint->name : scan->source.locations.items[scan->group].name;
-  return !name || result_count(out, (uint64_t)checkpoint_number(name));
+  const Checkpoint *stored = scan->contents.stored;
+  const char *name = stored ? stored->name : scan_location(scan)->name;
+  uint64_t number;
+  if (!name || !find_number(name, &number)) return true;
+  return result_count(out, number);
 }
 
 static bool read_tensors(Scan *scan, sqlite3_context *out, Error *error) {
   (void)error;
-  return scan->failure || result_count(out, scan->checkpoint->tensors.count);
+  if (scan->failure) return true;
+  return result_count(out, scan->contents.tensors.count);
+}
+
+static bool result_total(sqlite3_context *out, uint64_t total) {
+  return result_count(out, total > INT64_MAX ? UNKNOWN_SIZE : total);
 }
 
 static bool read_total_elements(Scan *scan, sqlite3_context *out, Error *error) {
   (void)error;
+  if (scan->failure) return true;
+  TensorList tensors = scan->contents.tensors;
   uint64_t total = 0;
-  for (size_t i = 0; !scan->failure && i < scan->checkpoint->tensors.count; i++)
-    total = add_capped(total, scan->checkpoint->tensors.items[i]->elements);
-  return scan->failure || total > INT64_MAX || result_count(out, total);
+  for (size_t i = 0; i < tensors.count; i++) total = add_capped(total, tensors.items[i]->elements);
+  return result_total(out, total);
 }
 
 // Strings may have to be read to be measured, and if they are damaged the total is unknown.
 static bool read_total_bytes(Scan *scan, sqlite3_context *out, Error *error) {
-  uint64_t total = 0, size;
-  for (size_t i = 0; !scan->failure && i < scan->checkpoint->tensors.count; i++) {
-    if (!tensor_size(scan->checkpoint->tensors.items[i], &size, error))
-      return !error_is_fatal(error) && error->fault != FAULT_UNREADABLE;
+  if (scan->failure) return true;
+  TensorList tensors = scan->contents.tensors;
+  uint64_t total = 0;
+  for (size_t i = 0; i < tensors.count; i++) {
+    uint64_t size;
+    if (!tensor_size(tensors.items[i], &size, error)) {
+      bool is_damage = !error_is_fatal(error) && error->fault != FAULT_UNREADABLE;
+      return is_damage;
+    }
     if (size != UNKNOWN_SIZE) total = add_capped(total, size);
   }
-  return scan->failure || total > INT64_MAX || result_count(out, total);
+  return result_total(out, total);
 }
 
 static bool read_shards(Scan *scan, sqlite3_context *out, Error *error) {
   (void)error;
-  return !scan->checkpoint || result_count(out, stored_checkpoint(scan)->n_shards);
+  if (!scan->contents.stored) return true;
+  return result_count(out, scan->contents.stored->n_shards);
 }
 
 static void note_time(const File *file, time_t *latest, bool *is_known) {
@@ -85,35 +101,42 @@ static void note_time(const File *file, time_t *latest, bool *is_known) {
   *is_known = true;
 }
 
+// False if none of its files has a time.
+static bool find_latest_time(Scan *scan, time_t *latest) {
+  const Checkpoint *stored = scan->contents.stored;
+  bool is_known = false;
+  if (stored) {
+    for (size_t i = 0; i < stored->files.count; i++)
+      note_time(stored->files.items[i], latest, &is_known);
+  } else if (scan_location(scan)->path) {
+    File file;
+    file_init(&file, &scan->statement->snapshot, scan_location(scan)->path);
+    note_time(&file, latest, &is_known);
+  }
+  return is_known;
+}
+
 static bool read_modified(Scan *scan, sqlite3_context *out, Error *error) {
   (void)error;
-  const Checkpoint *checkpoint = stored_checkpoint(scan);
-  const char *path = scan->source.locations.items[scan->group].path;
   time_t latest = 0;
-  bool is_known = false;
-  File file;
-  for (size_t i = 0; checkpoint && i < checkpoint->files.count; i++)
-    note_time(checkpoint->files.items[i], &latest, &is_known);
-  if (!checkpoint && path) {
-    file_init(&file, &scan->statement->snapshot, path);
-    note_time(&file, &latest, &is_known);
-  }
   struct tm parts;
+  if (!find_latest_time(scan, &latest) || !gmtime_r(&latest, &parts)) return true;
   char text[32];
-  return !is_known || !gmtime_r(&latest, &parts) ||
-         !strftime(text, sizeof text, "%Y-%m-%d %H:%M:%S", &parts) || result_string(out, text);
+  if (strftime(text, sizeof text, "%Y-%m-%d %H:%M:%S", &parts) == 0) return true;
+  return result_string(out, text);
 }
 
 static bool read_error(Scan *scan, sqlite3_context *out, Error *error) {
   if (!scan->failure) return true;
   char *message = error_message(scan->failure);
-  if (message) sqlite3_result_text(out, message, -1, sqlite3_free);
-  return message || fail_memory(error);
+  if (!message) return fail_memory(error);
+  sqlite3_result_text(out, message, -1, sqlite3_free);
+  return true;
 }
 
 static bool read_metadata(Scan *scan, sqlite3_context *out, Error *error) {
   if (scan->failure) return true;
-  Checkpoint *checkpoint = stored_checkpoint(scan);
+  Checkpoint *checkpoint = scan->contents.stored;
   Arena scratch = {0};
   Json *object = json_new(&scratch, json_object(), error);
   bool ok = object != NULL;
@@ -146,6 +169,6 @@ const Table checkpoints_table = {
     .arguments = {"source"},
     .n_required = 1,
     .columns = {columns},
-    .surveys = true,
+    .reports_unreadable = true,
     .enter = enter,
 };

@@ -8,56 +8,70 @@
 
 bool read_file(Scan *scan, sqlite3_context *out, Error *error) {
   (void)error;
-  const Checkpoint *checkpoint = scan->checkpoint;
-  return result_string(out, !checkpoint        ? scan->source.locations.items[scan->group].name
-                            : checkpoint->only ? checkpoint->only->owner->name
-                                               : checkpoint->name);
+  if (!contents_are_open(&scan->contents)) return result_string(out, scan_location(scan)->name);
+  return result_string(out, scan->contents.file);
 }
 
 bool check_dtype_literal(Text literal, Error *error) {
-  return text_starts(literal, "unknown(") || dtype_parse(literal, error);
+  if (text_starts(literal, "unknown(")) return true;
+  return dtype_parse(literal, error);
 }
 
 bool check_shape_literal(Text literal, Error *error) {
   Numbers dims;
-  if (!numbers_parse(literal, &dims, error))
-    return pattern_parse(literal, &dims, &(Error){0}) &&
-           misuse(error, "`shape =` takes no wildcards; use shape_match(shape, '%s')",
+  if (!numbers_parse(literal, &dims, error)) {
+    Error ignored;
+    if (!pattern_parse(literal, &dims, &ignored)) return false;
+    return misuse(error, "`shape =` takes no wildcards; use shape_match(shape, '%s')",
                   shown(literal).text);
+  }
   Buffer spelling = {0};
   shape_write(&spelling, numbers_shape(&dims));
-  bool ok = buffer_ok(&spelling, error) &&
-            (text_equal(literal, buffer_text(&spelling)) ||
-             misuse(error, "the shape '%s' is spelt '%s'", shown(literal).text,
-                    shown(buffer_text(&spelling)).text));
+  bool ok = buffer_ok(&spelling, error);
+  if (ok && !text_equal(literal, buffer_text(&spelling)))
+    ok = misuse(error, "the shape '%s' is spelt '%s'", shown(literal).text,
+                shown(buffer_text(&spelling)).text);
   buffer_free(&spelling);
   return ok;
 }
 
 bool result_role(sqlite3_context *out, Tensor *tensor, Error *error) {
   Variable *variable;
-  return tensor_variable(tensor, &variable, error) &&
-         result_string(out, role_name(variable ? variable->role : ROLE_OTHER));
+  if (!tensor_variable(tensor, &variable, error)) return false;
+  return result_string(out, role_name(variable ? variable->role : ROLE_OTHER));
 }
 
 Exact exact_element(const Dtype *dtype, const void *elements, size_t index) {
   Exact values[EXACT_BATCH];
   decode_exact(dtype, element_at(dtype, elements, index), dtype->block, values);
-  return values[index % dtype->block];
+  return values[dtype->block > 1 ? index % dtype->block : 0];
 }
 
+bool result_integer(sqlite3_context *out, Exact value) {
+  if (exact_integer(value) > INT64_MAX) return false;
+  sqlite3_result_int64(out, (sqlite3_int64)exact_integer(value));
+  return true;
+}
+
+static bool fetch_string(StringRef string, Buffer *bytes, Error *error) {
+  void *space = buffer_extend(bytes, string.size);
+  if (!buffer_ok(bytes, error)) return false;
+  if (string.size == 0) return true;
+  if (!extent_peek(string.extent, string.offset, string.size, space, error)) return false;
+  return file_unchanged(string.extent->file, error);
+}
+
+// As TEXT if it is UTF-8, and else as a BLOB.
 static bool result_stored_string(sqlite3_context *out, StringRef string, Error *error) {
-  if (string.size >
-      (uint64_t)sqlite3_limit(sqlite3_context_db_handle(out), SQLITE_LIMIT_LENGTH, -1))
+  int limit = sqlite3_limit(sqlite3_context_db_handle(out), SQLITE_LIMIT_LENGTH, -1);
+  if (string.size > (uint64_t)limit)
     return fail(error, FAULT_LIMIT, "a string is over SQLite's limit for a value");
   Buffer bytes = {0};
-  void *space = buffer_extend(&bytes, string.size);
-  bool ok =
-      buffer_ok(&bytes, error) &&
-      (!string.size || (extent_peek(string.extent, string.offset, string.size, space, error) &&
-                        file_unchanged(string.extent->file, error)));
-  if (ok && is_utf8(buffer_text(&bytes))) return result_buffer(out, &bytes, error);
-  if (ok) sqlite3_result_blob64(out, bytes.data, bytes.size, SQLITE_TRANSIENT);
+  bool ok = fetch_string(string, &bytes, error);
+  if (ok && is_utf8(buffer_text(&bytes)))
+    result_text(out, buffer_text(&bytes));
+  else if (ok)
+    sqlite3_result_blob64(out, bytes.data, bytes.size, SQLITE_TRANSIENT);
   buffer_free(&bytes);
   return ok;
 }
@@ -83,10 +97,7 @@ bool result_element(sqlite3_context *out, const Tensor *tensor, const void *elem
   Exact value = exact_element(dtype, elements, index);
   if (dtype->part) return result_complex(out, value, error);
   if (!dtype_is_integer(dtype)) return result_real(out, value.real);
-  if (exact_integer(value) <= INT64_MAX) {
-    sqlite3_result_int64(out, (sqlite3_int64)exact_integer(value));
-    return true;
-  }
+  if (result_integer(out, value)) return true;
   // SQLite has no such integer, and a REAL would round it.
   Buffer digits = {0};
   buffer_printf(&digits, "%" PRIu64, (uint64_t)exact_integer(value));

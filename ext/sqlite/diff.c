@@ -7,28 +7,30 @@
 #include "sqlite/columns.h"
 
 typedef struct {
-  Checkpoint *sides[2];
+  Contents sides[2];
   Pairs pairs;
   ReadAhead ahead;
 } State;
 
 static bool enter(Scan *scan, Error *error) {
   State *state = scan->state;
-  for (int side = 0; side < 2; side++)
-    if (!(state->sides[side] =
-              source_open_one(&scan->statement->catalog, scan->arguments[side].text,
-                              scan->arguments[side].is_blob, error)))
+  for (int side = 0; side < 2; side++) {
+    const Argument *source = &scan->arguments[side];
+    if (!source_open_one(&scan->statement->catalog, source->text, source->is_blob,
+                         &state->sides[side], error))
       return false;
-  bool ok = pair_tensors(state->sides[0], state->sides[1], &scan->arena, &state->pairs, error);
+  }
+  if (!pair_tensors(&state->sides[0], &state->sides[1], &scan->arena, &state->pairs, error))
+    return false;
   scan->n_rows = state->pairs.count;
-  return ok;
+  return true;
 }
 
 static void leave(Scan *scan) {
   State *state = scan->state;
   read_ahead_free(&state->ahead);
-  checkpoint_release(state->sides[0]);
-  checkpoint_release(state->sides[1]);
+  contents_release(&state->sides[0]);
+  contents_release(&state->sides[1]);
 }
 
 static Pair row_pair(const Scan *scan) {
@@ -40,9 +42,9 @@ static bool are_numbers(Pair pair) {
 }
 
 static bool are_comparable(Pair pair) {
-  return pair.a && pair.b && shape_equal(pair.a->shape, pair.b->shape) &&
-         (are_numbers(pair) || (pair.a->dtype == pair.b->dtype && tensor_has_values(pair.a) &&
-                                tensor_has_values(pair.b)));
+  if (!pair.a || !pair.b || !shape_equal(pair.a->shape, pair.b->shape)) return false;
+  if (are_numbers(pair)) return true;
+  return pair.a->dtype == pair.b->dtype && tensor_has_values(pair.a) && tensor_has_values(pair.b);
 }
 
 static void plan(void *state, size_t row, Job *job) {
@@ -56,9 +58,10 @@ static void plan(void *state, size_t row, Job *job) {
 static bool row_difference(Scan *scan, const Difference **difference, Error *error) {
   State *state = scan->state;
   *difference = NULL;
-  return !are_comparable(row_pair(scan)) ||
-         (*difference = read_ahead(&state->ahead, &difference_reducer, scan->row,
-                                   scan_horizon(scan), plan, state, error));
+  if (!are_comparable(row_pair(scan))) return true;
+  *difference = read_ahead(&state->ahead, &difference_reducer, scan->row, scan_horizon(scan), plan,
+                           state, error);
+  return *difference;
 }
 
 static bool key_name(Scan *scan, Text *name, Error *error) {
@@ -82,17 +85,21 @@ static bool read_status(Scan *scan, sqlite3_context *out, Error *error) {
   const char *hash_a, *hash_b;
   if (!row_difference(scan, &difference, error)) return false;
   if (difference) return result_string(out, difference->bits_differ ? "changed" : "same");
-  return tensor_hash(pair.a, &hash_a, error) && tensor_hash(pair.b, &hash_b, error) &&
-         result_string(out, strcmp(hash_a, hash_b) ? "changed" : "same");
+  if (!tensor_hash(pair.a, &hash_a, error) || !tensor_hash(pair.b, &hash_b, error)) return false;
+  return result_string(out, strcmp(hash_a, hash_b) ? "changed" : "same");
 }
 
 #define DESCRIPTION(side) \
   static bool read_dtype_##side(Scan *scan, sqlite3_context *out, Error *error) { \
     (void)error; \
-    return !row_pair(scan).side || result_string(out, row_pair(scan).side->dtype->name); \
+    const Tensor *tensor = row_pair(scan).side; \
+    if (!tensor) return true; \
+    return result_string(out, tensor->dtype->name); \
   } \
   static bool read_shape_##side(Scan *scan, sqlite3_context *out, Error *error) { \
-    return !row_pair(scan).side || result_shape(out, row_pair(scan).side->shape, error); \
+    const Tensor *tensor = row_pair(scan).side; \
+    if (!tensor) return true; \
+    return result_shape(out, tensor->shape, error); \
   }
 
 DESCRIPTION(a)
@@ -101,15 +108,19 @@ DESCRIPTION(b)
 static bool read_differing(Scan *scan, sqlite3_context *out, Error *error) {
   const Difference *difference;
   if (!row_difference(scan, &difference, error)) return false;
-  return !difference || (difference->bits_differ && !tensor_has_elements(row_pair(scan).a)) ||
-         result_count(out, difference->differing);
+  if (!difference) return true;
+  // Where elements can't be decoded, differing bytes don't tell how many of them differ.
+  if (difference->bits_differ && !tensor_has_elements(row_pair(scan).a)) return true;
+  return result_count(out, difference->differing);
 }
 
 #define MEASURE(name, value) \
   static bool read_##name(Scan *scan, sqlite3_context *out, Error *error) { \
     const Difference *difference; \
     if (!are_numbers(row_pair(scan))) return true; \
-    return row_difference(scan, &difference, error) && (!difference || result_real(out, value)); \
+    if (!row_difference(scan, &difference, error)) return false; \
+    if (!difference) return true; \
+    return result_real(out, value); \
   }
 
 MEASURE(max_abs, difference->max_abs)

@@ -4,22 +4,29 @@
 static bool shape_match(const Call *call, Error *error) {
   Numbers dims, pattern;
   if (!call->arguments[0].data || !call->arguments[1].data) return true;
-  return numbers_parse(call->arguments[0], &dims, error) &&
-         pattern_parse(call->arguments[1], &pattern, error) &&
-         result_count(call->out, pattern_matches(&pattern, numbers_shape(&dims)));
+  if (!numbers_parse(call->arguments[0], &dims, error)) return false;
+  if (!pattern_parse(call->arguments[1], &pattern, error)) return false;
+  return result_count(call->out, pattern_matches(&pattern, numbers_shape(&dims)));
+}
+
+// What comes before that many separators; all of the name if it has fewer.
+static Text scope_of(Text name, uint64_t depth) {
+  if (depth == 0) return text_head(name, 0);
+  char separator = text_contains(name, "/") ? '/' : '.';
+  uint64_t n_seen = 0;
+  for (size_t i = 0; i < name.size; i++) {
+    if (name.data[i] == separator) n_seen++;
+    if (n_seen == depth) return text_head(name, i);
+  }
+  return name;
 }
 
 static bool tensor_scope(const Call *call, Error *error) {
-  Text name = call->arguments[0], given = text_trim(call->arguments[1]);
+  if (!call->arguments[0].data || !call->arguments[1].data) return true;
   uint64_t depth;
-  if (!name.data || !given.data) return true;
-  text_drop(&given, ".0");
-  if (!text_take_number(&given, &depth) || given.size)
+  if (!parse_whole_number(call->arguments[1], &depth))
     return misuse(error, "the depth of tensor_scope must be a whole number, 0 or more");
-  char separator = text_contains(name, "/") ? '/' : '.';
-  size_t size = 0;
-  while (depth && size < name.size && (name.data[size] != separator || --depth)) size++;
-  return result_text(call->out, text_head(name, size));
+  return result_text(call->out, scope_of(call->arguments[0], depth));
 }
 
 static bool tensors_version(const Call *call, Error *error) {
@@ -28,8 +35,8 @@ static bool tensors_version(const Call *call, Error *error) {
 }
 
 static bool tensors_error(const Call *call, Error *error) {
-  return call_has_no_nulls(call, error) &&
-         misuse(error, "%.*s", (int)call->arguments[0].size, call->arguments[0].data);
+  if (!call_has_no_nulls(call, error)) return false;
+  return misuse(error, "%.*s", (int)call->arguments[0].size, call->arguments[0].data);
 }
 
 static bool tensors_restrict(const Call *call, Error *error) {

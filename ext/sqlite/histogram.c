@@ -5,22 +5,28 @@
 
 enum { DEFAULT_BINS = 20, BAR_WIDTH = 40 };
 
+static bool parse_bins(Text given, uint64_t *n_bins, Error *error) {
+  *n_bins = DEFAULT_BINS;
+  if (!given.data) return true;
+  if (parse_whole_number(given, n_bins) && *n_bins >= 1 && *n_bins <= MAX_HISTOGRAM_BINS)
+    return true;
+  return misuse(error, "the bins of tensor_histogram must be a whole number from 1 to %d",
+                MAX_HISTOGRAM_BINS);
+}
+
 static bool enter(Scan *scan, Error *error) {
-  Histogram *histogram = scan->state;
-  Text given = text_trim(scan->arguments[1].text);
-  uint64_t n_bins = DEFAULT_BINS;
-  text_drop(&given, ".0");
-  if (given.data && (!text_take_number(&given, &n_bins) || given.size || n_bins == 0 ||
-                     n_bins > MAX_HISTOGRAM_BINS))
-    return misuse(error, "the bins of tensor_histogram must be a whole number from 1 to %d",
-                  MAX_HISTOGRAM_BINS);
+  uint64_t n_bins;
+  if (!parse_bins(scan->arguments[1].text, &n_bins, error)) return false;
   Tensor *tensor = scan_open_tensor(scan, (Text){0}, error);
   if (!tensor) return false;
-  if (!tensor_is_decoded(tensor))
-    return misuse(error, "it holds strings, not numbers") || blame_tensor(tensor, error);
-  bool ok = tensor_histogram(tensor, n_bins, &scan->arena, histogram, error);
+  if (!tensor_is_decoded(tensor)) {
+    misuse(error, "it holds strings, not numbers");
+    return blame_tensor(tensor, error);
+  }
+  Histogram *histogram = scan->state;
+  if (!tensor_histogram(tensor, n_bins, &scan->arena, histogram, error)) return false;
   scan->n_rows = histogram->n_bins;
-  return ok;
+  return true;
 }
 
 static const Histogram *histogram_of(const Scan *scan) { return scan->state; }
@@ -42,11 +48,10 @@ static bool read_count(Scan *scan, sqlite3_context *out, Error *error) {
 
 // Rounded up, so that a lone outlier shows.
 static bool read_bar(Scan *scan, sqlite3_context *out, Error *error) {
+  const Histogram *histogram = histogram_of(scan);
+  uint64_t width = divide_up(histogram->counts[scan->row] * BAR_WIDTH, histogram->tallest);
   Buffer bar = {0};
-  for (uint64_t n = divide_up(histogram_of(scan)->counts[scan->row] * BAR_WIDTH,
-                              histogram_of(scan)->tallest);
-       n; n--)
-    buffer_add_text(&bar, TEXT("█"));
+  for (uint64_t i = 0; i < width; i++) buffer_add_text(&bar, TEXT("█"));
   return result_buffer(out, &bar, error);
 }
 

@@ -3,5 +3,5 @@
 
 #include "sqlite/scan.h"
 
-// Opens the scan's checkpoint. With no `name`, it must hold only one tensor.
+// Opens the scan's contents. With no `name`, they must hold only one tensor.
 Tensor *scan_open_tensor(Scan *scan, Text name, Error *error);

@@ -1,6 +1,7 @@
 #include "sqlite/plan.h"
 
 enum {
+  USE_NONE = 0,
   USE_ARGUMENT = 'A',
   USE_FILE = 'F',
   USE_KEY = 'K',
@@ -9,7 +10,7 @@ enum {
   USE_HIGH = '<',
   FIRST_COLUMN = 'a'
 };
-enum { IS_SELECTIVE = 1, MOST_USES = 12 };
+enum { IS_SELECTIVE = 1, MOST_USES = 12, ANY_COLUMN = -1 };
 
 typedef struct {
   sqlite3_index_info *info;
@@ -20,7 +21,8 @@ typedef struct {
 
 static bool plan_has(const Plan *plan, char use, int column) {
   for (size_t i = 0; i < plan->size; i += 2)
-    if (plan->text[i] == use && (column < 0 || plan->text[i + 1] == FIRST_COLUMN + column))
+    if (plan->text[i] == use &&
+        (column == ANY_COLUMN || plan->text[i + 1] == FIRST_COLUMN + column))
       return true;
   return false;
 }
@@ -42,30 +44,35 @@ static bool is_binary_equality(sqlite3_index_info *info, int constraint) {
          !sqlite3_stricmp(sqlite3_vtab_collation(info, constraint), "BINARY");
 }
 
-static char use_for(const Column *column, sqlite3_index_info *info, int constraint) {
+static char use_for_lookup(const Column *column, sqlite3_index_info *info, int constraint) {
+  if (!is_binary_equality(info, constraint)) return USE_NONE;
   // IN is left to SQLite, which loses a list's affinity and collations when it looks up each item.
-  bool is_lookup = is_binary_equality(info, constraint) && !sqlite3_vtab_in(info, constraint, -1);
-  if (!column->is_row_number)
-    return (char)(!is_lookup ? 0 : column->is_file ? USE_FILE : column->key ? USE_KEY : 0);
+  if (sqlite3_vtab_in(info, constraint, -1)) return USE_NONE;
+  if (column->is_file) return USE_FILE;
+  return column->key ? USE_KEY : USE_NONE;
+}
+
+static char use_for(const Column *column, sqlite3_index_info *info, int constraint) {
+  if (!column->is_row_number) return use_for_lookup(column, info, constraint);
   switch (info->aConstraint[constraint].op) {
   case SQLITE_INDEX_CONSTRAINT_EQ: return USE_EQUAL;
   case SQLITE_INDEX_CONSTRAINT_GT:
   case SQLITE_INDEX_CONSTRAINT_GE: return USE_LOW;
   case SQLITE_INDEX_CONSTRAINT_LT:
   case SQLITE_INDEX_CONSTRAINT_LE: return USE_HIGH;
-  default: return 0;
+  default: return USE_NONE;
   }
 }
 
 static bool check_literal(const Column *column, sqlite3_index_info *info, int constraint,
                           Error *error) {
+  if (!column->check || !is_binary_equality(info, constraint)) return true;
   sqlite3_value *literal;
+  if (sqlite3_vtab_rhs_value(info, constraint, &literal) != SQLITE_OK) return true;
+  if (sqlite3_value_type(literal) != SQLITE_TEXT) return true;
   Text text;
-  if (!column->check || !is_binary_equality(info, constraint) ||
-      sqlite3_vtab_rhs_value(info, constraint, &literal) != SQLITE_OK ||
-      sqlite3_value_type(literal) != SQLITE_TEXT)
-    return true;
-  return value_text(literal, &text, error) && column->check(text, error);
+  if (!value_text(literal, &text, error)) return false;
+  return column->check(text, error);
 }
 
 // An argument that a named table stores is taken too, so that another value can be refused.
@@ -84,10 +91,10 @@ static void plan_arguments(const Layout *layout, Plan *plan) {
 
 static void estimate(const Layout *layout, const Plan *plan) {
   double rows = 1e5;
-  if (plan_has(plan, USE_FILE, -1)) rows /= 4;
-  if (plan_has(plan, USE_LOW, -1)) rows /= 4;
-  if (plan_has(plan, USE_HIGH, -1)) rows /= 4;
-  if (plan_has(plan, USE_KEY, -1) || plan_has(plan, USE_EQUAL, -1)) rows /= 1e4;
+  if (plan_has(plan, USE_FILE, ANY_COLUMN)) rows /= 4;
+  if (plan_has(plan, USE_LOW, ANY_COLUMN)) rows /= 4;
+  if (plan_has(plan, USE_HIGH, ANY_COLUMN)) rows /= 4;
+  if (plan_has(plan, USE_KEY, ANY_COLUMN) || plan_has(plan, USE_EQUAL, ANY_COLUMN)) rows /= 1e4;
   // SQLite 3.40 plans each branch of an OR without the arguments, so their lack is no error yet.
   for (int i = 0; i < layout->n_arguments; i++) {
     bool is_needed = i < layout->table->n_required && !layout->stored[i].text.data;
@@ -95,6 +102,12 @@ static void estimate(const Layout *layout, const Plan *plan) {
   }
   plan->info->estimatedCost = rows;
   plan->info->estimatedRows = (sqlite3_int64)rows;
+}
+
+static bool is_ordered_by_row(const Layout *layout, const sqlite3_index_info *info) {
+  if (info->nOrderBy != 1 || info->aOrderBy->desc) return false;
+  const Column *column = column_at(layout, info->aOrderBy->iColumn);
+  return column && column->is_row_number;
 }
 
 int plan_preparation(int flags) { return flags >> 1; }
@@ -114,15 +127,13 @@ int plan_query(const Layout *layout, int preparation, sqlite3_index_info *info, 
     if (!info->aConstraint[i].usable) continue;
     if (column->key) info->idxNum |= IS_SELECTIVE;
     char use = use_for(column, info, i);
-    if (use && !plan_has(&plan, use, -1)) add_use(&plan, use, i);
+    if (use != USE_NONE && !plan_has(&plan, use, ANY_COLUMN)) add_use(&plan, use, i);
   }
-  const Column *order = info->nOrderBy == 1 && !info->aOrderBy->desc
-                            ? column_at(layout, info->aOrderBy->iColumn)
-                            : NULL;
-  info->orderByConsumed = order && order->is_row_number;
+  info->orderByConsumed = is_ordered_by_row(layout, info);
   estimate(layout, &plan);
   info->needToFreeIdxStr = true;
-  return (info->idxStr = sqlite3_mprintf("%s", plan.text)) ? SQLITE_OK : SQLITE_NOMEM;
+  info->idxStr = sqlite3_mprintf("%s", plan.text);
+  return info->idxStr ? SQLITE_OK : SQLITE_NOMEM;
 }
 
 // A bound is widened by one, which spares telling `<` from `<=`, and whole numbers from others.
@@ -134,23 +145,29 @@ static void narrow_rows(char use, sqlite3_value *value, Selection *selection) {
   if (use != USE_LOW) selection->end = min_u64(selection->end, bound < 0 ? 0 : (uint64_t)bound + 1);
 }
 
+static bool look_up(char use, const Column *column, sqlite3_value *value, Selection *selection,
+                    Error *error) {
+  // Whether a number equals a name is for SQLite's affinity rules.
+  if (sqlite3_value_type(value) != SQLITE_TEXT) return true;
+  if (use == USE_FILE) return value_text(value, &selection->file, error);
+  selection->column = column;
+  return value_text(value, &selection->key, error);
+}
+
 bool plan_follow(const Layout *layout, int flags, const char *plan, sqlite3_value **values,
                  sqlite3_value **arguments, Selection *selection, Error *error) {
   *selection = (Selection){.end = UINT64_MAX, .is_selective = flags & IS_SELECTIVE};
   for (; plan && *plan; plan += 2, values++) {
-    int column = plan[1] - FIRST_COLUMN, type = sqlite3_value_type(*values);
-    if (*plan == USE_ARGUMENT) {
+    char use = plan[0];
+    int column = plan[1] - FIRST_COLUMN;
+    if (use == USE_ARGUMENT)
       arguments[column] = *values;
-    } else if (type == SQLITE_NULL) {
+    else if (sqlite3_value_type(*values) == SQLITE_NULL)
       selection->end = 0;
-    } else if (*plan != USE_FILE && *plan != USE_KEY) {
-      narrow_rows(*plan, *values, selection);
-    } else if (type ==
-               SQLITE_TEXT) { // whether a number equals a name is for SQLite's affinity rules
-      if (!value_text(*values, *plan == USE_FILE ? &selection->file : &selection->key, error))
-        return false;
-      if (*plan == USE_KEY) selection->column = column_at(layout, column);
-    }
+    else if (use != USE_FILE && use != USE_KEY)
+      narrow_rows(use, *values, selection);
+    else if (!look_up(use, column_at(layout, column), *values, selection, error))
+      return false;
   }
   return true;
 }

@@ -30,8 +30,8 @@ struct Scan {
   // The current group.
   size_t group;
   bool is_entered;
-  Checkpoint *checkpoint;
-  const Error *failure; // in a table that surveys: why there is no checkpoint
+  Contents contents;
+  const Error *failure; // in a table that reports the unreadable: what is wrong with this one
   uint64_t n_rows;
   void *state;
   Arena arena;
@@ -57,6 +57,13 @@ void scan_free(Scan *scan);
 
 bool scan_start(Scan *scan, Selection selection, Error *error);
 bool scan_next(Scan *scan, Error *error);
+
+static inline const Location *scan_location(const Scan *scan) {
+  return &scan->source.locations.items[scan->group];
+}
+
+// For what is worked out from the group's rows. They outlast our visit to it where they can.
+Memos *scan_memos(Scan *scan);
 
 // The row before which reading ahead must stop.
 static inline size_t scan_horizon(const Scan *scan) {

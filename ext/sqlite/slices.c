@@ -18,53 +18,65 @@ static Slice row_slice(const Scan *scan) {
 }
 
 // A tensor that is computed, or whose pieces could not be described, is one row.
+static Slices *list_slices(TensorList tensors, Arena *arena, Error *error) {
+  Slices *slices = NEW(arena, Slices, 1, error);
+  if (!slices) return NULL;
+  for (size_t i = 0; i < tensors.count; i++) {
+    Slice slice = {tensors.items[i], 0};
+    for (; slice.index < max_u64(slice.tensor->n_pieces, 1); slice.index++)
+      if (!APPEND(arena, *slices, slice, error)) return NULL;
+  }
+  return slices;
+}
+
 static bool enter(Scan *scan, Error *error) {
-  Checkpoint *checkpoint = scan->checkpoint;
-  Slices *slices = memo_find(&checkpoint->memos, &slices_table);
+  Memos *memos = scan_memos(scan);
+  Slices *slices = memo_find(memos, &slices_table);
   if (!slices) {
-    if (!(slices = NEW(&checkpoint->arena, Slices, 1, error))) return false;
-    for (size_t i = 0; i < checkpoint->tensors.count; i++) {
-      Tensor *tensor = checkpoint->tensors.items[i];
-      for (uint32_t index = 0; index < max_u64(tensor->n_pieces, 1); index++)
-        if (!APPEND(&checkpoint->arena, *slices, ((Slice){tensor, index}), error)) return false;
-    }
-    if (!memo_keep(&checkpoint->memos, &slices_table, slices, error)) return false;
+    slices = list_slices(scan->contents.tensors, memos->arena, error);
+    if (!slices || !memo_keep(memos, &slices_table, slices, error)) return false;
   }
   ((State *)scan->state)->slices = slices;
   scan->n_rows = slices->count;
   return true;
 }
 
-static bool row_place(const Scan *scan, Piece *place, Error *error) {
+// NULL if the tensor has none.
+static Piece *piece_of(Slice slice) {
+  return slice.tensor->n_pieces ? &slice.tensor->pieces[slice.index] : NULL;
+}
+
+// Preparing a tensor with no pieces reports why it has none, if that is a flaw.
+static bool row_region(const Scan *scan, Region *region, Error *error) {
+  static const int64_t origin[MAX_RANK];
   Slice slice = row_slice(scan);
-  *place = (Piece){.region.dims = slice.tensor->shape.dims, .region.whole_axes = UINT64_MAX};
-  if (slice.tensor->n_pieces == 0) return tensor_prepare(slice.tensor, error);
-  const Piece *piece = &slice.tensor->pieces[slice.index];
-  *place = (Piece){.region.start = piece->region.start,
-                   .region.dims = piece->region.dims,
-                   .region.whole_axes = piece->region.whole_axes};
+  const Piece *piece = piece_of(slice);
+  if (!piece && !tensor_prepare(slice.tensor, error)) return false;
+  *region = piece ? piece->region : (Region){NULL, slice.tensor->shape.dims, UINT64_MAX};
+  if (!region->start) region->start = origin;
   return true;
 }
 
 // NULL for a computed tensor. V1 and TensorProtos must be looked into to learn where values are.
 static bool row_piece(const Scan *scan, Piece **piece, Error *error) {
   Slice slice = row_slice(scan);
-  *piece = slice.tensor->n_pieces ? &slice.tensor->pieces[slice.index] : NULL;
+  *piece = piece_of(slice);
   if (!*piece) return tensor_prepare(slice.tensor, error);
   if ((*piece)->has_rough_offset) return true; // only its offset is yet to be found
-  return !(*piece)->locate || (*piece)->has_crc || piece_prepare(slice.tensor, *piece, error) ||
-         blame_tensor(slice.tensor, error);
+  if (!(*piece)->locate || (*piece)->has_crc) return true;
+  return piece_prepare(slice.tensor, *piece, error) || blame_tensor(slice.tensor, error);
 }
 
 // The piece as a tensor of its own, which can be read even if its siblings overlap or are missing.
 static Tensor *row_as_tensor(const Scan *scan, Tensor *alone, Error *error) {
-  Slice slice = row_slice(scan);
-  Tensor *whole = slice.tensor;
-  if (whole->n_pieces == 0 || !tensor_has_values(whole) ||
-      (whole->n_pieces == 1 && shape_equal(piece_shape(whole, whole->pieces), whole->shape)))
-    return whole;
-  Piece *piece = &whole->pieces[slice.index];
-  if (!piece_prepare(whole, piece, error)) return blame_tensor(whole, error), NULL;
+  Tensor *whole = row_slice(scan).tensor;
+  Piece *piece = piece_of(row_slice(scan));
+  if (!piece || !tensor_has_values(whole)) return whole;
+  if (whole->n_pieces == 1 && shape_equal(piece_shape(whole, piece), whole->shape)) return whole;
+  if (!piece_prepare(whole, piece, error)) {
+    blame_tensor(whole, error);
+    return NULL;
+  }
   *alone = (Tensor){.name = whole->name,
                     .dtype = whole->dtype,
                     .shape = piece_shape(whole, piece),
@@ -88,80 +100,80 @@ static bool read_slice(Scan *scan, sqlite3_context *out, Error *error) {
   return result_count(out, row_slice(scan).index);
 }
 
+static int row_rank(const Scan *scan) { return row_slice(scan).tensor->shape.rank; }
+
 static bool read_start(Scan *scan, sqlite3_context *out, Error *error) {
-  static const int64_t origin[MAX_RANK];
-  Piece place;
-  return row_place(scan, &place, error) &&
-         result_shape(out,
-                      (Shape){row_slice(scan).tensor->shape.rank,
-                              place.region.start ? place.region.start : origin},
-                      error);
+  Region region;
+  if (!row_region(scan, &region, error)) return false;
+  return result_shape(out, (Shape){row_rank(scan), region.start}, error);
 }
 
 static bool read_shape(Scan *scan, sqlite3_context *out, Error *error) {
-  Piece place;
-  return row_place(scan, &place, error) &&
-         result_shape(out, piece_shape(row_slice(scan).tensor, &place), error);
+  Region region;
+  if (!row_region(scan, &region, error)) return false;
+  return result_shape(out, (Shape){row_rank(scan), region.dims}, error);
 }
 
 static bool read_spec(Scan *scan, sqlite3_context *out, Error *error) {
-  Piece place;
+  Region region;
+  if (!row_region(scan, &region, error)) return false;
   Buffer spec = {0};
-  if (!row_place(scan, &place, error)) return false;
-  for (int axis = 0; axis < row_slice(scan).tensor->shape.rank; axis++) {
+  for (int axis = 0; axis < row_rank(scan); axis++) {
     if (axis) buffer_add_byte(&spec, ':');
-    if (place.region.whole_axes >> axis & 1)
+    if (region.whole_axes >> axis & 1)
       buffer_add_byte(&spec, '-');
     else
-      buffer_printf(&spec, "%" PRId64 ",%" PRId64, piece_start(&place, axis),
-                    place.region.dims[axis]);
+      buffer_printf(&spec, "%" PRId64 ",%" PRId64, region.start[axis], region.dims[axis]);
   }
   return result_buffer(out, &spec, error);
 }
 
 static bool read_shard(Scan *scan, sqlite3_context *out, Error *error) {
   Piece *piece;
-  return row_piece(scan, &piece, error) &&
-         (!piece || result_string(out, piece->extent->file->path));
+  if (!row_piece(scan, &piece, error)) return false;
+  if (!piece) return true;
+  return result_string(out, piece->extent->file->path);
 }
 
 static bool read_offset(Scan *scan, sqlite3_context *out, Error *error) {
   Piece *piece;
   if (!row_piece(scan, &piece, error)) return false;
+  if (!piece) return true;
   Tensor *tensor = row_slice(scan).tensor;
-  bool is_rough = piece && piece->has_rough_offset && piece->locate;
+  bool is_rough = piece->has_rough_offset && piece->locate;
   if (is_rough && !piece->locate(tensor, piece, error)) return blame_tensor(tensor, error);
+  const Extent *extent = piece->extent;
   // A text graph's values are read from its binary form, in memory.
-  bool is_in_file = piece && !piece->extent->compression &&
-                    !(piece->extent->file->memory && piece->extent->file->path);
-  return !is_in_file ||
-         result_count(out, min_u64(add_capped(piece->extent->offset, piece->offset), INT64_MAX));
+  bool is_converted = extent->file->memory && extent->file->path;
+  if (extent->compression || is_converted) return true;
+  return result_count(out, min_u64(add_capped(extent->offset, piece->offset), INT64_MAX));
 }
 
 static bool read_bytes(Scan *scan, sqlite3_context *out, Error *error) {
-  Slice slice = row_slice(scan);
-  Tensor alone, *tensor = slice.tensor;
+  const Tensor *whole = row_slice(scan).tensor;
+  const Piece *piece = piece_of(row_slice(scan));
+  if (piece && !tensor_has_values(whole)) return result_count(out, piece->size);
+  if (piece && whole->dtype->kind != KIND_STRING)
+    return result_count(out, dtype_bytes(whole->dtype, shape_elements(piece_shape(whole, piece))));
+  Tensor alone;
+  Tensor *tensor = row_as_tensor(scan, &alone, error);
   uint64_t size;
-  if (tensor->n_pieces && !tensor_has_values(tensor))
-    return result_count(out, tensor->pieces[slice.index].size);
-  if (tensor->n_pieces && tensor->dtype->kind != KIND_STRING)
-    return result_count(
-        out, dtype_bytes(tensor->dtype,
-                         shape_elements(piece_shape(tensor, &tensor->pieces[slice.index]))));
-  return (tensor = row_as_tensor(scan, &alone, error)) && tensor_size(tensor, &size, error) &&
-         result_count(out, size);
+  if (!tensor || !tensor_size(tensor, &size, error)) return false;
+  return result_count(out, size);
 }
 
 static bool read_crc(Scan *scan, sqlite3_context *out, Error *error) {
   (void)error;
-  Slice slice = row_slice(scan);
-  const Piece *piece = slice.tensor->n_pieces ? &slice.tensor->pieces[slice.index] : NULL;
-  return !piece || !piece->has_crc || result_count(out, piece->crc);
+  const Piece *piece = piece_of(row_slice(scan));
+  if (!piece || !piece->has_crc) return true;
+  return result_count(out, piece->crc);
 }
 
 static bool read_data(Scan *scan, sqlite3_context *out, Error *error) {
-  Tensor alone, *tensor = row_as_tensor(scan, &alone, error);
-  return tensor && scan_result_blob(scan, encode_data, tensor, out, error);
+  Tensor alone;
+  Tensor *tensor = row_as_tensor(scan, &alone, error);
+  if (!tensor) return false;
+  return scan_result_blob(scan, encode_data, tensor, out, error);
 }
 
 static const Column columns[] = {

@@ -3,30 +3,37 @@
 #include "read/read_ahead.h"
 #include "sqlite/columns.h"
 
-static void plan(void *checkpoint, size_t row, Job *job) {
-  Tensor *tensor = ((Checkpoint *)checkpoint)->tensors.items[row];
+typedef struct {
+  TensorRows rows;
+  ReadAhead ahead;
+} State;
+
+static void plan(void *tensors, size_t row, Job *job) {
+  Tensor *tensor = ((const TensorList *)tensors)->items[row];
   if (tensor_is_decoded(tensor)) job->tensors[0] = tensor;
 }
 
 // NULL for a tensor that isn't numbers.
 static bool row_stats(Scan *scan, const Stats **stats, Error *error) {
+  State *state = scan->state;
   *stats = NULL;
-  return !tensor_is_decoded(row_tensor(scan)) ||
-         (*stats = read_ahead(scan->state, &stats_reducer, scan->row, scan_horizon(scan), plan,
-                              scan->checkpoint, error));
+  if (!tensor_is_decoded(row_tensor(scan))) return true;
+  *stats = read_ahead(&state->ahead, &stats_reducer, scan->row, scan_horizon(scan), plan,
+                      &scan->contents.tensors, error);
+  return *stats;
 }
 
 static bool result_extreme(const Scan *scan, sqlite3_context *out, Exact value) {
-  if (!dtype_is_integer(row_tensor(scan)->dtype) || exact_integer(value) > INT64_MAX)
-    return result_real(out, value.real + 0.0);
-  sqlite3_result_int64(out, (sqlite3_int64)exact_integer(value));
-  return true;
+  if (dtype_is_integer(row_tensor(scan)->dtype) && result_integer(out, value)) return true;
+  return result_real(out, value.real + 0.0); // the sum has no negative zero
 }
 
 #define STATISTIC(name, is_defined, result) \
   static bool read_##name(Scan *scan, sqlite3_context *out, Error *error) { \
     const Stats *stats; \
-    return row_stats(scan, &stats, error) && (!stats || !(is_defined) || (result)); \
+    if (!row_stats(scan, &stats, error)) return false; \
+    if (!stats || !(is_defined)) return true; \
+    return result; \
   }
 
 STATISTIC(min, stats->finite, result_extreme(scan, out, stats->min))
@@ -51,14 +58,17 @@ static const Column columns[] = {
     {0},
 };
 
-static void leave(Scan *scan) { read_ahead_free(scan->state); }
+static void leave(Scan *scan) {
+  leave_tensors(scan);
+  read_ahead_free(&((State *)scan->state)->ahead);
+}
 
 const Table stats_table = {
     .name = "tensor_stats",
     .arguments = {"source"},
     .n_required = 1,
     .columns = {tensor_leading_columns, columns, tensor_hidden_columns},
-    .state_size = sizeof(ReadAhead),
+    .state_size = sizeof(State),
     .enter = enter_tensors,
     .leave = leave,
 };

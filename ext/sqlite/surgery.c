@@ -8,20 +8,11 @@
 
 static_assert((int)MAX_PARAMETERS <= (int)MAX_FUNCTION_ARGUMENTS, "a call holds any operands");
 
-// Building the ref, with no files, checks that dtypes and shapes fit.
-static bool check_fits(Connection *connection, Text text, Error *error) {
-  Snapshot unused = snapshot_new(&connection->storage);
-  Checkpoint *built = ref_open(&unused, NULL, text, error);
-  if (!built) return false;
-  checkpoint_release(built);
-  return true;
-}
-
 static bool make_ref(const Call *call, Error *error) {
   if (!call_has_no_nulls(call, error)) return false;
   Buffer ref = {0};
   bool ok = ref_compose(&ref, call->context, call->arguments, call->n_arguments, error) &&
-            check_fits(call->connection, buffer_text(&ref), error);
+            ref_check(&call->connection->storage, buffer_text(&ref), error);
   if (ok) result_text(call->out, buffer_text(&ref));
   buffer_free(&ref);
   return ok;

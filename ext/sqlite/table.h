@@ -33,7 +33,7 @@ typedef struct {
   // It has one group, and finds its own checkpoints.
   bool reads_own_arguments;
   // A folder means all in it, and a checkpoint that won't open is left to `enter`.
-  bool surveys;
+  bool reports_unreadable;
   // Sets the group's `n_rows`.
   bool (*enter)(Scan *scan, Error *error);
   // Optional. Frees what the state holds; the state is then zeroed.

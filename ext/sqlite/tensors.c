@@ -31,7 +31,8 @@ bool read_elements(Scan *scan, sqlite3_context *out, Error *error) {
 
 static bool read_bytes(Scan *scan, sqlite3_context *out, Error *error) {
   uint64_t size;
-  return tensor_size(row_tensor(scan), &size, error) && result_count(out, size);
+  if (!tensor_size(row_tensor(scan), &size, error)) return false;
+  return result_count(out, size);
 }
 
 static bool read_data(Scan *scan, sqlite3_context *out, Error *error) {
@@ -50,9 +51,10 @@ static bool read_value(Scan *scan, sqlite3_context *out, Error *error) {
   Tensor *tensor = row_tensor(scan);
   StringRef element; // the largest kind
   if (tensor->elements != 1 || !tensor_has_elements(tensor)) return true;
-  return tensor_prepare(tensor, error) && tensor_read(tensor, 0, 1, &element, error) &&
-         tensor_verify(tensor, VERIFY_READ, error) &&
-         result_element(out, tensor, &element, 0, error);
+  if (!tensor_prepare(tensor, error)) return false;
+  if (!tensor_read(tensor, 0, 1, &element, error)) return false;
+  if (!tensor_verify(tensor, VERIFY_READ, error)) return false;
+  return result_element(out, tensor, &element, 0, error);
 }
 
 static bool key_variable(Scan *scan, Text *name, Error *error) {
@@ -63,18 +65,46 @@ static bool read_role(Scan *scan, sqlite3_context *out, Error *error) {
   return result_role(out, row_tensor(scan), error);
 }
 
+static bool is_hashed_in_batch(const Tensor *tensor) {
+  return !tensor->hash && hash_reducer_takes(tensor);
+}
+
+static void plan_hash(void *tensors, size_t row, Job *job) {
+  Tensor *tensor = ((const TensorList *)tensors)->items[row];
+  if (is_hashed_in_batch(tensor)) job->tensors[0] = tensor;
+}
+
+// The tensor remembers it, for the next time that a join comes by.
+static bool hash_in_batch(Scan *scan, Error *error) {
+  TensorRows *rows = scan->state;
+  const void *result = read_ahead(&rows->hashes, &hash_reducer, scan->row, scan_horizon(scan),
+                                  plan_hash, &scan->contents.tensors, error);
+  if (!result) return false;
+  Tensor *tensor = row_tensor(scan);
+  const char *hex = hash_result_hex(result);
+  tensor->hash = arena_copy(&tensor->owner->arena, hex, strlen(hex) + 1, error);
+  return tensor->hash;
+}
+
 static bool read_hash(Scan *scan, sqlite3_context *out, Error *error) {
+  Tensor *tensor = row_tensor(scan);
+  if (!tensor_has_values(tensor)) return true;
+  if (is_hashed_in_batch(tensor) && !hash_in_batch(scan, error)) return false;
   const char *hash;
-  return !tensor_has_values(row_tensor(scan)) ||
-         (tensor_hash(row_tensor(scan), &hash, error) && result_string(out, hash));
+  if (!tensor_hash(tensor, &hash, error)) return false;
+  return result_string(out, hash);
 }
 
 static bool read_ref(Scan *scan, sqlite3_context *out, Error *error) {
-  Checkpoint *checkpoint = scan->checkpoint;
-  if (checkpoint->only || !checkpoint->name) return result_text(out, checkpoint->ref);
-  if (!checkpoint_index(checkpoint, error)) return false;
+  const Contents *contents = &scan->contents;
+  if (contents->ref) return result_text(out, contents->ref->text);
+  if (!contents->file) return true;
+  // The index tells the repeats of a name apart.
+  if (!checkpoint_index(contents->checkpoint, error)) return false;
   Buffer ref = {0};
-  return ref_write(&ref, row_tensor(scan), error) && result_buffer(out, &ref, error);
+  if (ref_write(&ref, row_tensor(scan), error)) return result_buffer(out, &ref, error);
+  buffer_free(&ref);
+  return false;
 }
 
 const Column tensor_leading_columns[] = {
@@ -106,14 +136,18 @@ const Column tensor_hidden_columns[] = {
 
 bool enter_tensors(Scan *scan, Error *error) {
   (void)error;
-  scan->n_rows = scan->checkpoint->tensors.count;
+  scan->n_rows = scan->contents.tensors.count;
   return true;
 }
+
+void leave_tensors(Scan *scan) { read_ahead_free(&((TensorRows *)scan->state)->hashes); }
 
 const Table tensors_table = {
     .name = "tensors",
     .arguments = {"source"},
     .n_required = 1,
     .columns = {tensor_leading_columns, size_columns, tensor_hidden_columns},
+    .state_size = sizeof(TensorRows),
     .enter = enter_tensors,
+    .leave = leave_tensors,
 };

@@ -3,12 +3,13 @@
 #include "sqlite/columns.h"
 
 static Variable *row_variable(const Scan *scan) {
-  return scan->checkpoint->variables.items[scan->row];
+  return ((const Variables *)scan->state)->items[scan->row];
 }
 
 static bool enter(Scan *scan, Error *error) {
-  if (!checkpoint_load_variables(scan->checkpoint, error)) return false;
-  scan->n_rows = scan->checkpoint->variables.count;
+  Variables *variables = scan->state;
+  if (!contents_variables(&scan->contents, &scan->arena, variables, error)) return false;
+  scan->n_rows = variables->count;
   return true;
 }
 
@@ -34,7 +35,8 @@ static bool key_slot_of(Scan *scan, Text *name, Error *error) {
 
 static bool read_dtype(Scan *scan, sqlite3_context *out, Error *error) {
   (void)error;
-  return !row_variable(scan)->dtype || result_string(out, row_variable(scan)->dtype->name);
+  const Dtype *dtype = row_variable(scan)->dtype;
+  return result_string(out, dtype ? dtype->name : NULL);
 }
 
 static bool read_shape(Scan *scan, sqlite3_context *out, Error *error) {
@@ -47,25 +49,29 @@ static bool read_count(Scan *scan, sqlite3_context *out, Error *error) {
   uint64_t elements;
   if (variable->shape.rank >= 0 && shape_count(variable->shape, &elements, error))
     return result_count(out, elements);
-  return !variable->tensor || result_count(out, variable->tensor->elements);
+  if (!variable->tensor) return true;
+  return result_count(out, variable->tensor->elements);
 }
 
 static bool read_trainable(Scan *scan, sqlite3_context *out, Error *error) {
   (void)error;
-  return row_variable(scan)->trainable == NOT_RECORDED ||
-         result_count(out, (uint64_t)row_variable(scan)->trainable);
+  int trainable = row_variable(scan)->trainable;
+  if (trainable == NOT_RECORDED) return true;
+  return result_count(out, (uint64_t)trainable);
 }
 
 static bool read_synchronization(Scan *scan, sqlite3_context *out, Error *error) {
   (void)error;
   int number = row_variable(scan)->synchronization;
-  return number == NOT_RECORDED || result_string(out, synchronization_name(number).text);
+  if (number == NOT_RECORDED) return true;
+  return result_string(out, synchronization_name(number).text);
 }
 
 static bool read_aggregation(Scan *scan, sqlite3_context *out, Error *error) {
   (void)error;
   int number = row_variable(scan)->aggregation;
-  return number == NOT_RECORDED || result_string(out, aggregation_name(number).text);
+  if (number == NOT_RECORDED) return true;
+  return result_string(out, aggregation_name(number).text);
 }
 
 static bool read_device(Scan *scan, sqlite3_context *out, Error *error) {
@@ -112,5 +118,6 @@ const Table variables_table = {
     .arguments = {"source"},
     .n_required = 1,
     .columns = {columns},
+    .state_size = sizeof(Variables),
     .enter = enter,
 };

@@ -61,7 +61,8 @@ static void read_graph(Checkpoint *checkpoint, Arena *arena) {
   if (!checkpoint_load_variables(checkpoint, &error)) return;
   for (size_t i = 0; i < min_u64(checkpoint->variables.count, MOST_TENSORS); i++)
     variable_path(checkpoint->variables.items[i], &(Text){0}, &error);
-  pair_tensors(checkpoint, checkpoint, arena, &pairs, &error);
+  Contents contents = contents_of_checkpoint(checkpoint);
+  pair_tensors(&contents, &contents, arena, &pairs, &error);
   if (!checkpoint->graph || !checkpoint->tensors.count) return;
   Tensor *kept = checkpoint->tensors.items[checkpoint->tensors.count - 1];
   WriteJob job = {.holder = checkpoint_new(&snapshot, NULL, &error),
@@ -159,8 +160,15 @@ static void fuzz_ref(Text input, const Format *format) {
   Catalog catalog;
   Error error;
   catalog_init(&catalog, &snapshot);
-  checkpoint_release(ref_open(&snapshot, NULL, input, &error));
-  read_all(ref_open(&snapshot, &catalog, input, &error));
+  ref_check(snapshot.storage, input, &error);
+  Ref *ref = ref_open(&catalog, input, &error);
+  if (ref && ref->tensor->elements <= MOST_ELEMENTS) {
+    Arena arena = {0};
+    read_tensor(ref->tensor);
+    check_ref(ref, &arena, &(Problems){0}, &error);
+    arena_free(&arena);
+  }
+  if (ref) checkpoint_release(ref->holder);
   catalog_clear(&catalog);
 }
 
