@@ -36,8 +36,9 @@ static const char *main_ending(Snapshot *snapshot, Text path) {
 
 static bool add_listed_matches(Finder *finder, Text folder, Part part, Strings *paths,
                                Error *error) {
+  Text literal_start = {part.pattern, strcspn(part.pattern, GLOB_MARKS)};
   Strings names;
-  if (!snapshot_list_prefixed(finder->snapshot, folder, TEXT(""), &names, error))
+  if (!snapshot_list_prefixed(finder->snapshot, folder, literal_start, &names, error))
     return error_is_denial(error);
   for (size_t i = 0; i < names.count; i++) {
     bool matches;

@@ -3,7 +3,9 @@
 
 #include "model/format.h"
 
-static inline bool is_glob(const char *path) { return strpbrk(path, "*?["); }
+#define GLOB_MARKS "*?["
+
+static inline bool is_glob(const char *path) { return strpbrk(path, GLOB_MARKS); }
 
 // A part of the pattern that exists as it is spelt is taken literally. The last part may also match
 // a prefix that names a checkpoint. `**` goes no deeper than a folder that is all one checkpoint's.

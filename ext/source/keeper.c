@@ -28,42 +28,19 @@ static uint64_t bytes_kept(const Keeper *keeper) {
   return bytes;
 }
 
-static bool has_flaws(const Checkpoint *checkpoint) {
-  for (size_t i = 0; i < checkpoint->tensors.count; i++)
-    if (checkpoint->tensors.items[i]->flaw) return true;
-  return checkpoint->flaws.count > 0;
-}
-
 static bool may_keep(const Parsed *parsed) {
   const Checkpoint *checkpoint = parsed->checkpoint;
   if (checkpoint->references > 1 || checkpoint->arena.size > MOST_BYTES) return false;
   // It may hold a scratch file.
   if (checkpoint->cleanups.count) return false;
-  if (!witness_is_settled(checkpoint->snapshot, parsed->parsed_at - SETTLING_SECONDS)) return false;
-  // A flaw may come of a read that would not fail again.
-  return parsed->was_kept || !has_flaws(checkpoint);
+  return witness_is_settled(checkpoint->snapshot, parsed->parsed_at - SETTLING_SECONDS);
 }
 
-// A disk's decay, or a store to a mapped file, changes values and leaves the status as it was.
-static void forget_values(Tensor *tensor) {
-  tensor->is_prepared = false;
-  tensor->hash = NULL;
-  for (size_t i = 0; i < tensor->n_pieces; i++) {
-    Piece *piece = &tensor->pieces[i];
-    piece->state.was_read = false;
-    if (piece->extent) piece->extent->verdict = VERDICT_UNKNOWN;
-  }
-}
-
-static void put_to_rest(Checkpoint *checkpoint) {
+static void close_files(Checkpoint *checkpoint) {
   for (size_t i = 0; i < checkpoint->files.count; i++) {
-    File *file = checkpoint->files.items[i];
-    extent_release_all(file);
-    file_close(file);
-    file->fingerprint = 0;
+    extent_release_all(checkpoint->files.items[i]);
+    file_close(checkpoint->files.items[i]);
   }
-  for (size_t i = 0; i < checkpoint->tensors.count; i++)
-    if (checkpoint->tensors.items[i]->is_prepared) forget_values(checkpoint->tensors.items[i]);
 }
 
 // `keeper->count` if there is none.
@@ -78,11 +55,10 @@ void keeper_put(Keeper *keeper, Parsed parsed) {
     checkpoint_release(parsed.checkpoint);
     return;
   }
-  put_to_rest(parsed.checkpoint);
+  close_files(parsed.checkpoint);
   size_t older = place_of(keeper, parsed.checkpoint->name);
   if (older < keeper->count) checkpoint_release(take_at(keeper, older).checkpoint);
   if (keeper->count == MAX_KEPT_CHECKPOINTS) drop_oldest(keeper);
-  parsed.was_kept = true;
   keeper->kept[keeper->count++] = parsed;
   while (bytes_kept(keeper) > MOST_BYTES) drop_oldest(keeper);
 }
@@ -92,14 +68,45 @@ static bool is_at(const Parsed *parsed, const Location *location) {
   return parsed->claimant == location->format && strcmp(first->path, location->path) == 0;
 }
 
+// A flaw may come of a read that would not fail again.
+static bool has_flaws(const Checkpoint *checkpoint) {
+  for (size_t i = 0; i < checkpoint->tensors.count; i++)
+    if (checkpoint->tensors.items[i]->flaw) return true;
+  return checkpoint->flaws.count > 0;
+}
+
+static bool may_reuse(const Parsed *parsed, Snapshot *snapshot, const Location *location) {
+  if (!is_at(parsed, location)) return false;
+  if (!parsed->was_kept && has_flaws(parsed->checkpoint)) return false;
+  return witness_move(parsed->checkpoint->snapshot, snapshot);
+}
+
+// A disk's decay, or a store to a mapped file, changes values and leaves the status as it was.
+static void forget_values(Checkpoint *checkpoint) {
+  for (size_t i = 0; i < checkpoint->files.count; i++) checkpoint->files.items[i]->fingerprint = 0;
+  for (size_t i = 0; i < checkpoint->tensors.count; i++) {
+    Tensor *tensor = checkpoint->tensors.items[i];
+    if (!tensor->is_prepared) continue;
+    tensor->is_prepared = false;
+    tensor->hash = NULL;
+    for (size_t j = 0; j < tensor->n_pieces; j++) {
+      Piece *piece = &tensor->pieces[j];
+      piece->state.was_read = false;
+      if (piece->extent) piece->extent->verdict = VERDICT_UNKNOWN;
+    }
+  }
+}
+
 bool keeper_take(Keeper *keeper, Snapshot *snapshot, const Location *location, Parsed *parsed) {
   size_t place = place_of(keeper, location->name);
   if (place == keeper->count) return false;
   Parsed found = take_at(keeper, place);
-  if (!is_at(&found, location) || !witness_move(found.checkpoint->snapshot, snapshot)) {
+  if (!may_reuse(&found, snapshot, location)) {
     checkpoint_release(found.checkpoint);
     return false;
   }
+  forget_values(found.checkpoint);
+  found.was_kept = true;
   *parsed = found;
   return true;
 }

@@ -16,7 +16,7 @@ typedef struct {
   Checkpoint *checkpoint;
   const Format *claimant; // the `format` of its location
   time_t parsed_at;       // no later than the first read of its files
-  bool was_kept;
+  bool was_kept;          // it has come from a keeper
 } Parsed;
 
 // All zeros is an empty one.

@@ -151,6 +151,8 @@ bool source_locate(Finder *finder, Text typed, FolderMeaning meaning, Locations 
                          "be given as a BLOB");
   if (typed.size >= PATH_MAX) return misuse(error, "%s: this path is too long", shown(typed).text);
   if (!locate_spelling(finder, typed, meaning, locations, error)) return false;
+  bool is_worth_tidying = !locations->count && tidy.size < typed.size;
+  if (is_worth_tidying && !locate_spelling(finder, tidy, meaning, locations, error)) return false;
   if (!locations->count && !locate_between_writes(finder, tidy, meaning, locations, error))
     return false;
   return locations->count || not_found(finder, tidy, error);
