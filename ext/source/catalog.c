@@ -1,5 +1,7 @@
 #include "source/catalog.h"
 
+#include <assert.h>
+
 #include "format/open.h"
 #include "source/search.h"
 
@@ -68,6 +70,7 @@ static void make_room(Catalog *catalog) {
   for (int i = 0; i < MOST_CANDIDATES; i++) {
     if (catalog->bytes <= catalog->budget || catalog->n_open < FEWEST_OPEN) return;
     Entry *oldest = TAILQ_FIRST(&catalog->open);
+    assert(oldest->parsed.checkpoint);
     // To evict one that is in use would free nothing.
     if (oldest->parsed.checkpoint->references > 1) {
       move_to_back(catalog, oldest);
