@@ -62,7 +62,6 @@ def convert() -> None:
     safetensors.numpy.save_file(dict(each_tensor("v2")), "out.safetensors")
     with open("out.safetensors", "rb") as file:
         os.fsync(file.fileno())
-    os.remove("out.safetensors")
 
 
 if __name__ == "__main__":

@@ -46,6 +46,7 @@ def serve(make: Callable[[], None], jobs: dict[str, Callable[[], object]]) -> No
     times: dict[str, list[float]] = {name: [] for name in jobs}
     for name, job in jobs.items():
         for _ in range(PEER_RUNS):
+            Path("out.safetensors").unlink(missing_ok=True)
             start = time.perf_counter()
             job()
             times[name].append(time.perf_counter() - start)

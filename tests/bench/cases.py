@@ -1,0 +1,111 @@
+"""What the benchmark times, and its targets."""
+
+from dataclasses import dataclass
+
+V2, TUNED = "v2.data-00000-of-00001", "v2-tuned.data-00000-of-00001"
+LIST = "SELECT name, dtype, shape FROM tensors('{}')"
+CONVERT = "SELECT tensor_write('out.safetensors', json_group_object(name, {})) FROM tensors('{}')"
+
+
+@dataclass
+class Case:
+    title: str
+    sql: str
+    peer_job: str = ""
+    peer_target: float = 0  # at least this many times faster
+    baseline: str = ""  # a shell command, or SQL
+    baseline_target: float = 0  # at most this many times as long
+    memory_target: float = 0  # MiB
+    cold_file: str = ""
+
+
+def stats(source: str) -> str:
+    return f"SELECT * FROM tensor_stats('{source}')"
+
+
+MODELS = [
+    Case("List 100,000 tensors, V2", LIST.format("tiny"), "list", 7),
+    Case("List 90,000 tensors, safetensors", LIST.format("many.safetensors"), "list_safetensors", 2),
+    Case("FULL JOIN, 100,000 by 100,000",
+         "SELECT count(*) FROM tensors('tiny') a FULL JOIN tensors('tiny-tuned') b USING (name)"
+         " WHERE a.shape IS NOT b.shape",
+         baseline="SELECT count(*) FROM tensors('tiny') WHERE shape IS NOT name",
+         baseline_target=6),
+    Case("`data` of 1 GB, V2", "SELECT sum(length(data)) FROM tensors('v2')", "data_v2", 1),
+    Case("`data` of 1 GB, V1", "SELECT sum(length(data)) FROM tensors('v1.ckpt')", "data_v1", 1),
+    Case("`tensor_stats`, 1 GB V2", stats("v2"), "stats_v2", 12, f"cat {V2}", 1.25, 64),
+    Case("`tensor_stats`, 1 GB V1", stats("v1.ckpt"), "stats_v1", 12, "cat v1.ckpt", 1.5, 64),
+    Case("`tensor_diff`, two of 1 GB", "SELECT * FROM tensor_diff('v2', 'v2-tuned')", "diff", 7,
+         f"cat {V2} {TUNED}", 1.25, 64),
+    Case("`tensor_stats`, one 5 GiB tensor", stats("huge"),
+         baseline="cat huge.data-00000-of-00001", memory_target=64),
+    Case("`tensor_stats`, 100,000 tiny tensors", stats("tiny"), "stats_tiny"),
+    Case("`tensor_stats`, 1 GB V2, cold cache", stats("v2"), baseline=f"cat {V2}", cold_file=V2),
+    Case("`tensor_stats`, 0.5 GB bfloat16 safetensors", stats("bf16.safetensors"),
+         "stats_exact", 25, "cat bf16.safetensors", 1.75, 64),
+    Case("The same, against torch in float32", stats("bf16.safetensors"), "stats_safetensors"),
+    Case("`tensor_stats`, the same tensors in a PyTorch zip", stats("bf16.pt"), "stats_pytorch", 1,
+         "cat bf16.pt", memory_target=64),
+    Case("`tensor_stats`, the same shapes in Q4_K GGUF", stats("q4_k.gguf"), "stats_gguf", 1,
+         "cat q4_k.gguf", memory_target=64),
+    Case("Convert 1 GB, V2 to safetensors", CONVERT.format("ref", "v2"), "convert", 1,
+         f"cp {V2} out.safetensors && sync out.safetensors", 1.5, 64),
+    Case("Transpose and write a 1 GiB matrix", CONVERT.format("tensor_transpose(ref)", "matrix"),
+         memory_target=64),
+]
+
+
+def against_cat(title: str, sql: str, files: str, target: float, peer_job: str = "") -> Case:
+    return Case(title, sql, peer_job, baseline=f"cat {files}", baseline_target=target, memory_target=64)
+
+
+def of_dtype(title: str, file: str, target: float) -> list[Case]:
+    name, other = file.split(".")[0], file.replace(".", "-tuned.")
+    return [against_cat(f"`tensor_stats`, {title}", stats(file), file, target, f"stats_{name}"),
+            against_cat(f"`tensor_diff`, {title}", f"SELECT * FROM tensor_diff('{file}', '{other}')",
+                        f"{file} {other}", target, f"diff_{name}")]
+
+
+def of_cast(source: str, dtype: str) -> Case:
+    file = f"{source}.safetensors"
+    sql = f"SELECT s.* FROM tensors('{file}') t, tensor_stats(tensor_cast(t.ref, '{dtype}')) s"
+    return against_cat(f"Cast {source} to {dtype}", sql, file, 2, f"cast_{source}_{dtype}")
+
+
+def of_mean(dtype: str, target: float) -> Case:
+    first, second = f"{dtype}.safetensors", f"{dtype}-tuned.safetensors"
+    sql = (f"SELECT s.* FROM tensors('{first}') a JOIN tensors('{second}') b USING (name),"
+           " tensor_stats(tensor_mean(json_array(a.ref, b.ref))) s")
+    return against_cat(f"`tensor_mean` of two, {dtype}", sql, f"{first} {second}", target, f"mean_{dtype}")
+
+
+FLOATS = "float32.safetensors"
+DTYPES = [
+    *(case for dtype in ("bfloat16", "float16", "float64", "int32", "int64")
+      for case in of_dtype(dtype, f"{dtype}.safetensors", 1.5)),
+    *of_dtype("float32 with 1% NaN", "nans.safetensors", 1.5),
+    *of_dtype("float32 near 1e-20", "small.safetensors", 1.5),
+    *of_dtype("int8", "int8.safetensors", 3),
+    *of_dtype("float8_e4m3fn", "float8_e4m3fn.safetensors", 3),
+    *of_dtype("q8_0", "q8_0.gguf", 3),
+    *of_dtype("q4_0", "q4_0.gguf", 4),
+]
+OPERATIONS = [
+    against_cat("`tensor_stats`, transposed PyTorch views", stats("views.pt"), "views.pt", 1.5),
+    against_cat("`tensor_check`, transposed PyTorch views", "SELECT * FROM tensor_check('views.pt')",
+                "views.pt", 1.5),
+    against_cat("`hash`", f"SELECT hash FROM tensors('{FLOATS}')", FLOATS, 1.5),
+    *(of_cast("float32", dtype) for dtype in ("float16", "float8_e4m3fn", "bfloat16")),
+    of_cast("bfloat16", "float32"),
+    of_mean("float32", 1.5),
+    of_mean("bfloat16", 2),
+    # Statistics don't depend on the order, so they would skip the transposition.
+    against_cat("`hash` of `tensor_transpose`",
+                f"SELECT h.hash FROM tensors('{FLOATS}') t, tensors(tensor_transpose(t.ref)) h",
+                FLOATS, 3, "transpose"),
+    against_cat("`tensor_histogram`", f"SELECT h.* FROM tensors('{FLOATS}') t, tensor_histogram(t.ref) h",
+                FLOATS, 5, "histogram"),
+    Case("Convert float32 to float16 safetensors", CONVERT.format("tensor_cast(ref, 'float16')", FLOATS),
+         "convert_float16", 1.5, memory_target=64),
+]
+CASES = MODELS + DTYPES + OPERATIONS
