@@ -10,6 +10,7 @@ enum {
   CHUNK_BYTES = 256 * KIB,
   TASK_BYTES = 4 * MIB,
   SMALLEST_RUN = 4 * KIB, // shorter ones are cheaper to read again than to keep track of
+  SMALL_EXTENT_BYTES = 16 * KIB,
   RANGES_AT_ONCE = 128,
 };
 
@@ -108,7 +109,19 @@ bool extent_peek(Extent *extent, uint64_t offset, size_t size, void *out, Error 
   return sums_stored_bytes(extent) && extent_explain(extent, error);
 }
 
+// The rest of a small extent costs nothing more now, and would cost another request later.
+static bool read_and_judge(Extent *extent, ReadRange range, Error *error) {
+  char whole[SMALL_EXTENT_BYTES];
+  if (!check_range(extent, range.offset, range.size, error)) return false;
+  if (!extent_peek(extent, 0, extent->size, whole, error)) return false;
+  memcpy(range.out, whole + range.offset, range.size);
+  return note_read(extent, (ReadRange){0, extent->size, whole}, error);
+}
+
 bool extent_read(Extent *extent, uint64_t offset, size_t size, void *out, Error *error) {
+  bool is_part_of_small = size && size < extent->size && extent->size <= SMALL_EXTENT_BYTES;
+  if (is_part_of_small && awaits_verdict(extent))
+    return read_and_judge(extent, (ReadRange){offset, size, out}, error);
   return extent_peek(extent, offset, size, out, error) &&
          note_read(extent, (ReadRange){offset, size, out}, error);
 }
