@@ -10,7 +10,10 @@ FUZZ_OPTIONS ?= --seconds 300
 # A runaway peer must not take the machine down.
 CAPPED := timeout 3600 prlimit --data=16000000000
 
-test: $(EXTENSION) $(BUILD)/inject $(BUILD)/ranges
+# The tests' own programs, which call the layers below SQL.
+programs = $(patsubst tests/c/%.c,$1/%,$(wildcard tests/c/*.c))
+
+test: $(EXTENSION) $(BUILD)/inject $(call programs,$(BUILD))
 	$(PYTEST) $(TESTS)
 
 $(BUILD)/inject: tests/faults/inject.c | libraries
@@ -18,7 +21,7 @@ $(BUILD)/inject: tests/faults/inject.c | libraries
 	$(CC) $(LANGUAGE) $(WARNINGS) $(filter -Werror,$(CFLAGS)) -fno-builtin -rdynamic $< \
 	  $(shell $(PKG_CONFIG) --libs sqlite3) -o $@
 
-$(BUILD)/ranges: tests/c/ranges.c $(filter-out $(BUILD)/ext/sqlite/%,$(OBJECTS))
+$(call programs,$(BUILD)): $(BUILD)/%: tests/c/%.c $(filter-out $(BUILD)/ext/sqlite/%,$(OBJECTS))
 	$(COMPILE) $(WARNINGS) $^ $(LIBRARIES) -o $@
 
 # These builds also test the portable kernels. With no blocks, ASan sees each arena allocation.
@@ -29,7 +32,7 @@ runtime = $$($(CC) -print-file-name=lib$1.so)
 
 # Python itself leaks, so leaks are left to the fuzzer and to test_faults.py.
 test-asan: $(EXTENSION)
-	$(MAKE) BUILD=$(BUILD)/asan CFLAGS="$(ADDRESSES)" all $(BUILD)/asan/ranges
+	$(MAKE) BUILD=$(BUILD)/asan CFLAGS="$(ADDRESSES)" all $(call programs,$(BUILD)/asan)
 	LD_PRELOAD="$(call runtime,asan) $(call runtime,stdc++)" ASAN_OPTIONS=detect_leaks=0 \
 	  OTHER_BUILD=$(abspath $(BUILD)) $(subst BUILD=$(BUILD),BUILD=$(BUILD)/asan,$(PYTEST)) -s $(TESTS)
 
@@ -41,7 +44,8 @@ test-tsan:
 	  -k 'threads or interrupt or chains or larger_than or either_order or flipped_bit_is_never'
 
 coverage:
-	$(MAKE) BUILD=$(BUILD)/coverage CFLAGS="-O0 --coverage -DTENSORS_PORTABLE" all $(BUILD)/coverage/inject $(BUILD)/coverage/ranges
+	$(MAKE) BUILD=$(BUILD)/coverage CFLAGS="-O0 --coverage -DTENSORS_PORTABLE" \
+	  all $(BUILD)/coverage/inject $(call programs,$(BUILD)/coverage)
 	find $(BUILD)/coverage -name '*.gcda' -delete
 	$(subst BUILD=$(BUILD),BUILD=$(BUILD)/coverage,$(PYTEST)) \
 	  -k 'not (5_gib or over_its_limit or each_call or unload or may_not or wheel)'
@@ -71,7 +75,7 @@ peer = $(foreach name,$1,$(PEERS)/$(name)/conda-meta/history)
 test-peers: $(EXTENSION) $(call peer,tensorflow torch clients)
 	PEERS=$(PEERS) $(CAPPED) env $(PYTEST) tests/peers $(TESTS)
 
-test-newest-sqlite: $(EXTENSION) $(BUILD)/inject $(BUILD)/ranges $(call peer,sqlite)
+test-newest-sqlite: $(EXTENSION) $(BUILD)/inject $(call programs,$(BUILD)) $(call peer,sqlite)
 	PATH="$(PEERS)/sqlite/bin:$$PATH" LD_PRELOAD=$(PEERS)/sqlite/lib/libsqlite3.so $(PYTEST) $(TESTS)
 
 fixtures: $(call peer,tensorflow torch)
