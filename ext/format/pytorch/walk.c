@@ -21,13 +21,14 @@ static bool is_compound(const Pickled *value) {
 
 // A key that has no spelling, or none at all, is named by its position.
 static void add_name_part(Buffer *name, const Pickled *key, size_t position) {
-  if (pickled_is(key, PICKLE_STRING))
+  PickleKind kind = key ? key->kind : PICKLE_LIST;
+  if (kind == PICKLE_STRING)
     buffer_add_text(name, text_head(key->text, min_u64(key->text.size, MAX_NAME_BYTES + 1)));
-  else if (pickled_is(key, PICKLE_NONE))
+  else if (kind == PICKLE_NONE)
     buffer_add_text(name, TEXT("None"));
-  else if (pickled_is(key, PICKLE_BOOL))
+  else if (kind == PICKLE_BOOL)
     buffer_add_text(name, key->integer ? TEXT("True") : TEXT("False"));
-  else if (pickled_is(key, PICKLE_INT))
+  else if (kind == PICKLE_INT)
     buffer_add_decimal(name, key->integer);
   else
     buffer_add_decimal(name, (int64_t)position);
@@ -35,8 +36,9 @@ static void add_name_part(Buffer *name, const Pickled *key, size_t position) {
 }
 
 static bool leads_to_optimizer(const Pickled *key, const Pickled *value) {
-  if (!pickled_is(key, PICKLE_STRING) || !pickled_has_items(value)) return false;
-  return !torch_is_tensor(value) && names_an_optimizer(key->text);
+  Text name = pickled_text(key);
+  if (!name.data || !pickled_has_items(value)) return false;
+  return !torch_is_tensor(value) && names_an_optimizer(name);
 }
 
 static bool visit_under(Walk *walk, const Pickled *key, size_t position, Pickled *value) {
