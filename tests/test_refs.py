@@ -272,6 +272,14 @@ def test_many_columns_of_one_matrix_take_a_few_passes(db):
     assert_read_in_few_passes(db, ref, array[:, order], 10)
 
 
+def test_a_row_for_each_column_takes_a_few_passes(db):
+    array = counting(3000, 256)
+    ref, before = db.ref_of(array), bytes_read()
+    assert db.column("SELECT max FROM json_each(?) c, tensor_stats(tensor_slice(?, ':,' || c.value))",
+                     json.dumps(list(range(256))), ref) == array.max(0).tolist()
+    assert bytes_read() - before < 10 * array.nbytes
+
+
 def test_columns_are_read_with_no_room_for_a_scratch_file(db, monkeypatch):
     monkeypatch.setenv("TMPDIR", "absent")
     array = counting(3000, 64)

@@ -30,8 +30,7 @@ Checkpoint *checkpoint_new(Snapshot *snapshot, const char *name, Error *error) {
 
 void checkpoint_release(Checkpoint *checkpoint) {
   if (!checkpoint || --checkpoint->references) return;
-  for (size_t i = 0; i < checkpoint->cleanups.count; i++)
-    checkpoint->cleanups.items[i].clean(checkpoint->cleanups.items[i].context);
+  checkpoint_clean(checkpoint);
   for (size_t i = 0; i < checkpoint->files.count; i++) {
     extent_release_all(checkpoint->files.items[i]);
     file_close(checkpoint->files.items[i]);
@@ -42,8 +41,13 @@ void checkpoint_release(Checkpoint *checkpoint) {
   free(checkpoint);
 }
 
-bool checkpoint_on_release(Checkpoint *checkpoint, void (*clean)(void *context), void *context,
-                           Error *error) {
+void checkpoint_clean(Checkpoint *checkpoint) {
+  for (size_t i = 0; i < checkpoint->cleanups.count; i++)
+    checkpoint->cleanups.items[i].clean(checkpoint->cleanups.items[i].context);
+}
+
+bool checkpoint_add_cleanup(Checkpoint *checkpoint, void (*clean)(void *context), void *context,
+                            Error *error) {
   struct Cleanup cleanup = {clean, context};
   return APPEND(&checkpoint->arena, checkpoint->cleanups, cleanup, error);
 }

@@ -89,7 +89,8 @@ bool tensor_estimate_cost(Tensor *tensor, Error *error) {
     estimate_stored(tensor, &cost);
 
   if (tensor->elements > 0 && !order_is_row_major(tensor->shape, &cost.order)) {
-    tensor->order = arena_copy(&tensor->owner->arena, &cost.order, sizeof cost.order, error);
+    if (!tensor->order)
+      tensor->order = arena_copy(&tensor->owner->arena, &cost.order, sizeof cost.order, error);
     if (!tensor->order) return false;
     tensor->is_reordered = true;
     cost.chunk = max_u64(cost.chunk, chunk_for_order(tensor, tensor->order));

@@ -119,7 +119,11 @@ static bool index_pieces(Tensor *tensor, Error *error) {
 }
 
 bool partition_prepare(Tensor *tensor, Error *error) {
-  if (tensor->n_pieces > 1 && !index_pieces(tensor, error)) return false;
+  bool needs_index = tensor->n_pieces > 1 && !tensor->partition;
+  if (needs_index && !index_pieces(tensor, error)) {
+    tensor->partition = NULL;
+    return false;
+  }
   uint64_t covered = 0;
   for (size_t i = 0; i < tensor->n_pieces; i++)
     covered = add_capped(covered, shape_elements(piece_shape(tensor, &tensor->pieces[i])));

@@ -48,19 +48,23 @@ static void drop_copy(void *context) {
 
 void stage_release(const Tensor *tensor) {
   if (tensor->stage) drop_copy(tensor->stage);
-  for (size_t i = 0; tensor->derivation && i < tensor->derivation->n_inputs; i++)
-    stage_release(tensor->derivation->inputs[i]);
+  for (size_t i = 0; tensor->derivation && i < tensor->derivation->n_inputs; i++) {
+    // The next row of the query may well take the next slice of a larger input.
+    const Tensor *input = tensor->derivation->inputs[i];
+    if (input->elements <= tensor->elements) stage_release(input);
+  }
 }
 
 bool stage_prepare(Tensor *tensor, Error *error) {
   Checkpoint *owner = tensor->owner;
+  if (tensor->stage) return true;
   // A BLOB is in memory, and reading it touches no file.
   if (!owner->name || tensor->shape.rank < 2 || tensor->dtype->block != 1) return true;
   if (tensor->elements * tensor->dtype->size < SMALLEST_STAGED_BYTES) return true;
   Stage *stage = NEW(&owner->arena, Stage, 1, error);
   if (!stage) return false;
   *stage = (Stage){.lock = PTHREAD_MUTEX_INITIALIZER, .scratch = -1};
-  if (!checkpoint_on_release(owner, drop_copy, stage, error)) return false;
+  if (!checkpoint_add_cleanup(owner, drop_copy, stage, error)) return false;
   tensor->stage = stage;
   return true;
 }

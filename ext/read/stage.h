@@ -14,5 +14,6 @@ bool stage_prepare(Tensor *tensor, Error *error);
 // Reads with `read`, or from the copy. Any thread may call it.
 bool stage_read_box(const Tensor *tensor, const Box *box, const Target *target, BoxReader *read,
                     Error *error);
-// Drops any copies of the tensor and of its inputs. No thread may be reading them.
+// Drops any copies of the tensor, and of the inputs that it uses all of. No thread may be reading
+// them.
 void stage_release(const Tensor *tensor);

@@ -31,12 +31,11 @@ static uint64_t bytes_kept(const Keeper *keeper) {
 static bool may_keep(const Parsed *parsed) {
   const Checkpoint *checkpoint = parsed->checkpoint;
   if (checkpoint->references > 1 || checkpoint->arena.size > MOST_BYTES) return false;
-  // It may hold a scratch file.
-  if (checkpoint->cleanups.count) return false;
   return witness_is_settled(checkpoint->snapshot, parsed->parsed_at - SETTLING_SECONDS);
 }
 
 static void close_files(Checkpoint *checkpoint) {
+  checkpoint_clean(checkpoint);
   for (size_t i = 0; i < checkpoint->files.count; i++) {
     extent_release_all(checkpoint->files.items[i]);
     file_close(checkpoint->files.items[i]);

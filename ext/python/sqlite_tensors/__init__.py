@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 __all__ = ["array", "connect", "load", "loadable_path"]
 
-_CHUNK_ELEMENTS = 1 << 24
+# Few enough that the allocator reuses one chunk's memory for the next.
+_CHUNK_ELEMENTS = 1 << 22
 
 
 def loadable_path() -> str:
@@ -69,8 +70,12 @@ def array(connection: sqlite3.Connection, ref: str) -> NDArray[Any]:
         "iif(:dtype GLOB 'q[0-9]*', tensor_cast(:ref, 'float32'), :ref), '[-1]'), r.value)) t",
         {"ranges": json.dumps(ranges), "dtype": dtype, "ref": ref})
     for start, [npy] in zip(starts, chunks, strict=True):
-        chunk = np.load(io.BytesIO(npy))
         if start == 0:
-            whole = np.empty(size, chunk.dtype)
-        whole[start:start + chunk.size] = chunk
+            whole: NDArray[Any] = np.load(io.BytesIO(npy))
+            if whole.size == size:
+                continue
+            whole = np.empty(size, whole.dtype)
+        # The values end the blob, and np.load would copy them once more.
+        chunk = whole[start:start + _CHUNK_ELEMENTS]
+        chunk[:] = np.frombuffer(npy, whole.dtype, offset=len(npy) - chunk.nbytes)
     return whole.reshape(json.loads(shape))
