@@ -79,6 +79,15 @@ def test_a_shard_is_known_by_its_name_alone(db, name):
     assert_refused(db, name, "one shard")
 
 
+def test_a_shard_in_a_subfolder_of_its_index(db, monkeypatch):
+    for name in "ab":
+        builders.save(f"m/parts/{name}.safetensors", **{name: [1]})
+    Path("m/model.safetensors.index.json").write_text(
+        json.dumps({"weight_map": {name: f"parts/{name}.safetensors" for name in "ab"}}))
+    monkeypatch.chdir("m/parts")
+    assert_refused(db, "a.safetensors", "a part of")
+
+
 def test_all_of_one_checkpoint_is_replaced(db, copy):
     copy("v1", "v1")
     write(db, "v1/partitioned.ckpt")

@@ -105,6 +105,13 @@ def test_a_statement_sees_what_it_has_written(db, sql, wanted, has_company):
     assert not company or company.fetchall()
 
 
+def test_two_spellings_of_a_path_give_one_version(db):
+    save("m", w=[1])
+    db.create_function("save_again", 0, lambda: save("m", w=[2]))
+    db.refuses("changed", "SELECT (SELECT value FROM tensors('m')), save_again(),"
+               " (SELECT value FROM tensors(?))", os.path.abspath("m"))
+
+
 def test_a_statement_finds_the_files_that_it_has_added(db):
     np.savez("a", x=1, y=2)
     assert db.column("SELECT (SELECT count(*) FROM checkpoints('*.npz') WHERE w) FROM (SELECT"

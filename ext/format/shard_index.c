@@ -116,31 +116,32 @@ static bool puts_just_the_items_in(const Index *index, size_t shard, const Write
 }
 
 static bool check_beside(Snapshot *snapshot, const Index *index, const char *path,
-                         const WriteJob *job, Error *error) {
+                         const char *target, const WriteJob *job, Error *error) {
   for (size_t shard = 0; shard < index->paths.count; shard++) {
-    if (strcmp(index->paths.items[shard], job->path) != 0) continue;
+    if (strcmp(index->paths.items[shard], target) != 0) continue;
     // A missing shard may be supplied, and the only one is the whole checkpoint.
-    bool is_missing = snapshot_status(snapshot, job->path).kind == PATH_ABSENT;
+    bool is_missing = snapshot_status(snapshot, target).kind == PATH_ABSENT;
     if ((is_missing || index->paths.count == 1) && puts_just_the_items_in(index, shard, job))
       return true;
     return misuse(error, "it is a part of the checkpoint %s; write to another name", path);
   }
-  if (!stands_for(path_base(text_of(path)), path_base(text_of(job->path)))) return true;
+  bool is_beside = text_equal(path_folder(text_of(path)), path_folder(text_of(target)));
+  if (!is_beside || !stands_for(path_base(text_of(path)), path_base(text_of(target)))) return true;
   return misuse(error,
                 "a loader may take %s and its shards in the new file's place. Move them, or write "
                 "to another name",
                 path);
 }
 
-bool shard_index_check_beside(Snapshot *snapshot, const char *path, const WriteJob *job,
-                              Error *error) {
+bool shard_index_check_beside(Snapshot *snapshot, const char *path, const char *target,
+                              const WriteJob *job, Error *error) {
   Arena scratch = {0};
   Index index = {.arena = &scratch};
   File file;
   file_init(&file, snapshot, path);
   // One that can't be read names no shards, but is still found by its own name.
   bool ok = read_index(&index, &file, error) || !error_is_fatal(error);
-  ok = ok && check_beside(snapshot, &index, path, job, error);
+  ok = ok && check_beside(snapshot, &index, path, target, job, error);
   file_close(&file);
   arena_free(&scratch);
   return ok;

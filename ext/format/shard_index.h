@@ -5,5 +5,6 @@
 
 bool is_index_name(Text name);
 // Fails if the index at `path` would hide the job's target, or has it as one of its shards.
-bool shard_index_check_beside(Snapshot *snapshot, const char *path, const WriteJob *job,
-                              Error *error);
+// The two paths must be spelt alike.
+bool shard_index_check_beside(Snapshot *snapshot, const char *path, const char *target,
+                              const WriteJob *job, Error *error);

@@ -29,6 +29,29 @@ static FileStatus first_look(Snapshot *snapshot, const char *path) {
   return snapshot->behind ? snapshot_status(snapshot->behind, path) : ask_store(snapshot, path);
 }
 
+static SeenPath *look_at(Snapshot *snapshot, Text path, Error *error);
+
+// A file may be reached as "m", "./run/../m" or "/home/m", and all must give the same version. So
+// it is also known by its name and its folder's identity.
+static bool agree_with_other_spellings(Snapshot *snapshot, SeenPath *seen, size_t place,
+                                       Error *error) {
+  if (snapshot->behind || seen->status.kind != PATH_FILE) return true;
+  const SeenPath *folder = look_at(snapshot, path_folder(seen->path), error);
+  if (!folder) return false;
+  if (folder->status.kind != PATH_FOLDER) return true;
+  Text name = path_base(seen->path);
+  size_t size = sizeof(FileIdentity) + name.size;
+  char *key = NEW(&snapshot->arena, char, size, error);
+  if (!key) return false;
+  memcpy(key, &folder->status.identity, sizeof(FileIdentity));
+  memcpy(key + sizeof(FileIdentity), name.data, name.size);
+  const NameEntry *first = name_index_find(&snapshot->files, (Text){key, size});
+  if (!first)
+    return name_index_add(&snapshot->files, &snapshot->arena, (Text){key, size}, place, error);
+  seen->status = snapshot->seen.items[first->value]->status;
+  return true;
+}
+
 static SeenPath *look_at(Snapshot *snapshot, Text path, Error *error) {
   const NameEntry *entry = name_index_find(&snapshot->paths, path);
   if (entry) return snapshot->seen.items[entry->value];
@@ -38,7 +61,8 @@ static SeenPath *look_at(Snapshot *snapshot, Text path, Error *error) {
   seen->status = first_look(snapshot, seen->path.data);
   size_t place = snapshot->seen.count;
   if (!APPEND(arena, snapshot->seen, seen, error)) return NULL;
-  return name_index_add(&snapshot->paths, arena, seen->path, place, error) ? seen : NULL;
+  if (!name_index_add(&snapshot->paths, arena, seen->path, place, error)) return NULL;
+  return agree_with_other_spellings(snapshot, seen, place, error) ? seen : NULL;
 }
 
 FileStatus snapshot_status(Snapshot *snapshot, const char *path) {

@@ -11,7 +11,7 @@
 typedef struct Snapshot {
   Storage *storage;
   Arena arena;
-  NameIndex paths;
+  NameIndex paths, files; // to places in `seen`: as spelt, and by folder and name
   LIST(struct SeenPath *) seen;
 
   // Only in a witness.

@@ -97,8 +97,10 @@ static bool link_slot(const Checkpoint *checkpoint, Variable *variable, Text key
     variable->slot_of = find_served(checkpoint, stem);
     if (!variable->slot_of) return false;
   } else {
-    // An optimizer that the user has named: only the record that it isn't trained gives it away.
-    Tensor *served = variable->trainable == 0 ? checkpoint_find(checkpoint, stem) : NULL;
+    // An optimizer that the user has named: only the graph, in which it updates the variable,
+    // tells its slot from a part of the model, such as a pruning mask.
+    if (variable->trainable != 0 || !variable->is_applied) return false;
+    Tensor *served = checkpoint_find(checkpoint, stem);
     if (!served || !variable->tensor || !shape_equal(served->shape, variable->tensor->shape))
       return false;
     variable->slot_of = served;

@@ -23,7 +23,16 @@ bool parse_whole_number(Text text, uint64_t *number) {
 }
 
 bool result_text(sqlite3_context *out, Text text) {
-  if (text.data) sqlite3_result_text64(out, text.data, text.size, SQLITE_TRANSIENT, SQLITE_UTF8);
+  if (!text.data) return true;
+  // Unless SQLite finds a text's end for itself, it copies the text a second time to terminate it.
+  char terminated[256];
+  if (text.size < sizeof terminated && !memchr(text.data, 0, text.size)) {
+    memcpy(terminated, text.data, text.size);
+    terminated[text.size] = '\0';
+    sqlite3_result_text(out, terminated, -1, SQLITE_TRANSIENT);
+  } else {
+    sqlite3_result_text64(out, text.data, text.size, SQLITE_TRANSIENT, SQLITE_UTF8);
+  }
   return true;
 }
 

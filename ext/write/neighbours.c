@@ -3,15 +3,33 @@
 #include "format/shard_index.h"
 #include "format/tensorflow/state_file.h"
 #include "source/locate.h"
+#include "write/target.h"
 
-static bool check_indexes(Finder *finder, const WriteJob *job, Error *error) {
-  Text folder = path_folder(text_of(job->path));
+static bool check_indexes_in(Finder *finder, Text folder, const char *target, const WriteJob *job,
+                             Error *error) {
   Strings names;
   if (!snapshot_list(finder->snapshot, folder, &names, error)) return false;
   for (size_t i = 0; i < names.count; i++) {
     if (!is_index_name(text_of(names.items[i]))) continue;
     const char *index = path_join(finder->arena, folder, text_of(names.items[i]), error);
-    if (!index || !shard_index_check_beside(finder->snapshot, index, job, error)) return false;
+    if (!index || !shard_index_check_beside(finder->snapshot, index, target, job, error))
+      return false;
+  }
+  return true;
+}
+
+static bool check_indexes(Finder *finder, const WriteJob *job, Error *error) {
+  enum { FOLDERS_ABOVE = 2 };
+  if (!check_indexes_in(finder, path_folder(text_of(job->path)), job->path, job, error))
+    return false;
+  if (snapshot_status(finder->snapshot, job->path).kind != PATH_FILE) return true;
+  // An index may keep its shards in a subfolder.
+  const char *target = resolve_target(finder, text_of(job->path), error);
+  if (!target) return false;
+  Text folder = path_folder(text_of(target));
+  for (int i = 0; i < FOLDERS_ABOVE; i++) {
+    folder = path_folder(folder);
+    if (!check_indexes_in(finder, folder, target, job, error)) return error_is_denial(error);
   }
   return true;
 }

@@ -3,15 +3,9 @@
 #include "format/open.h"
 #include "format/registry.h"
 #include "source/locate.h"
+#include "write/target.h"
 
 #define CHOOSE_ANOTHER "; write to another name"
-
-// The target, in its folder's real place. A link that is the target itself gives way as a link.
-static const char *resolve_target(Finder *finder, Text path, Error *error) {
-  const char *folder = path_with(finder->arena, path_folder(path), "", error);
-  const char *resolved = folder ? snapshot_resolve(finder->snapshot, folder, error) : NULL;
-  return resolved ? path_join(finder->arena, text_of(resolved), path_base(path), error) : NULL;
-}
 
 // A database may be an empty file so far, and its journals may not exist yet.
 static bool check_spares_databases(const char *resolved, const Strings *databases, Error *error) {

@@ -92,3 +92,9 @@ const Writer *target_writer(Text path, Text option, Error *error) {
          shown(option).text);
   return NULL;
 }
+
+const char *resolve_target(Finder *finder, Text path, Error *error) {
+  const char *folder = path_with(finder->arena, path_folder(path), "", error);
+  const char *resolved = folder ? snapshot_resolve(finder->snapshot, folder, error) : NULL;
+  return resolved ? path_join(finder->arena, text_of(resolved), path_base(path), error) : NULL;
+}

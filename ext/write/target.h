@@ -7,3 +7,5 @@
 const char *target_path(Arena *arena, Text typed, Error *error);
 // `option` is tensor_write's `format`; without it, the path's suffix decides.
 const Writer *target_writer(Text path, Text option, Error *error);
+// The target, in its folder's real place. A link that is the target itself gives way as a link.
+const char *resolve_target(Finder *finder, Text path, Error *error);

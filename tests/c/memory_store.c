@@ -2,7 +2,8 @@
 //
 //   memory_store list|hash SOURCE FILE...
 //
-// Each FILE is served as "mem:/FILE". It prints a line for each tensor, and then the counts as JSON.
+// Each FILE is served as "mem:/FILE". It prints a line for each tensor, and then the counts as
+// JSON.
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -174,10 +175,11 @@ int main(int argc, char **argv) {
     fprintf(stderr, "%s\n", error.message);
     return 1;
   }
-  printf("{\"statuses\": %zu, \"listings\": %zu, \"reads\": %zu, \"bytes\": %zu, \"expected\": %zu, "
-         "\"surprises\": %zu}\n",
-         memory.statuses, memory.listings, (size_t)memory.reads, (size_t)memory.bytes,
-         memory.n_expected, (size_t)memory.surprises);
+  printf(
+      "{\"statuses\": %zu, \"listings\": %zu, \"reads\": %zu, \"bytes\": %zu, \"expected\": %zu, "
+      "\"surprises\": %zu}\n",
+      memory.statuses, memory.listings, (size_t)memory.reads, (size_t)memory.bytes,
+      memory.n_expected, (size_t)memory.surprises);
   catalog_clear(&catalog);
   snapshot_free(&snapshot);
   storage_destroy(&storage);

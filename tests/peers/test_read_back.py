@@ -230,3 +230,18 @@ def test_the_readmes_query_on_a_keras_3_transformer(db, run_in):
     db.one("SELECT tensor_write('slim.safetensors', json_group_object(variable,"
            " tensor_cast(ref, 'bfloat16'))) FROM tensors('ckpt') WHERE role = 'model'")
     assert db.rows("SELECT tensors, elements FROM checkpoints('slim.safetensors')") == [(20, int(count))]
+
+
+def test_stripping_keeps_a_mask_and_drops_the_slots_of_a_renamed_optimizer(db, run_in):
+    run_in("tensorflow", """
+        import tensorflow.compat.v1 as tf
+
+        with tf.Graph().as_default(), tf.Session() as session:
+            w = tf.get_variable("w", (3,))
+            mask = tf.get_variable("w/mask", (3,), trainable=False)
+            tf.train.MomentumOptimizer(0.1, 0.9, name="mine").minimize(tf.reduce_sum(w * mask))
+            session.run(tf.global_variables_initializer())
+            tf.train.Saver().save(session, "./ckpt")""")
+    recipe(db, "strip_optimizer", source="ckpt", target="slim")
+    assert db.column("SELECT name FROM tensors('ckpt')") == ["w", "w/mask", "w/mine"]
+    assert db.column("SELECT name FROM tensors('slim')") == ["w", "w/mask"]

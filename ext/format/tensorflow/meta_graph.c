@@ -114,6 +114,7 @@ static bool add_variable(Reader *reader, const Tf__VariableDef *definition, Erro
   if (!variable || !arena_text(&checkpoint->arena, name, &variable->name, error)) return false;
   variable->trainable = name_index_find(&reader->trainable, name) != NULL;
   variable->should_be_saved = !reader->graph.lists_keys || saver_key(&reader->graph, name).data;
+  variable->is_applied = name_index_find(&reader->graph.applied, name);
   variable->synchronization = definition->synchronization;
   variable->aggregation = definition->aggregation;
 

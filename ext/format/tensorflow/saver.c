@@ -111,6 +111,16 @@ static bool find_saves(SaverGraph *graph, ProtobufCBinaryData last, size_t n_nod
   return true;
 }
 
+// ApplyAdam, ResourceSparseApplyFtrl and the like take the variable and its slots.
+static bool note_applied(SaverGraph *graph, const Tf__NodeDef *node, Arena *arena, Error *error) {
+  if (!text_contains(bytes_text(node->op), "Apply")) return true;
+  for (size_t i = 0; i < node->n_input; i++)
+    if (!name_index_add(&graph->applied, arena, node_of_input(bytes_text(node->input[i])), 0,
+                        error))
+      return false;
+  return true;
+}
+
 bool saver_graph_read(SaverGraph *graph, const Tf__MetaGraphDef *meta, Snapshot *snapshot,
                       Extent *extent, Arena *arena, Error *error) {
   *graph = (SaverGraph){.snapshot = snapshot};
@@ -121,6 +131,7 @@ bool saver_graph_read(SaverGraph *graph, const Tf__MetaGraphDef *meta, Snapshot 
   if (!graph->keys || !name_index_reserve(&graph->by_name, arena, n_nodes, error)) return false;
   for (size_t i = 0; i < n_nodes; i++) {
     graph->has_variable_nodes |= is_variable(graph->nodes[i]);
+    if (!note_applied(graph, graph->nodes[i], arena, error)) return false;
     if (!name_index_add(&graph->by_name, arena, bytes_text(graph->nodes[i]->name), i, error))
       return false;
   }

@@ -10,6 +10,7 @@ typedef struct {
   NameIndex by_name;
   Text *keys; // by node
   NameIndex used_keys;
+  NameIndex applied; // the inputs of the nodes that are an optimizer's steps
   bool has_variable_nodes;
   bool lists_keys; // so that a variable with no key is one that is not saved
 } SaverGraph;
