@@ -1,3 +1,4 @@
+import graphlib
 import re
 import subprocess
 
@@ -15,6 +16,15 @@ def test_includes_go_one_way(layer):
     assert set(re.findall(r'#include "(\w+)/', text)) <= set(LAYERS[:LAYERS.index(layer) + 1])
     assert ("<sqlite3" in text) == (layer == "sqlite")
     assert layer != "sqlite" or '#include "format/' not in text
+
+
+def test_no_modules_include_each_other():
+    """x.c and x.h are one module. A circle raises CycleError, which names it."""
+    modules = graphlib.TopologicalSorter()
+    for path in (ROOT / "ext").rglob("*.[ch]"):
+        module = str(path.relative_to(ROOT / "ext").with_suffix(""))
+        modules.add(module, *set(re.findall(r'#include "(.+)\.h"', path.read_text())) - {module})
+    modules.prepare()
 
 
 @pytest.mark.skipif(BUILD.name == "coverage", reason="gcov exports symbols of its own")
