@@ -225,6 +225,11 @@ def test_a_mean_never_mixes_the_rows_of_different_keys(db):
     sql = "SELECT tensor_mean(json_group_array(ref)) FROM tensors(?) WHERE name = 't-values'"
     assert db.array(db.one(sql, "[ab].npz")).tolist() == [2, 3]
     db.refuses("other keys", "SELECT data FROM tensors(?)", db.one(sql, "[ac].npz"))
+    a, b, c = (db.ref(f"{name}.npz", "t-values") for name in "abc")
+    joined = "SELECT tensor_mean(json_array(tensor_concat(json_array(?, ?), 0), ?))"
+    twice = db.one("SELECT tensor_concat(json_array(?1, ?1), 0)", a)
+    assert db.array(db.one(joined, a, b, twice)).tolist() == [1, 2, 2, 3]
+    db.refuses("other keys", "SELECT data FROM tensors(?)", db.one(joined, a, c, twice))
 
 
 @pytest.mark.parametrize("dtype", ["u1", "u2", "u4", "u8", "c16"])

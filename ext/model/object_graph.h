@@ -1,7 +1,7 @@
 // The graph of Python objects in an object-based (TF2) checkpoint. It has shared nodes and cycles.
 #pragma once
 
-#include "model/variable.h"
+#include "model/variable_record.h"
 
 #define OBJECT_GRAPH_KEY "_CHECKPOINTABLE_OBJECT_GRAPH"
 

@@ -1,7 +1,7 @@
 // Deciding what each variable is for. docs/roles.md states these rules for users.
 #pragma once
 
-#include "model/variable.h"
+#include "model/variable_record.h"
 
 bool assign_roles_by_graph(Checkpoint *checkpoint, Error *error);
 // Leaves alone the roles that are already set.

@@ -1,27 +1,7 @@
 // Variables: what a checkpoint says its tensors are for.
 #pragma once
 
-#include "model/checkpoint.h"
-
-enum { NOT_RECORDED = -1 };
-
-struct Variable {
-  Checkpoint *owner;
-  Text name, path; // use variable_name and variable_path
-  Text label;      // use tensor_variable_label
-  // Set if this is one part of a partitioned variable.
-  Text whole_name;
-  Shape whole_shape;
-  Text device, components, slot;
-  const Dtype *dtype; // NULL if not recorded
-  Shape shape;
-  int trainable, synchronization, aggregation; // or NOT_RECORDED
-  Tensor *tensor, *slot_of;
-  bool should_be_saved; // a TF1 saver would look for it
-  bool is_applied;      // a step of a TF1 optimizer takes it
-  Role role;
-  const struct ObjectNode *node;
-};
+#include "model/variable_record.h"
 
 // Described as `tensor`, if there is one, until the caller says otherwise.
 Variable *checkpoint_add_variable(Checkpoint *checkpoint, Tensor *tensor, Error *error);

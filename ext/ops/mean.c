@@ -1,5 +1,7 @@
 // tensor_mean(refs). Integers and strings must agree, but for single values, which come from the
 // last input.
+#include <xxhash.h>
+
 #include "kernel/average.h"
 #include "kernel/encode.h"
 #include "model/roles.h"
@@ -35,24 +37,36 @@ static bool agree(const Tensor *tensor, const Stretch *stretch, void *out, Error
   return true;
 }
 
-// The hash of the keys of the table whose values these are; NULL if they are none's.
-static bool hash_keys(Tensor *input, const char **hash, Error *error) {
-  const Tensor *stored = tensor_origin(input);
-  *hash = NULL;
-  if (!stored || !text_ends(stored->name, "-values")) return true;
-  Tensor *keys = NULL;
-  if (!hash_table_partner(stored, &keys, error)) return false;
-  return !keys || tensor_hash(keys, hash, error);
+// The keys of the hash tables whose values one input is made from, in their order.
+typedef struct {
+  const char *last_hash; // NULL if it is made from none
+  uint64_t digest;
+} Keys;
+
+static bool add_keys(void *context, Tensor *stored, Error *error) {
+  Keys *keys = context;
+  if (!text_ends(stored->name, "-values")) return true;
+  Tensor *partner = NULL;
+  if (!hash_table_partner(stored, &partner, error)) return false;
+  if (!partner) return true;
+  const char *hash;
+  if (!tensor_hash(partner, &hash, error)) return false;
+  // A mean of tables with the same keys has those keys.
+  if (keys->last_hash && strcmp(hash, keys->last_hash) == 0) return true;
+  keys->last_hash = hash;
+  keys->digest = XXH3_64bits_withSeed(hash, strlen(hash), keys->digest);
+  return true;
 }
 
 // A hash table saves its rows in an order of its own, which changes as it grows.
 static bool check_rows_match(TensorList inputs, Error *error) {
-  const char *first = NULL;
+  Keys first = {0};
   for (size_t i = 0; i < inputs.count; i++) {
-    const char *hash;
-    if (!hash_keys(inputs.items[i], &hash, error)) return false;
-    if (!first) first = hash;
-    if (!hash || strcmp(hash, first) == 0) continue;
+    Keys keys = {0};
+    if (!tensor_each_stored(inputs.items[i], add_keys, &keys, error)) return false;
+    if (!keys.last_hash) continue;
+    if (!first.last_hash) first = keys;
+    if (keys.digest == first.digest) continue;
     misuse(error, "it holds a hash table's values, under other keys than in the other inputs of "
                   "tensor_mean: take one input");
     return blame_tensor(inputs.items[i], error);

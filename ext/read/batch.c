@@ -15,19 +15,15 @@ enum {
   ALL_BUFFERS_BYTES = 32 * MIB,
 };
 
-uint64_t job_bytes(const Job *job, uint64_t elements) {
-  uint64_t bytes = 0;
-  for (size_t side = 0; side < job_sides(job); side++)
-    bytes += divide_up(dtype_bytes(job->tensors[side]->dtype, elements), CACHE_LINE) * CACHE_LINE;
-  return bytes;
-}
-
 static void choose_cuts(PlannedJob *planned) {
   const Job *job = planned->job;
   Pace pace = tensor_pace(planned->tensors, job_sides(job));
   planned->chunk = pace.chunk;
   planned->threads = pace.threads;
-  if (pace.threads == 1) {
+  if (job->destination && planned->tensors[0]->order && pace.threads > 1) {
+    // It needs no buffer, and as one chunk it is read in the order of the file.
+    planned->share = planned->chunk = max_u64(planned->end - planned->first, 1);
+  } else if (pace.threads == 1) {
     // Other threads can still work on other jobs.
     planned->share = planned->end - planned->first;
     planned->threads = MAX_THREADS;

@@ -4,9 +4,7 @@
 // thread takes at once: a single one, or several small ones in a row.
 #pragma once
 
-#include "read/engine.h"
-
-enum { CACHE_LINE = 64 };
+#include "read/job.h"
 
 typedef struct {
   Job *job;
@@ -35,8 +33,6 @@ typedef struct {
   unsigned threads;
   uint64_t buffer_bytes; // that each thread needs
 } Batch;
-
-static inline size_t job_sides(const Job *job) { return job->tensors[1] ? 2 : 1; }
 
 // Prepares the job's tensors, and decides how to cut it. The result is in the arena.
 PlannedJob *plan_job(Job *job, Arena *arena, Error *error);

@@ -2,10 +2,11 @@
 
 #include <assert.h>
 
-#include "read/pace.h"
 #include "read/partition.h"
 #include "read/stage.h"
 #include "read/strided.h"
+
+enum { ALL_SLABS_BYTES = 6 * MIB }; // of the threads that fill one chunk
 
 bool tensor_read_into(const Tensor *tensor, const Box *box, const Target *target, Error *error) {
   assert(box->rank == tensor->shape.rank && target->element_size == tensor->dtype->size);
@@ -30,6 +31,11 @@ static bool read_share(void *context, size_t task, unsigned worker, Error *error
   Target place;
   target_of_part(shared->target, shared->box, &tile, &place);
   return tensor_read_into(shared->tensor, &tile, &place, error);
+}
+
+static unsigned threads_in_chunk(const Tensor *tensor) {
+  uint64_t threads = ALL_SLABS_BYTES / (tensor->buffer_bytes + SLAB_BYTES);
+  return (unsigned)max_u64(threads, 2);
 }
 
 // Threads share the box by the tensor's own order, so that each one's reads are as long as any.

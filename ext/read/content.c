@@ -1,11 +1,9 @@
 #include "read/content.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
 
+#include "base/pages.h"
 #include "read/engine.h"
-
-enum { HUGE_PAGE_BYTES = 2 * MIB };
 
 static bool buffer_sink(void *buffer, const void *bytes, size_t size, Error *error) {
   buffer_add(buffer, bytes, size);
@@ -156,18 +154,6 @@ bool tensor_stream(Tensor *tensor, Sink *sink, void *context, Error *error) {
   return tensor_each_string(tensor, 0, count, lengths, error) &&
          tensor_each_string(tensor, 0, count, (StringVisitor){.bytes = sink, .context = context},
                             error);
-}
-
-// Faulting in fresh memory a small page at a time costs more than reading the file into it.
-static void ask_for_huge_pages(char *memory, size_t size) {
-#ifdef MADV_HUGEPAGE
-  size_t skipped = -(uintptr_t)memory % HUGE_PAGE_BYTES;
-  if (size >= skipped + HUGE_PAGE_BYTES)
-    madvise(memory + skipped, (size - skipped) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES, MADV_HUGEPAGE);
-#else
-  (void)memory;
-  (void)size;
-#endif
 }
 
 bool tensor_load(Tensor *tensor, Buffer *out, Error *error) {

@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "base/pages.h"
 #include "read/batch.h"
 #include "read/forecast.h"
 #include "read/read.h"
@@ -81,8 +82,11 @@ static bool run_share(Engine *engine, size_t task, size_t index, unsigned worker
 }
 
 static bool run_shares(Engine *engine, size_t task, unsigned worker, Error *error) {
-  if (!engine->buffers[worker])
-    engine->buffers[worker] = aligned_alloc(CACHE_LINE, engine->batch.buffer_bytes + CACHE_LINE);
+  if (!engine->buffers[worker]) {
+    size_t size = engine->batch.buffer_bytes + CACHE_LINE;
+    engine->buffers[worker] = aligned_alloc(CACHE_LINE, size);
+    if (engine->buffers[worker]) ask_for_huge_pages(engine->buffers[worker], size);
+  }
   if (!engine->buffers[worker]) {
     engine->has_failed = true;
     return fail_memory(error);

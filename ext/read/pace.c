@@ -10,7 +10,6 @@ enum {
   SCATTERED_BYTES = 16 * MIB, // while each thread has its own
   SHARED_BYTES = 40 * MIB,    // where there is only one, which the threads fill together
   ALL_THREADS_BYTES = 32 * MIB,
-  ALL_SLABS_BYTES = 6 * MIB, // of the threads that fill one chunk
   LARGEST_BLOCK = 256,
 };
 
@@ -148,9 +147,4 @@ Pace tensor_pace(Tensor *const *tensors, size_t count) {
 
   uint64_t threads = ALL_THREADS_BYTES / (chunk * element_bytes + buffer_bytes + SLAB_BYTES);
   return (Pace){chunk, is_sequential ? 1 : (unsigned)min_u64(max_u64(threads, 2), MAX_THREADS)};
-}
-
-unsigned threads_in_chunk(const Tensor *tensor) {
-  uint64_t threads = ALL_SLABS_BYTES / (tensor->buffer_bytes + SLAB_BYTES);
-  return (unsigned)max_u64(threads, 2);
 }

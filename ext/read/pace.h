@@ -14,5 +14,3 @@ typedef struct {
 } Pace;
 
 Pace tensor_pace(Tensor *const *tensors, size_t count);
-// How many threads may read parts of one chunk.
-unsigned threads_in_chunk(const Tensor *tensor);

@@ -3,7 +3,7 @@
 
 #include "sqlite/functions.h"
 #include "sqlite/guard.h"
-#include "sqlite/table.h"
+#include "sqlite/module.h"
 
 SQLITE_EXTENSION_INIT1
 

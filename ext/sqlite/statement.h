@@ -19,12 +19,5 @@ typedef struct Statement {
   LIST_ENTRY(Statement) link;
 } Statement;
 
-// The run that is under way for that preparation, or a new one. The caller releases it.
-Statement *statement_join(struct Connection *connection, int preparation, Error *error);
-// Takes NULL.
-void statement_release(Statement *statement);
-
-// Takes over a scan that no cursor is using, in case another wants it.
-void statement_park(Statement *statement, struct Scan *scan);
 // Lets the statement see what it has itself written.
 void statement_admit(Statement *statement, const FileChanges *changes);

@@ -42,5 +42,3 @@ typedef struct {
 
 extern const Table tensors_table, slices_table, variables_table, checkpoints_table, stats_table,
     diff_table, values_table, histogram_table, check_table;
-
-int table_register(Connection *connection, const Table *table);

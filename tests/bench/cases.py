@@ -99,7 +99,9 @@ OPERATIONS = [
     of_cast("bfloat16", "float32"),
     of_mean("float32", 1.5),
     of_mean("bfloat16", 2),
-    # Statistics don't depend on the order, so they would skip the transposition.
+    against_cat("`tensor_stats` of `tensor_transpose`",
+                f"SELECT s.* FROM tensors('{FLOATS}') t, tensor_stats(tensor_transpose(t.ref)) s", FLOATS, 3),
+    # Statistics don't depend on the order, so they skip the transposition. A hash can't.
     against_cat("`hash` of `tensor_transpose`",
                 f"SELECT h.hash FROM tensors('{FLOATS}') t, tensors(tensor_transpose(t.ref)) h",
                 FLOATS, 3, "transpose"),

@@ -4,6 +4,7 @@
 #include "format/tensorflow/saver.h"
 #include "format/tensorflow/trackable.h"
 #include "model/roles.h"
+#include "model/variable.h"
 
 const LeftInFile left_for_variables[] = {
     TENSOR_PROTO_VALUES,

@@ -1,5 +1,6 @@
 #include "format/tensorflow/trackable.h"
 
+#include "model/variable.h"
 #include "read/read.h"
 
 typedef struct {

@@ -1,8 +1,11 @@
 // The one sqlite3_module, which serves every Table.
+#include "sqlite/module.h"
+
 #include <stdlib.h>
 
 #include "sqlite/guard.h"
 #include "sqlite/plan.h"
+#include "sqlite/runs.h"
 
 enum { ROW_BITS = 40 }; // of the ordinal; a table with more rows in a group has only one group
 
