@@ -1,7 +1,9 @@
 #include "analysis/check.h"
 
+#include "analysis/emptiness.h"
 #include "analysis/zero_tail.h"
 #include "io/folder_lock.h"
+#include "kernel/decode.h"
 #include "model/format.h"
 #include "model/variable.h"
 #include "read/hash.h"
@@ -13,6 +15,10 @@ typedef struct {
   uint64_t zeros_from; // UNKNOWN_SIZE until it is needed
   size_t n_summed, n_failed;
   bool is_missing; // and reported as such
+  // Of the pieces that have no checksum: the one in which the zeros begin, and whether any follows.
+  const Tensor *cut_tensor;
+  const Piece *cut_piece;
+  bool has_zeroed_piece;
 } Shard;
 
 typedef struct {
@@ -21,6 +27,7 @@ typedef struct {
   Arena scratch;
   NameIndex by_address;
   LIST(Shard *) shards;
+  LIST(const Tensor *) unexamined;
 } Checker;
 
 static bool report(const Checker *checker, Text tensor, Error *error) {
@@ -42,16 +49,28 @@ static Shard *shard_of(Checker *checker, File *file, Error *error) {
   return ok ? shard : NULL;
 }
 
-// A sound file may end in zeros too, so a few don't count, nor do those far from a bad header.
-static bool report_structure(const Checker *checker, File *file, Text tensor, Error *error) {
+// How many zeros at a file's end would explain the fault; UINT64_MAX if none would. A sound file
+// may end in zeros too, so a few don't count, nor do those far from a bad header, nor those of a
+// file that may well be of some other kind.
+static uint64_t zeros_to_explain(Fault fault, const File *file, bool is_expected) {
   enum { FEWEST_ZEROS = 24 };
-  Fault fault = error->fault;
-  bool zeros_could_explain = fault == FAULT_MALFORMED || fault == FAULT_TRUNCATED ||
-                             fault == FAULT_CHECKSUM || fault == FAULT_NOT_CHECKPOINT;
-  if (file && zeros_could_explain) {
+  uint64_t all = max_u64(FEWEST_ZEROS, file->size);
+  switch (fault) {
+  case FAULT_TRUNCATED:
+  case FAULT_CHECKSUM: return FEWEST_ZEROS;
+  case FAULT_MALFORMED: return max_u64(FEWEST_ZEROS, file->size / 2);
+  case FAULT_NOT_CHECKPOINT: return is_expected ? FEWEST_ZEROS : all;
+  case FAULT_UNSUPPORTED: return all;
+  default: return UINT64_MAX;
+  }
+}
+
+static bool report_structure(const Checker *checker, File *file, bool is_expected, Text tensor,
+                             Error *error) {
+  uint64_t fewest = file ? zeros_to_explain(error->fault, file, is_expected) : UINT64_MAX;
+  if (file && fewest <= file->size) {
     uint64_t zeros_from;
     if (!find_zero_tail(file, &zeros_from, error)) return false;
-    uint64_t fewest = max_u64(FEWEST_ZEROS, fault == FAULT_MALFORMED ? file->size / 2 : 0);
     if (file->size - zeros_from >= fewest) blame_zero_tail(file, zeros_from, error);
   }
   return report(checker, tensor, error);
@@ -67,14 +86,18 @@ static const Extent *find_damaged(const Tensor *tensor) {
   return NULL;
 }
 
+static Shard *shard_with_tail(Checker *checker, File *file, Error *error) {
+  Shard *shard = shard_of(checker, file, error);
+  if (!shard || shard->zeros_from != UNKNOWN_SIZE) return shard;
+  return find_zero_tail(file, &shard->zeros_from, error) ? shard : NULL;
+}
+
 static bool explain_checksum(Checker *checker, const Tensor *tensor, Error *error) {
   enum { FEWEST_ZEROS = 8 };
   const Extent *extent = find_damaged(tensor);
   if (!extent) return true;
-  Shard *shard = shard_of(checker, extent->file, error);
+  Shard *shard = shard_with_tail(checker, extent->file, error);
   if (!shard) return false;
-  if (shard->zeros_from == UNKNOWN_SIZE && !find_zero_tail(shard->file, &shard->zeros_from, error))
-    return false;
   uint64_t size = extent_stored_size(extent);
   bool ends_in_zeros = shard->zeros_from + min_u64(size, FEWEST_ZEROS) <= extent->offset + size;
   if (ends_in_zeros)
@@ -120,12 +143,41 @@ static bool read_everything(ReadAhead *ahead, TensorList tensors, size_t row, Er
   return read_ahead(ahead, &read_only, row, tensors.count, plan, &tensors, error);
 }
 
+static bool place_against_tail(Checker *checker, const Tensor *tensor, const Piece *piece,
+                               Error *error) {
+  const Extent *extent = piece->extent;
+  if (piece->has_crc || extent->checksum || extent->compression || piece->size == 0) return true;
+  Shard *shard = shard_with_tail(checker, extent->file, error);
+  if (!shard) return false;
+  uint64_t start = extent->offset + piece->offset;
+  if (start >= shard->zeros_from) {
+    shard->has_zeroed_piece = true;
+  } else if (start + piece->size > shard->zeros_from) {
+    shard->cut_tensor = tensor;
+    shard->cut_piece = piece;
+  }
+  return true;
+}
+
+static bool is_unexamined(const Tensor *tensor) {
+  return tensor->elements > 0 && !tensor_is_decoded(tensor) &&
+         dtype_may_hold_numbers(tensor->dtype);
+}
+
+// For a tensor that was read without a fault.
+static bool note_doubts(Checker *checker, const Tensor *tensor, Error *error) {
+  for (size_t i = 0; i < tensor->n_pieces; i++)
+    if (!place_against_tail(checker, tensor, &tensor->pieces[i], error)) return false;
+  return !is_unexamined(tensor) || APPEND(&checker->scratch, checker->unexamined, tensor, error);
+}
+
 static bool check_tensor(Checker *checker, ReadAhead *ahead, TensorList tensors, size_t row,
                          Error *error) {
   const Tensor *tensor = tensors.items[row];
   bool is_present;
   if (!check_shards(checker, tensor, &is_present, error)) return false;
-  if (!is_present || read_everything(ahead, tensors, row, error)) return true;
+  if (!is_present) return true;
+  if (read_everything(ahead, tensors, row, error)) return note_doubts(checker, tensor, error);
   if (error->fault == FAULT_CHECKSUM && !explain_checksum(checker, tensor, error)) return false;
   return report(checker, tensor->name, error);
 }
@@ -150,6 +202,30 @@ static bool check_saves(const Checker *checker, const Checkpoint *checkpoint, Er
               "save than the index",
               shard->file->path, shard->n_failed, shard->n_summed);
     return report(checker, (Text){0}, error);
+  }
+  return true;
+}
+
+// With no checksum to fail, only the place where the zeros begin shows that they are not values.
+static bool check_unsummed_tails(const Checker *checker, Error *error) {
+  for (size_t i = 0; i < checker->shards.count; i++) {
+    const Shard *shard = checker->shards.items[i];
+    if (!shard->cut_tensor || !shard->has_zeroed_piece) continue;
+    if (zero_tail_is_plausible(shard->cut_tensor, shard->cut_piece, shard->zeros_from, error))
+      continue;
+    if (!report(checker, shard->cut_tensor->name, error)) return false;
+  }
+  return true;
+}
+
+static bool report_unexamined(const Checker *checker, Error *error) {
+  for (size_t i = 0; i < checker->unexamined.count; i++) {
+    const Tensor *tensor = checker->unexamined.items[i];
+    error_set(error, FAULT_UNEXAMINED, "its %s values %s, so a NaN among them would go unseen",
+              tensor->dtype->name,
+              tensor->is_undecoded ? "are not stored as a dense array" : "can't be decoded");
+    blame_tensor(tensor, error);
+    if (!report(checker, tensor->name, error)) return false;
   }
   return true;
 }
@@ -181,13 +257,17 @@ bool check_checkpoint(Checkpoint *checkpoint, Arena *arena, Problems *problems, 
   for (size_t i = 0; ok && i < checkpoint->flaws.count; i++) {
     const Flaw *flaw = checkpoint->flaws.items[i];
     error_set(error, flaw->fault, "%s", flaw->message);
-    ok = report_structure(&checker, flaw->shard, flaw->tensor, error);
+    ok = report_structure(&checker, flaw->shard, true, flaw->tensor, error);
   }
   TensorList tensors = {checkpoint->tensors.items, checkpoint->tensors.count};
   ok = ok && check_tensors(&checker, tensors, error) && check_saves(&checker, checkpoint, error);
+  ok = ok && check_unsummed_tails(&checker, error);
   // Damage that has been reported would only be met again in the object graph.
   if (ok && problems->count == 0 && !checkpoint_load_variables(checkpoint, error))
     ok = report(&checker, (Text){0}, error);
+  if (ok && problems->count == 0 && !checkpoint_has_weights(checkpoint, error))
+    ok = report(&checker, (Text){0}, error);
+  ok = ok && report_unexamined(&checker, error);
   if (ok && problems->count) ok = blame_any_change(&checker, checkpoint, error);
   arena_free(&checker.scratch);
   return ok;
@@ -199,19 +279,20 @@ bool check_ref(Ref *ref, Arena *arena, Problems *problems, Error *error) {
   Variable *variable;
   if (ok && problems->count == 0 && !tensor_variable(ref->tensor, &variable, error))
     ok = report(&checker, (Text){0}, error);
+  ok = ok && report_unexamined(&checker, error);
   if (ok && problems->count) ok = blame_any_change(&checker, ref->holder, error);
   arena_free(&checker.scratch);
   return ok;
 }
 
-bool check_unopened(Snapshot *snapshot, const char *path, Arena *arena, Problems *problems,
-                    Error *error) {
+bool check_unopened(Snapshot *snapshot, const char *path, bool is_expected, Arena *arena,
+                    Problems *problems, Error *error) {
   if (path && !await_writers(snapshot, path, error)) return false;
   if (path && !snapshot_is_current(snapshot, path)) fail_changed(error, path);
   File file;
   if (path) file_init(&file, snapshot, path);
   bool ok = report_structure(&(Checker){.arena = arena, .problems = problems}, path ? &file : NULL,
-                             (Text){0}, error);
+                             is_expected, (Text){0}, error);
   if (path) file_close(&file);
   return ok;
 }

@@ -7,5 +7,6 @@
 bool check_checkpoint(Checkpoint *checkpoint, Arena *arena, Problems *problems, Error *error);
 bool check_ref(Ref *ref, Arena *arena, Problems *problems, Error *error);
 // For a checkpoint that would not open, for the reason in `error`. `path` is NULL for a BLOB.
-bool check_unopened(Snapshot *snapshot, const char *path, Arena *arena, Problems *problems,
-                    Error *error);
+// `is_expected` says that its name is a checkpoint's.
+bool check_unopened(Snapshot *snapshot, const char *path, bool is_expected, Arena *arena,
+                    Problems *problems, Error *error);

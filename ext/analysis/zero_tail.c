@@ -1,5 +1,7 @@
 #include "analysis/zero_tail.h"
 
+#include <assert.h>
+
 #include "base/bounds.h"
 
 bool find_zero_tail(File *file, uint64_t *start, Error *error) {
@@ -24,4 +26,72 @@ void blame_zero_tail(const File *file, uint64_t start, Error *error) {
   Error cause = *error;
   error_set(error, FAULT_ZERO_FILLED, "%.1200s; %.600s is all zeros from offset %" PRIu64 " on",
             cause.message, file_label(file), start);
+}
+
+enum { FEWEST_ZEROS_IN_TENSOR = 16, FEWEST_ZEROS_IN_FILE = KIB, SAMPLE_BYTES = 16 * KIB };
+
+// A row runs along the axis that is stored fastest, passing over those of a 1 by 1 kernel.
+static uint64_t row_bytes(const Tensor *tensor, const Piece *piece) {
+  Shape shape = piece_shape(tensor, piece);
+  int place = shape.rank - 1;
+  while (place > 1 && shape.dims[axis_at(tensor->order, place)] == 1) place--;
+  uint64_t length = place < 0 ? 1 : (uint64_t)shape.dims[axis_at(tensor->order, place)];
+  uint64_t bytes = dtype_bytes(tensor->dtype, length);
+  return piece->encoding.is_packed ? bytes * tensor->dtype->bits / 8 : bytes;
+}
+
+// The most zeros in a row among the piece's `size` bytes before `end`.
+static bool measure_zeros(const Piece *piece, uint64_t end, size_t size, size_t *longest,
+                          Error *error) {
+  char bytes[SAMPLE_BYTES];
+  assert(size <= sizeof bytes && size <= end);
+  if (!extent_peek(piece->extent, piece->offset + end - size, size, bytes, error)) return false;
+  size_t run = 0;
+  *longest = 0;
+  for (size_t i = 0; i < size; i++) {
+    run = bytes[i] ? 0 : run + 1;
+    *longest = max_u64(*longest, run);
+  }
+  return true;
+}
+
+// Whether the piece has such zeros before `cut` too. Padded columns are zero in the row before as
+// well, and a pruned tensor has gaps as long as one that merely ends it.
+static bool find_precedent(const Piece *piece, uint64_t row, uint64_t cut, bool *is_found,
+                           Error *error) {
+  uint64_t row_start = cut - cut % row, rest_of_row = row - cut % row;
+  size_t longest;
+  *is_found = false;
+  if (row_start > 0) {
+    size_t size = min_u64(rest_of_row, SAMPLE_BYTES);
+    if (!measure_zeros(piece, row_start, size, &longest, error)) return false;
+    *is_found = longest == size;
+  }
+  if (*is_found || row_start + row < piece->size) return true;
+  if (!measure_zeros(piece, cut, min_u64(cut, SAMPLE_BYTES), &longest, error)) return false;
+  *is_found = longest >= max_u64(rest_of_row / 2, FEWEST_ZEROS_IN_TENSOR);
+  return true;
+}
+
+bool zero_tail_is_plausible(const Tensor *tensor, const Piece *piece, uint64_t start,
+                            Error *error) {
+  const File *file = piece->extent->file;
+  bool is_plain = piece->encoding.kind == ENCODING_RAW && tensor->dtype->kind != KIND_STRING;
+  if (!tensor_has_values(tensor) || !is_plain) return true;
+  // The last value that is not zero may itself end in zero bytes.
+  uint64_t kept = start - (piece->extent->offset + piece->offset);
+  uint64_t cut = divide_up(kept, tensor->dtype->size) * tensor->dtype->size;
+  if (cut + FEWEST_ZEROS_IN_TENSOR > piece->size) return true;
+  if (file->size - start < FEWEST_ZEROS_IN_FILE) return true;
+  uint64_t row = row_bytes(tensor, piece);
+  if (row == 0 || cut % row == 0) return true;
+
+  bool has_precedent;
+  if (!find_precedent(piece, row, cut, &has_precedent, error)) return blame_tensor(tensor, error);
+  if (has_precedent) return true;
+  error_set(error, FAULT_ZERO_FILLED,
+            "zeros begin inside one of its rows, and fill the later tensors");
+  blame_tensor(tensor, error);
+  blame_zero_tail(file, start, error);
+  return false;
 }

@@ -30,13 +30,13 @@ static const struct {
 bool refuse_foreign(const Probe *probe, Error *error) {
   Text head = probe->head;
   if (text_starts(head, "PK") && text_contains(head, "keras_version"))
-    return decline(error,
-                   "it is a .keras archive, whose weights are HDF5: that format is not read");
+    return fail(error, FAULT_UNSUPPORTED,
+                "it is a .keras archive, whose weights are HDF5: that format is not read");
   for (size_t i = 0; i < COUNT(signatures); i++) {
     Text magic = signatures[i].magic;
     if (range_fits(signatures[i].offset, magic.size, head.size) &&
         text_equal((Text){head.data + signatures[i].offset, magic.size}, magic))
-      return decline(error, "it is %s", signatures[i].description);
+      return fail(error, FAULT_UNSUPPORTED, "it is %s", signatures[i].description);
   }
   return true;
 }

@@ -81,7 +81,10 @@ static Checkpoint *open_by_content(const Input *input, File *file, Error *error)
 
   // No format takes it, so all that is left is to find the best explanation.
   if (!refuse_foreign(&probe, error)) return NULL;
-  const Format *suggested = input->path ? format_suggested_by(text_of(input->path)) : NULL;
+  if (!input->path) return NULL;
+  if (format_is_unread(text_of(input->path)))
+    error_set(error, FAULT_UNSUPPORTED, "it is named like a model in a format that is not read");
+  const Format *suggested = format_suggested_by(text_of(input->path));
   return suggested ? open_as(suggested, input, error) : NULL;
 }
 

@@ -177,6 +177,14 @@ bool checkpoint_defer(Checkpoint *checkpoint, Text tensor, bool spoils_listing, 
   return APPEND(&checkpoint->arena, checkpoint->flaws, flaw, error);
 }
 
+bool checkpoint_note_unused(Checkpoint *checkpoint, const Extent *range, uint64_t start,
+                            uint64_t end, Error *error) {
+  error_set(error, FAULT_TRAILING_BYTES,
+            "%s: the %" PRIu64 " bytes from offset %" PRIu64 " belong to no tensor",
+            file_label(range->file), end - start, add_capped(range->offset, start));
+  return checkpoint_defer(checkpoint, (Text){0}, false, error);
+}
+
 bool checkpoint_is_whole(const Checkpoint *checkpoint, Error *error) {
   for (size_t i = 0; i < checkpoint->flaws.count; i++) {
     const Flaw *flaw = checkpoint->flaws.items[i];

@@ -76,6 +76,9 @@ bool tensor_defer(Tensor *tensor, Error *error);
 // For a tensor whose pieces could not all be described.
 bool tensor_lose_pieces(Tensor *tensor, Error *error);
 bool checkpoint_defer(Checkpoint *checkpoint, Text tensor, bool spoils_listing, Error *error);
+// Notes that bytes `start` to `end` of the range belong to no tensor.
+bool checkpoint_note_unused(Checkpoint *checkpoint, const Extent *range, uint64_t start,
+                            uint64_t end, Error *error);
 // Fails if the list of tensors can't be trusted to be complete.
 bool checkpoint_is_whole(const Checkpoint *checkpoint, Error *error);
 

@@ -75,6 +75,8 @@ const Dtype dtypes[N_DTYPES] = {
     [TQ2_0] = {BLOCK("tq2_0", 256, 66)},
     [MXFP4] = {BLOCK("mxfp4", 32, 17)},
     [NVFP4] = {BLOCK("nvfp4", 64, 36)},
+    [Q1_0] = {BLOCK("q1_0", 128, 18)},
+    [Q2_0] = {BLOCK("q2_0", 64, 18)},
 };
 
 const Dtype *dtype_named(Text name) {
@@ -152,4 +154,16 @@ const Dtype *dtype_unknown_number(Arena *arena, int64_t number, Error *error) {
   char label[24];
   snprintf(label, sizeof label, "%" PRId64, number);
   return dtype_unknown(arena, text_of(label), error);
+}
+
+// NumPy's text, dates and durations have codes such as "<U3", "<M8[s]" and "<m8[s]".
+static bool is_numpy_text_or_time(Text label) {
+  bool has_order = text_take(&label, "<") || text_take(&label, ">") || text_take(&label, "|");
+  return has_order && label.size > 0 && strchr("USMm", label.data[0]);
+}
+
+bool dtype_may_hold_numbers(const Dtype *dtype) {
+  if (dtype == DTYPE(STRING) || dtype == DTYPE(VARIANT) || dtype == DTYPE(RESOURCE)) return false;
+  Text label = text_of(dtype->name);
+  return !text_take(&label, "unknown(") || !is_numpy_text_or_time(label);
 }

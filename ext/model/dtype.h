@@ -43,7 +43,8 @@ typedef enum {
   INT4, INT2, UINT64, UINT32, UINT16, UINT8, UINT4, UINT2, QINT32, QINT16, QINT8, QUINT16, QUINT8,
   BOOL, COMPLEX128, COMPLEX64, COMPLEX32, STRING, VARIANT, RESOURCE, FLOAT6_E2M3FN, FLOAT6_E3M2FN,
   Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q8_1, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, Q8_K, IQ1_S, IQ1_M, IQ2_XXS,
-  IQ2_XS, IQ2_S, IQ3_XXS, IQ3_S, IQ4_NL, IQ4_XS, TQ1_0, TQ2_0, MXFP4, NVFP4, N_DTYPES,
+  IQ2_XS, IQ2_S, IQ3_XXS, IQ3_S, IQ4_NL, IQ4_XS, TQ1_0, TQ2_0, MXFP4, NVFP4,
+  Q1_0, Q2_0, N_DTYPES,
 } DtypeId;
 // clang-format on
 
@@ -63,6 +64,8 @@ const Dtype *dtype_parse(Text name, Error *error);
 // "unknown(label)".
 const Dtype *dtype_unknown(Arena *arena, Text label, Error *error);
 const Dtype *dtype_unknown_number(Arena *arena, int64_t number, Error *error);
+// False only where it is known to hold something else, such as text.
+bool dtype_may_hold_numbers(const Dtype *dtype);
 
 static inline bool dtype_equal(const Dtype *a, const Dtype *b) {
   return a == b || strcmp(a->name, b->name) == 0;

@@ -127,6 +127,8 @@ struct Format {
   bool is_auxiliary;
   // A small file with no tensors is a trainer's settings, and not what its folder means.
   bool may_hold_settings;
+  // Its files are graphs or lone values, so one with no elements has not lost its weights.
+  bool needs_no_weights;
   // Its checksums are in another file than its values, so the two can be from different saves.
   bool sums_are_in_index;
 

@@ -1,6 +1,7 @@
 #include "source/source.h"
 
 #include "format/open.h"
+#include "format/registry.h"
 #include "source/ref.h"
 
 bool source_init(Source *source, Catalog *catalog, Text argument, bool is_blob,
@@ -79,3 +80,5 @@ bool source_find(Source *source, Text file, size_t *first, size_t *end, Error *e
   *end = entry ? entry->value + 1 : 0;
   return true;
 }
+
+bool is_named_as_checkpoint(const char *path) { return format_suggested_by(text_of(path)); }

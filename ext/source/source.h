@@ -26,3 +26,6 @@ bool source_open_one(Catalog *catalog, Text argument, bool is_blob, Contents *co
                      Error *error);
 // Narrows the range of indexes to the checkpoint that may have that `file`.
 bool source_find(Source *source, Text file, size_t *first, size_t *end, Error *error);
+
+// Whether its suffix is that of a format that we read.
+bool is_named_as_checkpoint(const char *path);

@@ -8,7 +8,9 @@ static bool find_problems(Scan *scan, Problems *problems, Error *error) {
   if (contents->checkpoint)
     return check_checkpoint(contents->checkpoint, &scan->arena, problems, error);
   *error = *scan->failure;
-  return check_unopened(&scan->statement->snapshot, scan_location(scan)->path, &scan->arena,
+  const Location *location = scan_location(scan);
+  bool is_expected = location->format || (location->path && is_named_as_checkpoint(location->path));
+  return check_unopened(&scan->statement->snapshot, location->path, is_expected, &scan->arena,
                         problems, error);
 }
 

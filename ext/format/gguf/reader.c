@@ -20,7 +20,7 @@ static const Dtype *const types[] = {
     [22] = DTYPE(IQ2_S),    [23] = DTYPE(IQ4_XS), [24] = DTYPE(INT8),    [25] = DTYPE(INT16),
     [26] = DTYPE(INT32),    [27] = DTYPE(INT64),  [28] = DTYPE(FLOAT64), [29] = DTYPE(IQ1_M),
     [30] = DTYPE(BFLOAT16), [34] = DTYPE(TQ1_0),  [35] = DTYPE(TQ2_0),   [39] = DTYPE(MXFP4),
-    [40] = DTYPE(NVFP4),
+    [40] = DTYPE(NVFP4),    [41] = DTYPE(Q1_0),   [42] = DTYPE(Q2_0),
 };
 
 typedef struct {
@@ -109,19 +109,30 @@ static bool place_tensor(const GgufHeader *header, Description description, uint
   return tensor_defer(tensor, error);
 }
 
+static uint64_t aligned(const GgufHeader *header, uint64_t offset) {
+  return multiply_capped(divide_up(offset, header->alignment), header->alignment);
+}
+
+// The last tensor may be padded to the alignment, as the others are.
+static bool check_tail(const Reader *reader, uint64_t end, Error *error) {
+  const Extent *range = reader->header.stream.extent;
+  if (end >= range->size || aligned(&reader->header, end) >= range->size) return true;
+  return checkpoint_note_unused(reader->checkpoint, range, end, range->size, error);
+}
+
 static bool place_tensors(Reader *reader, Error *error) {
   const GgufHeader *header = &reader->header;
   Description *descriptions = reader->descriptions.items;
   size_t count = reader->descriptions.count;
-  if (count == 0) return true;
-  qsort(descriptions, count, sizeof *descriptions, compare_offsets);
-  uint64_t data_start = divide_up(header->stream.at, header->alignment) * header->alignment;
+  if (count > 0) qsort(descriptions, count, sizeof *descriptions, compare_offsets);
+  uint64_t data_start = aligned(header, header->stream.at), end = data_start;
   for (size_t i = 0; i < count; i++) {
     uint64_t offset = add_capped(data_start, descriptions[i].offset);
     uint64_t next = i + 1 < count ? add_capped(data_start, descriptions[i + 1].offset) : UINT64_MAX;
     if (!place_tensor(header, descriptions[i], offset, next, error)) return false;
+    end = max_u64(end, add_capped(offset, descriptions[i].tensor->pieces->size));
   }
-  return true;
+  return check_tail(reader, end, error);
 }
 
 static bool read_range(Reader *reader, Extent *range, Error *error) {
@@ -146,9 +157,9 @@ static bool read_shard(void *reader, File *file, Error *error) {
 
 static bool check_split(const Reader *reader, Error *error) {
   Checkpoint *checkpoint = reader->checkpoint;
-  if (checkpoint->flaws.count || reader->n_splits <= 1 ||
-      reader->n_promised == checkpoint->tensors.count)
-    return true;
+  if (reader->n_splits <= 1 || reader->n_promised == checkpoint->tensors.count) return true;
+  // A shard that could not be listed has been reported already.
+  if (!checkpoint_is_whole(checkpoint, error)) return true;
   // A lone part can be looked at; a set that doesn't add up can't be trusted.
   bool is_set = checkpoint->n_shards > 1;
   error_set(error, is_set ? FAULT_INDEX_MISMATCH : FAULT_MISSING_SHARD,

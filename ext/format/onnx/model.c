@@ -176,6 +176,7 @@ static bool add_metadata(Checkpoint *checkpoint, Json *object, Error *error) {
 
 const Format onnx_format = {
     .name = "onnx",
+    .needs_no_weights = true,
     .suffixes = (const char *const[]){".onnx", NULL},
     .probe = probe,
     .open = open_onnx,

@@ -162,13 +162,6 @@ static void sort_places(Place *places, size_t count) {
   if (n_sorted < count) qsort(places, count, sizeof *places, compare_places);
 }
 
-static bool note_unused(Header *header, uint64_t start, uint64_t end, Error *error) {
-  error_set(error, FAULT_TRAILING_BYTES,
-            "%s: the %" PRIu64 " bytes from offset %" PRIu64 " belong to no tensor",
-            file_label(header->range->file), end - start, add_capped(header->range->offset, start));
-  return checkpoint_defer(header->checkpoint, (Text){0}, false, error);
-}
-
 static bool note_overlap(Tensor *tensor, const Tensor *other, Error *error) {
   error_set(error, FAULT_MALFORMED, "its bytes overlap those of '%s'", shown(other->name).text);
   return tensor_defer(tensor, error);
@@ -189,14 +182,16 @@ static bool check_layout(Header *header, Error *error) {
     }
     if (place.offset > end && !has_gap) {
       has_gap = true;
-      if (!note_unused(header, end, place.offset, error)) return false;
+      if (!checkpoint_note_unused(header->checkpoint, header->range, end, place.offset, error))
+        return false;
     }
     if (place.offset + place.size > end) {
       end = place.offset + place.size;
       furthest = place.tensor;
     }
   }
-  return end >= header->range->size || note_unused(header, end, header->range->size, error);
+  return end >= header->range->size ||
+         checkpoint_note_unused(header->checkpoint, header->range, end, header->range->size, error);
 }
 
 // Only an estimate, since the key may be spelt with escapes, or be a tensor's name.

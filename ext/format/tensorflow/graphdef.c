@@ -103,6 +103,7 @@ static bool add_metadata(Checkpoint *checkpoint, Json *object, Error *error) {
 
 const Format graphdef_format = {
     .name = "graphdef",
+    .needs_no_weights = true,
     .suffixes = (const char *const[]){".pb", ".pbtxt", ".meta", NULL},
     .is_auxiliary = true,
     .probe = probe,

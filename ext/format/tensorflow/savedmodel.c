@@ -244,6 +244,7 @@ static bool claim_folder(Finder *finder, Text folder, FolderClaim *claimed, Erro
 
 const Format savedmodel_format = {
     .name = "savedmodel",
+    .needs_no_weights = true,
     .sums_are_in_index = true,
     .claim = claim,
     .claim_folder = claim_folder,

@@ -124,6 +124,7 @@ static bool open_tensorproto(Checkpoint *checkpoint, Extent *whole, Error *error
 
 const Format tensorproto_format = {
     .name = "tensorproto",
+    .needs_no_weights = true,
     .is_auxiliary = true,
     .probe = probe,
     .open = open_tensorproto,

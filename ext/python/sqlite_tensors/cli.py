@@ -27,7 +27,8 @@ CHECK = """WITH damage AS MATERIALIZED (SELECT * FROM tensor_check(:source))
            SELECT * FROM damage UNION ALL
            SELECT s.file, s.name, 'not_finite', format('%d NaN and %d Inf', s.nans, s.infs)
            FROM (SELECT DISTINCT iif(:source GLOB 'tensor:*', :source, file) AS sound
-                 FROM checkpoints(:source) WHERE file NOT IN (SELECT file FROM damage))
+                 FROM checkpoints(:source) WHERE file NOT IN (
+                   SELECT file FROM damage WHERE code NOT IN ('unexamined', 'trailing_bytes')))
            CROSS JOIN tensor_stats(sound) s WHERE s.nans + s.infs > 0"""
 
 
@@ -53,7 +54,7 @@ def parse_arguments() -> argparse.Namespace:
         return command
 
     for name, summary in (("ls", "list the tensors"), ("stats", "summarise each tensor's values"),
-                          ("check", "list damage, NaN and Inf; exit with 1 if there is any")):
+                          ("check", "list damage, NaN, Inf and unread values; exit with 1 if any")):
         add(name, summary).add_argument("sources", nargs="+", metavar="source")
     diff = add("diff", "list the tensors that differ; exit with 1 if any do")
     diff.add_argument("a")
