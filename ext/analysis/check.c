@@ -1,6 +1,7 @@
 #include "analysis/check.h"
 
 #include "analysis/emptiness.h"
+#include "analysis/members.h"
 #include "analysis/zero_tail.h"
 #include "io/folder_lock.h"
 #include "kernel/decode.h"
@@ -262,6 +263,7 @@ bool check_checkpoint(Checkpoint *checkpoint, Arena *arena, Problems *problems, 
   TensorList tensors = {checkpoint->tensors.items, checkpoint->tensors.count};
   ok = ok && check_tensors(&checker, tensors, error) && check_saves(&checker, checkpoint, error);
   ok = ok && check_unsummed_tails(&checker, error);
+  ok = ok && check_other_members(checkpoint, arena, problems, error);
   // Damage that has been reported would only be met again in the object graph.
   if (ok && problems->count == 0 && !checkpoint_load_variables(checkpoint, error))
     ok = report(&checker, (Text){0}, error);

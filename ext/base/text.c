@@ -149,6 +149,14 @@ size_t utf8_length(Text text) {
   return point < smallest[length] || point > 0x10ffff || is_surrogate ? 0 : length;
 }
 
+size_t utf8_encode(uint32_t point, char *out) {
+  static const uint8_t first_marks[] = {0x00, 0xc0, 0xe0, 0xf0};
+  int n_more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+  out[0] = (char)(first_marks[n_more] | point >> (6 * n_more));
+  for (int i = 1; i <= n_more; i++) out[i] = (char)(0x80 | (point >> (6 * (n_more - i)) & 0x3f));
+  return (size_t)n_more + 1;
+}
+
 bool is_utf8(Text text) {
   while (text.size) {
     size_t length = utf8_length(text);

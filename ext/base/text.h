@@ -52,6 +52,9 @@ int hex_value(int c);
 // The length of the valid UTF-8 sequence that starts `text`, or 0.
 size_t utf8_length(Text text);
 bool is_utf8(Text text);
+enum { MAX_UTF8_BYTES = 4 };
+// Writes a code point, and returns how many bytes it took.
+size_t utf8_encode(uint32_t point, char *out);
 
 // Copies what fits, NUL-terminated, with invalid UTF-8 and control characters as \xNN.
 // Returns how many bytes of `text` were used.

@@ -18,7 +18,7 @@ enum {
   OP_SHORT_BINBYTES = 'C', OP_PROTO = 0x80, OP_NEWOBJ, OP_EXT1, OP_EXT2, OP_EXT4, OP_TUPLE1,
   OP_TUPLE2, OP_TUPLE3, OP_NEWTRUE, OP_NEWFALSE, OP_LONG1, OP_LONG4, OP_SHORT_BINUNICODE,
   OP_BINUNICODE8, OP_BINBYTES8, OP_EMPTY_SET, OP_ADDITEMS, OP_FROZENSET, OP_NEWOBJ_EX,
-  OP_STACK_GLOBAL, OP_MEMOIZE, OP_FRAME, OP_BYTEARRAY8,
+  OP_STACK_GLOBAL, OP_MEMOIZE, OP_FRAME, OP_BYTEARRAY8, OP_NEXT_BUFFER, OP_READONLY_BUFFER,
 };
 // clang-format on
 
@@ -49,7 +49,7 @@ static const uint8_t operand_bytes[256] = {[OP_BININT] = 4,
                                            [OP_BYTEARRAY8] = 8};
 
 enum { NEWEST_PROTOCOL = 5, SMALL_INTS = 256, LARGEST_MEMO_LEAP = 256 };
-enum { MAX_LINE_BYTES = MAX_NAME_BYTES, LARGEST_KEPT_STRING = MIB };
+enum { MAX_LINE_BYTES = MAX_NAME_BYTES, LARGEST_KEPT_STRING = MIB, LARGEST_KEPT_BYTES = 1024 };
 
 typedef struct {
   Stream *in;
@@ -181,6 +181,9 @@ static bool push_object(Machine *machine, Pickled *callable, Pickled *arguments)
   if (!object) return false;
   object->callable = callable;
   object->arguments = arguments;
+  bool takes_bytes = pickled_bytes(pickled_item(arguments, 0)) != NULL;
+  PickledList *calls = &machine->pickle->calls_on_bytes;
+  if (takes_bytes && !APPEND(machine->arena, *calls, object, machine->error)) return false;
   return push(machine, object);
 }
 
@@ -196,7 +199,7 @@ static bool push_persistent(Machine *machine) {
   Pickled *value = make(machine, PICKLE_PERSISTENT);
   if (!value) return false;
   value->arguments = *id;
-  return APPEND(machine->arena, machine->pickle->persistent_ids, *id, machine->error) &&
+  return APPEND(machine->arena, machine->pickle->persistent, value, machine->error) &&
          push(machine, value);
 }
 
@@ -228,6 +231,12 @@ static bool push_stack_global(Machine *machine) {
   if (names[0]->kind != PICKLE_STRING || names[1]->kind != PICKLE_STRING)
     return invalid(machine, "a global's name is not a string");
   return push_global(machine, names[0]->text, names[1]->text);
+}
+
+// The code stands for a global that the loading program has registered with copyreg.
+static bool push_extension(Machine *machine, uint64_t code) {
+  char *name = arena_printf(machine->arena, machine->error, "extension(%" PRIu64 ")", code);
+  return name && push_global(machine, TEXT("copyreg"), text_of(name));
 }
 
 static bool memo_put(Machine *machine, uint64_t index) {
@@ -315,17 +324,38 @@ static bool step_with_mark(Machine *machine, int opcode) {
   }
 }
 
-// The opcodes whose operand is the size of the bytes that follow.
-static bool push_counted(Machine *machine, PickleKind kind, uint64_t size) {
-  // Python 2 and protocol 2 keep whole arrays in strings, which no one needs to see.
-  if (kind == PICKLE_BYTES || size > LARGEST_KEPT_STRING)
+static bool push_long(Machine *machine, uint64_t size) {
+  if (size > LARGEST_KEPT_BYTES)
     return stream_skip(machine->in, size, machine->error) &&
-           push_scalar(machine, PICKLE_BYTES, (int64_t)size);
+           push_text(machine, PICKLE_BIG_INT, (Text){0});
   Text text;
   if (!stream_text(machine->in, size, machine->arena, &text, machine->error)) return false;
-  if (kind == PICKLE_STRING || size > sizeof(int64_t)) return push_text(machine, kind, text);
+  if (size > sizeof(int64_t)) return push_text(machine, PICKLE_BIG_INT, text);
   int64_t integer = size ? sign_extend(load_le(text.data, size), 8 * (unsigned)size) : 0;
   return push_scalar(machine, PICKLE_INT, integer);
+}
+
+// Older protocols keep whole arrays in strings. Python 3 passes such a string to _codecs.encode,
+// and in Python 2 it follows the array's dtype and a flag.
+static bool expects_array(const Machine *machine, bool is_unicode) {
+  size_t height = machine->stack.count;
+  if (height == 0) return false;
+  const Pickled *last = machine->stack.items[height - 1];
+  if (is_unicode) return last->kind == PICKLE_GLOBAL && text_is(last->text, "_codecs.encode");
+  return height > 1 && text_is(pickled_maker(machine->stack.items[height - 2]), "numpy.dtype");
+}
+
+static bool push_string(Machine *machine, PickleKind kind, bool is_unicode, uint64_t size) {
+  Stream *in = machine->in;
+  bool is_kept = size <= LARGEST_KEPT_BYTES;
+  if (!is_kept && kind == PICKLE_STRING && size <= LARGEST_KEPT_STRING)
+    is_kept = !expects_array(machine, is_unicode);
+  Pickled *value = make(machine, is_kept ? kind : PICKLE_BYTES);
+  if (!value) return false;
+  value->string = (PickledString){{NULL, size}, in->extent, in->at, is_unicode};
+  bool ok = is_kept ? stream_text(in, size, machine->arena, &value->string.text, machine->error)
+                    : stream_skip(in, size, machine->error);
+  return ok && push(machine, value);
 }
 
 static bool step(Machine *machine, int opcode, uint64_t operand) {
@@ -333,7 +363,8 @@ static bool step(Machine *machine, int opcode, uint64_t operand) {
   case OP_PROTO:
     if (operand <= NEWEST_PROTOCOL) return true;
     return fail(machine->error, FAULT_UNSUPPORTED, "its pickle's protocol is newer than 5");
-  case OP_FRAME: return true;
+  case OP_FRAME:
+  case OP_READONLY_BUFFER: return true;
   case OP_MARK: return APPEND(machine->arena, machine->marks, machine->stack.count, machine->error);
   case OP_POP:
     if (machine->stack.count == floor_of(machine)) return step_with_mark(machine, OP_POP_MARK);
@@ -347,16 +378,19 @@ static bool step(Machine *machine, int opcode, uint64_t operand) {
   case OP_BININT2: return push_scalar(machine, PICKLE_INT, (int64_t)operand);
   case OP_BINFLOAT: return push_scalar(machine, PICKLE_FLOAT, (int64_t)__builtin_bswap64(operand));
   case OP_LONG1:
-  case OP_LONG4: return push_counted(machine, PICKLE_BIG_INT, operand);
+  case OP_LONG4: return push_long(machine, operand);
   case OP_BINSTRING:
-  case OP_SHORT_BINSTRING:
+  case OP_SHORT_BINSTRING: return push_string(machine, PICKLE_STRING, false, operand);
   case OP_BINUNICODE:
   case OP_SHORT_BINUNICODE:
-  case OP_BINUNICODE8: return push_counted(machine, PICKLE_STRING, operand);
+  case OP_BINUNICODE8: return push_string(machine, PICKLE_STRING, true, operand);
   case OP_BINBYTES:
   case OP_SHORT_BINBYTES:
   case OP_BINBYTES8:
-  case OP_BYTEARRAY8: return push_counted(machine, PICKLE_BYTES, operand);
+  case OP_BYTEARRAY8: return push_string(machine, PICKLE_BYTES, false, operand);
+  case OP_NEXT_BUFFER:
+    return fail(machine->error, FAULT_UNSUPPORTED,
+                "its pickle was written with out-of-band buffers, which are not in the file");
   case OP_EMPTY_LIST:
   case OP_EMPTY_TUPLE:
   case OP_EMPTY_SET: return push_container(machine, PICKLE_LIST, 0);
@@ -373,7 +407,7 @@ static bool step(Machine *machine, int opcode, uint64_t operand) {
   case OP_MEMOIZE: return memo_put(machine, machine->memo.count);
   case OP_EXT1:
   case OP_EXT2:
-  case OP_EXT4: return push_global(machine, TEXT("copyreg"), TEXT("extension"));
+  case OP_EXT4: return push_extension(machine, operand);
   case OP_STACK_GLOBAL: return push_stack_global(machine);
   case OP_REDUCE:
   case OP_NEWOBJ: return call(machine, 2);
@@ -399,8 +433,7 @@ static bool step(Machine *machine, int opcode, uint64_t operand) {
   case OP_STRING:
   case OP_UNICODE:
   case OP_PERSID:
-    return fail(machine->error, FAULT_UNSUPPORTED,
-                "its pickle uses protocol 0, which can't hold tensors");
+    return fail(machine->error, FAULT_UNSUPPORTED, "its pickle uses protocol 0, which is not read");
   default: return invalid(machine, "an unknown opcode");
   }
 }
@@ -420,8 +453,50 @@ bool pickle_read(Stream *stream, Arena *arena, Pickle *pickle, Error *error) {
   return pickle->root != NULL;
 }
 
+bool pickle_has_magic(Text head) {
+  // Those that need nothing on the stack or in the memo.
+  static const char first_opcodes[] = "()BCFGIJKLMNPSTUVX]c}"
+                                      "\x80\x82\x83\x84\x88\x89\x8a\x8b\x8c\x8d\x8e\x8f\x95\x96";
+  if (head.size < PICKLE_MAGIC_BYTES || (uint8_t)head.data[0] != OP_PROTO) return false;
+  bool has_protocol = head.data[1] >= 2 && head.data[1] <= NEWEST_PROTOCOL;
+  return has_protocol && memchr(first_opcodes, head.data[2], sizeof first_opcodes - 1);
+}
+
 Text pickled_text(const Pickled *value) {
   return pickled_is(value, PICKLE_STRING) ? value->text : (Text){0};
+}
+
+const PickledString *pickled_bytes(const Pickled *value) {
+  static const char *const types[] = {"__builtin__.bytes", "builtins.bytes",
+                                      "__builtin__.bytearray", "builtins.bytearray", NULL};
+  static const PickledString empty = {.text = {"", 0}};
+  if (text_is_any(pickled_maker(value), types)) {
+    value = pickled_item(value->arguments, 0);
+    if (!value) return &empty;
+  }
+  bool is_encoded = text_is(pickled_maker(value), "_codecs.encode") &&
+                    text_is(pickled_text(pickled_item(value->arguments, 1)), "latin1");
+  if (is_encoded) value = pickled_item(value->arguments, 0);
+  if (!pickled_is(value, PICKLE_STRING) && !pickled_is(value, PICKLE_BYTES)) return NULL;
+  return value->string.is_unicode == is_encoded ? &value->string : NULL;
+}
+
+bool pickled_bytes_copy(const PickledString *bytes, void *out, size_t capacity, size_t *size) {
+  Text left = bytes->text;
+  if (!left.data) return false;
+  if (!bytes->is_unicode) {
+    *size = min_u64(left.size, capacity);
+    memcpy(out, left.data, *size);
+    return left.size <= capacity;
+  }
+  const Codec *codec = codec_of(COMPRESSION_LATIN1);
+  max_align_t state;
+  Room room = {out, capacity};
+  codec->start(&state);
+  while (left.size && room.left)
+    if (codec->step(&state, &left, &room) == INFLATE_CORRUPT) return false;
+  *size = capacity - room.left;
+  return left.size == 0;
 }
 
 bool pickled_count(const Pickled *value, uint64_t *count) {

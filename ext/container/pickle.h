@@ -12,7 +12,7 @@ typedef enum {
   PICKLE_BIG_INT, // `text` has its little-endian bytes, or its digits
   PICKLE_FLOAT,
   PICKLE_STRING,
-  PICKLE_BYTES,  // skipped; `integer` is their number
+  PICKLE_BYTES,  // or a string that was too long to keep
   PICKLE_GLOBAL, // `text` is "module.name"
   PICKLE_LIST,   // or a tuple, or a set
   PICKLE_DICT,
@@ -21,6 +21,15 @@ typedef enum {
 } PickleKind;
 
 typedef struct Pickled Pickled;
+
+// A string or bytes, and where the pickle has them.
+typedef struct {
+  Text text; // `data` is NULL if they were too many to keep
+  Extent *extent;
+  uint64_t offset;
+  bool is_unicode;
+} PickledString;
+
 typedef LIST(Pickled *) PickledList;
 
 // Values may be shared, and may contain themselves.
@@ -34,26 +43,42 @@ struct Pickled {
     int64_t integer;
     double real;
     Text text;
+    PickledString string; // which starts with `text`
     struct {
       PickledList items; // of a list; or keys and values in turn
-      Pickled *callable, *arguments, *state;
+      Pickled *callable, *arguments;
+      union {
+        Pickled *state;
+        const void *target; // what a persistent id stands for, if the pickle's reader sets it
+      };
     };
   };
 };
 
 typedef struct {
   Pickled *root;
-  PickledList persistent_ids;
-  NameIndex globals; // each once, in order of appearance
+  PickledList persistent;     // the values of that kind
+  PickledList calls_on_bytes; // objects whose first argument is bytes, which may be another pickle
+  NameIndex globals;          // each once, in order of appearance
 } Pickle;
 
-// Reads one pickle into the arena, and leaves the stream after it.
+// Reads one pickle into the arena, and leaves the stream after it. After a failure, `globals` has
+// those that were met before it.
 bool pickle_read(Stream *stream, Arena *arena, Pickle *pickle, Error *error);
+
+enum { PICKLE_MAGIC_BYTES = 3 };
+// Whether these first bytes are how a pickle of protocol 2 or later starts.
+bool pickle_has_magic(Text head);
 
 // These take NULL and values of any kind, so that lookups can be nested.
 
 // The text's `data` is NULL unless the value is a string.
 Text pickled_text(const Pickled *value);
+// NULL unless the value is bytes, however its protocol spells them. If the result `is_unicode`,
+// each of its characters stands for a byte.
+const PickledString *pickled_bytes(const Pickled *value);
+// Copies the bytes, and counts them. False if they were not kept, or are more than `capacity`.
+bool pickled_bytes_copy(const PickledString *bytes, void *out, size_t capacity, size_t *size);
 // False unless the value is a whole number that is not negative.
 bool pickled_count(const Pickled *value, uint64_t *count);
 // A global's name without its module; empty for any other value.

@@ -47,14 +47,6 @@ static size_t take_digits(Lexer *lexer, int base, size_t most, uint32_t *value) 
 }
 
 // The first byte says how many follow, and each of those holds six bits.
-static void add_utf8(Buffer *out, uint32_t point) {
-  static const uint8_t first_marks[] = {0x00, 0xc0, 0xe0, 0xf0};
-  int n_more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-  buffer_add_byte(out, (int)(first_marks[n_more] | point >> (6 * n_more)));
-  for (int i = n_more - 1; i >= 0; i--)
-    buffer_add_byte(out, (int)(0x80 | (point >> (6 * i) & 0x3f)));
-}
-
 static bool take_code_point(Lexer *lexer, size_t digits) {
   uint32_t point;
   if (take_digits(lexer, 16, digits, &point) != digits || point > LAST_CODE_POINT) return false;
@@ -65,7 +57,8 @@ static bool take_code_point(Lexer *lexer, size_t digits) {
     if (take(lexer) != 'u' || take_digits(lexer, 16, 4, &low) != 4) return false;
     point = 0x10000 + ((point & 0x3ff) << 10 | (low & 0x3ff));
   }
-  add_utf8(&lexer->text, point);
+  char utf8[MAX_UTF8_BYTES];
+  buffer_add(&lexer->text, utf8, utf8_encode(point, utf8));
   return true;
 }
 

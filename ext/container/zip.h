@@ -13,6 +13,7 @@ typedef struct {
   const Extent *unlocated_in;
   const char *problem; // why it can't be read, or NULL
   Fault fault;
+  bool is_reported; // its format has put off an error about it, so a check needn't add another
 } ZipMember;
 
 typedef struct {

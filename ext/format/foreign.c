@@ -21,10 +21,6 @@ static const struct {
     {0, {"PK\3\4", 4}, "a zip archive" UNPACK},
     {0, {"PK\5\6", 4}, "an empty zip archive, with nothing to unpack"},
     {0, {"SQLite format 3", 15}, "an SQLite database"},
-    {0, {"\x80\x02", 2}, "a pickle that torch.save did not write: that format is not read"},
-    {0, {"\x80\x03", 2}, "a pickle that torch.save did not write: that format is not read"},
-    {0, {"\x80\x04\x95", 3}, "a pickle that torch.save did not write: that format is not read"},
-    {0, {"\x80\x05\x95", 3}, "a pickle that torch.save did not write: that format is not read"},
 };
 
 bool refuse_foreign(const Probe *probe, Error *error) {
@@ -42,8 +38,9 @@ bool refuse_foreign(const Probe *probe, Error *error) {
 }
 
 bool is_foreign_name(Text path) {
-  static const char *const suffixes[] = {".h5",      ".hdf5", ".keras",   ".tflite",
-                                         ".msgpack", ".pkl",  ".pdparams"};
+  static const char *const suffixes[] = {
+      ".h5", ".hdf5", ".keras", ".tflite", ".msgpack",
+  };
   for (size_t i = 0; i < COUNT(suffixes); i++)
     if (text_ends_folded(path, suffixes[i])) return true;
   return false;

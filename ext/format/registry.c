@@ -12,6 +12,7 @@
   X(gguf_format) \
   X(safetensors_format) \
   X(pytorch_format) \
+  X(pickle_format) \
   X(numpy_format) \
   X(onnx_format) \
   X(tensorproto_format) \

@@ -3,7 +3,12 @@
 
 #include "base/text.h"
 
-typedef enum { COMPRESSION_NONE, COMPRESSION_SNAPPY, COMPRESSION_DEFLATE } Compression;
+typedef enum {
+  COMPRESSION_NONE,
+  COMPRESSION_SNAPPY,
+  COMPRESSION_DEFLATE,
+  COMPRESSION_LATIN1, // UTF-8 in which each character stands for a byte, as in a pickle
+} Compression;
 
 typedef enum { INFLATE_MORE, INFLATE_ENDED, INFLATE_CORRUPT } InflateStatus;
 
@@ -23,6 +28,7 @@ typedef struct {
 
   // Otherwise it streams, forwards only, with a state that owns no other memory.
   size_t state_bytes;
+  bool has_no_trailer; // so that input which is left after the last byte is an error
   void (*start)(void *state);
   // Takes what it can off `input`, and fills what it can of `room`.
   InflateStatus (*step)(void *state, Text *input, Room *room);

@@ -77,6 +77,10 @@ static bool inflate_next(Inflater *inflater, size_t size, char *out, Error *erro
   }
   inflater->position += size;
   inflater->work += size;
+  bool has_surplus = inflater->input.size || inflater->fetched < run->stored_size;
+  if (run->codec->has_no_trailer && inflater->position == run->size && has_surplus)
+    return malformed(error, "the %s at offset %" PRIu64 " is too long", run->codec->name,
+                     run->offset);
   return true;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/name_index.h"
+#include "container/zip.h"
 #include "model/tensor.h"
 
 typedef struct Format Format;
@@ -27,6 +28,7 @@ struct Checkpoint {
   uint64_t n_shards;
   LIST(Tensor *) tensors;
   LIST(Flaw *) flaws;
+  LIST(ZipArchive) archives; // whose members a check verifies, whether tensors use them or not
 
   bool has_variables, has_labels;
   bool records_variables; // so that having none is a fact, and not a gap to fill

@@ -100,8 +100,9 @@ struct Tensor {
   const Flaw *flaw;
   const char *withheld; // why asking for its `data` is an error, though nothing is wrong with it
   struct Variable *variable;
-  uint8_t role;      // a Role, if the format itself records one
-  bool is_undecoded; // sparse, say: the dtype is known but the values can't be given
+  const struct SlotRecord *slot; // if it is an optimizer's state that names its parameter
+  uint8_t role;                  // a Role, if the format itself records one
+  bool is_undecoded;             // sparse, say: the dtype is known but the values can't be given
 
   // Kept by ext/read/, which sets them as it prepares the tensor.
   bool is_prepared;

@@ -5,6 +5,7 @@
 #include "model/format.h"
 #include "model/object_graph.h"
 #include "model/roles.h"
+#include "model/slots.h"
 
 Variable *checkpoint_add_variable(Checkpoint *checkpoint, Tensor *tensor, Error *error) {
   Variable *variable = NEW(&checkpoint->arena, Variable, 1, error);
@@ -51,7 +52,7 @@ static bool read_variables(Checkpoint *checkpoint, Error *error) {
     Variable *variable = checkpoint->variables.items[i];
     if (variable->tensor) variable->tensor->variable = variable;
   }
-  return true;
+  return link_recorded_slots(checkpoint, error);
 }
 
 bool checkpoint_load_variables(Checkpoint *checkpoint, Error *error) {

@@ -14,6 +14,7 @@ static bool check_view(Tensor *tensor, Piece *piece, Error *error) {
   uint64_t span = shape_span(tensor->shape, piece->encoding.strides);
   uint64_t element_size = tensor->dtype->size;
   piece->state.stored = piece->size / element_size;
+  if (piece->encoding.is_packed) piece->state.stored *= 8 / tensor->dtype->bits;
   if (span > piece->state.stored)
     return malformed(error,
                      "its strides reach %" PRIu64 " elements, outside the %" PRIu64 " stored", span,

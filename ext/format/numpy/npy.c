@@ -81,24 +81,36 @@ static bool parse_shape(Text text, Numbers *dims, Error *error) {
   return true;
 }
 
-// The first character of a code such as "<f4" is its byte order, which is no part of the dtype.
-static const Dtype *dtype_of(Arena *arena, Text descr, Error *error) {
-  Text code = strchr("<>|=", *descr.data) ? text_from(descr, 1) : descr;
+const Dtype *npy_known_dtype(Text code) {
   for (size_t i = 0; i < N_DTYPES; i++)
     if (dtypes[i].npy && text_is(code, dtypes[i].npy + 1)) return &dtypes[i];
+  return NULL;
+}
+
+// The first character of a code such as "<f4" is its byte order, which is no part of the dtype.
+const Dtype *npy_dtype(Arena *arena, Text descr, Error *error) {
+  const Dtype *known = npy_known_dtype(strchr("<>|=", *descr.data) ? text_from(descr, 1) : descr);
+  if (known) return known;
   return dtype_unknown(arena, *descr.data == '[' ? TEXT("record") : descr, error);
 }
 
-static bool use_fortran_order(Tensor *tensor, Piece *piece, Error *error) {
+AxisOrder npy_fortran_order(int rank) {
+  AxisOrder order = {0};
+  for (int place = 0; place < rank; place++) order.axes[place] = (uint8_t)(rank - 1 - place);
+  return order;
+}
+
+bool npy_use_order(Tensor *tensor, Piece *piece, const AxisOrder *order, Error *error) {
+  if (tensor->elements == 0 || tensor->shape.rank < 2) return true;
   int64_t *strides = NEW(&tensor->owner->arena, int64_t, (size_t)tensor->shape.rank, error);
   if (!strides) return false;
-  int64_t stride = 1;
-  for (int axis = 0; axis < tensor->shape.rank; axis++) {
-    strides[axis] = stride;
-    stride *= tensor->shape.dims[axis];
-  }
+  packed_strides(tensor->shape, order, strides);
   piece->encoding.strides = strides;
   return true;
+}
+
+void npy_withhold_objects(Tensor *tensor) {
+  tensor->withheld = "it holds pickled Python objects, which are never loaded";
 }
 
 static bool check_size(Tensor *tensor, Piece *piece, Error *error) {
@@ -118,7 +130,7 @@ static bool add_array(Checkpoint *checkpoint, Text name, const Header *header, c
                       Error *error) {
   Numbers dims;
   if (!parse_shape(header->shape, &dims, error)) return false;
-  const Dtype *dtype = dtype_of(&checkpoint->arena, header->descr, error);
+  const Dtype *dtype = npy_dtype(&checkpoint->arena, header->descr, error);
   if (!dtype) return false;
   Tensor *tensor = checkpoint_add_tensor(checkpoint, name, dtype, numbers_shape(&dims), error);
   if (!tensor) return false;
@@ -131,12 +143,13 @@ static bool add_array(Checkpoint *checkpoint, Text name, const Header *header, c
   piece->has_crc = values->extent->checksum != CHECKSUM_NONE;
   if (!tensor_has_values(tensor)) {
     tensor->bytes = piece->size;
-    if (text_contains(header->descr, "|O"))
-      tensor->withheld = "it holds pickled Python objects, which are never loaded";
+    if (text_contains(header->descr, "|O")) npy_withhold_objects(tensor);
     return true;
   }
-  bool is_transposed = text_is(header->fortran_order, "True") && dims.count > 1 && tensor->elements;
-  if (is_transposed && !use_fortran_order(tensor, piece, error)) return false;
+  if (text_is(header->fortran_order, "True")) {
+    AxisOrder order = npy_fortran_order(dims.count);
+    if (!npy_use_order(tensor, piece, &order, error)) return false;
+  }
   return check_size(tensor, piece, error);
 }
 

@@ -1,43 +1,16 @@
-// The two kinds of file that torch.save has written.
-//
-//   zip:    NAME/data.pkl, and NAME/data/KEY for each storage; TorchScript adds constants alike
-//   legacy: five pickles (magic, version, system, the object, the storages' keys), and then for
-//           each storage a u64 count of elements and its bytes
+// The files that torch.save writes. A zip has NAME/data.pkl, and NAME/data/KEY for each storage;
+// TorchScript adds constants alike. For the legacy format, see load.c.
 #include "container/range.h"
-#include "format/pytorch/plain.h"
+#include "format/pytorch/load.h"
 #include "format/pytorch/walk.h"
 #include "model/format.h"
-
-enum { LEGACY_OBJECT = 3, LEGACY_KEYS, N_LEGACY_PICKLES };
-
-typedef struct {
-  Extent *extent;
-  uint64_t start;
-} PicklePlace;
-
-// The checkpoint's state is where its metadata is. An index opens several files into one
-// checkpoint, but shards hold nothing but tensors, so the first speaks for all.
-static bool remember_pickle(Checkpoint *checkpoint, PicklePlace place, Error *error) {
-  if (!checkpoint->state)
-    checkpoint->state = arena_copy(&checkpoint->arena, &place, sizeof place, error);
-  return checkpoint->state != NULL;
-}
-
-static bool load_pickle(PicklePlace place, Arena *arena, Pickle *pickle, Error *error) {
-  Stream stream;
-  stream_init(&stream, place.extent, place.start, place.extent->size);
-  bool ok = pickle_read(&stream, arena, pickle, error);
-  ok = ok ? extent_verify(place.extent, error) : extent_explain(place.extent, error);
-  extent_release(place.extent);
-  return ok;
-}
 
 // `*extent` is NULL if there is no such member.
 static bool find_member(TorchFile *torch, Text folder, const char *name, Extent **extent,
                         Error *error) {
   const char *path = path_with(&torch->scratch, folder, name, error);
   if (!path) return false;
-  ZipMember *member = zip_find(&torch->storages, text_of(path));
+  ZipMember *member = zip_find(&torch->archive, text_of(path));
   *extent = member ? &member->extent : NULL;
   return !member || zip_locate(member, error);
 }
@@ -46,9 +19,13 @@ static bool add_zipped(TorchFile *torch, Extent *extent, Text folder, const char
                        Text prefix, Error *error) {
   torch->storage_folder = text_of(path_with(&torch->scratch, folder, storages, error));
   if (!torch->storage_folder.data) return false;
+  Stream stream;
+  stream_init(&stream, extent, 0, extent->size);
   Pickle pickle;
-  return load_pickle((PicklePlace){extent, 0}, &torch->scratch, &pickle, error) &&
-         torch_add_tensors(torch, pickle.root, prefix, error);
+  bool ok = torch_load_pickle(torch, &stream, &pickle, error);
+  ok = ok ? extent_verify(extent, error) : extent_explain(extent, error);
+  extent_release(extent);
+  return ok && torch_add_tensors(torch, pickle.root, prefix, error);
 }
 
 static bool read_byte_order(TorchFile *torch, Extent *extent, Error *error) {
@@ -68,8 +45,46 @@ static void drop_skipped_checksums(ZipArchive *archive) {
     archive->members[i].extent.checksum = CHECKSUM_NONE;
 }
 
+static bool is_filled_storage(const ZipMember *member, Text folder) {
+  Text name = member->name;
+  if (name.size < folder.size || member->problem || member->extent.size == 0) return false;
+  return text_starts(text_from(name, folder.size), "/data/");
+}
+
+// With skip_data, torch sums every member but the storages, for which it only leaves room.
+static void refuse_skipped_data(ZipArchive *archive, Text folder) {
+  for (size_t i = 0; i < archive->n_members; i++) {
+    const ZipMember *member = &archive->members[i];
+    bool is_unsummed = member->extent.checksum != CHECKSUM_NONE && member->extent.expected == 0;
+    if (is_filled_storage(member, folder) && !is_unsummed) return;
+  }
+  for (size_t i = 0; i < archive->n_members; i++) {
+    ZipMember *member = &archive->members[i];
+    if (!is_filled_storage(member, folder)) continue;
+    member->fault = FAULT_UNSUPPORTED;
+    member->problem = "the file was saved under torch.serialization.skip_data, which leaves room "
+                      "for the values but doesn't write them";
+  }
+}
+
+// For a zip with no data.pkl.
+static bool refuse_other_zip(const ZipArchive *archive, Error *error) {
+  static const struct {
+    const char *ending, *kind;
+  } marks[] = {{"/.data/extern_modules", "a torch.package archive"},
+               {"/archive_format", "a .pt2 archive, from torch.export or AOTInductor"},
+               {"serialized_exported_program.json", "a .pt2 archive, from torch.export"}};
+  for (size_t i = 0; i < archive->n_members; i++)
+    for (size_t mark = 0; mark < COUNT(marks); mark++)
+      if (text_ends(archive->members[i].name, marks[mark].ending))
+        return fail(error, FAULT_UNSUPPORTED,
+                    "it is %s: that format is not read; load it, and save its state_dict()",
+                    marks[mark].kind);
+  return decline(error, "it is a zip archive; unpack it, and name what is inside");
+}
+
 static bool open_zip(TorchFile *torch, Error *error) {
-  ZipArchive *archive = &torch->storages;
+  ZipArchive *archive = &torch->archive;
   if (!zip_list(archive, torch->range, &torch->checkpoint->arena, error)) return false;
   drop_skipped_checksums(archive);
   Text folder = archive->n_members ? archive->members[0].name : TEXT("");
@@ -79,90 +94,37 @@ static bool open_zip(TorchFile *torch, Error *error) {
   if (!find_member(torch, folder, "/data.pkl", &data, error)) return false;
   if (!find_member(torch, folder, "/constants.pkl", &constants, error)) return false;
   if (!find_member(torch, folder, "/byteorder", &order, error)) return false;
-  if (!data) return decline(error, "it is a zip archive; unpack it, and name what is inside");
+  if (!data) return refuse_other_zip(archive, error);
+  refuse_skipped_data(archive, folder);
   if (order && !read_byte_order(torch, order, error)) return false;
-  if (!remember_pickle(torch->checkpoint, (PicklePlace){data, 0}, error)) return false;
+  if (!torch_remember_values(torch, data, 0, 1, error)) return false;
   if (!add_zipped(torch, data, folder, "/data/", TEXT(""), error)) return false;
-  if (!constants) return true;
-  return add_zipped(torch, constants, folder, "/constants/", TEXT("CONSTANTS.c"), error);
-}
-
-// Adds the storage that is at `*offset`, and moves past it. The pickle gives each storage's size,
-// so those that arrived can be read if the file is cut short.
-static bool add_legacy_storage(TorchFile *torch, const TorchStorage *storage, uint64_t *offset,
-                               Error *error) {
-  uint64_t count = storage->elements;
-  bool has_count = range_fits(*offset, sizeof count, torch->range->size);
-  if (has_count && !range_read(torch->range, *offset, sizeof count, &count, error)) return false;
-  uint64_t start = add_capped(*offset, sizeof count);
-  uint64_t size = multiply_capped(storage->elements, storage->element_size);
-  *offset = add_capped(start, size);
-
-  ZipArchive *archive = &torch->storages;
-  size_t index = archive->n_members++;
-  ZipMember *member = &archive->members[index];
-  // The key is borrowed from the pickle: a member that needs no locating is not named later.
-  *member = (ZipMember){.name = storage->key, .extent = range_part(torch->range, start, size)};
-  if (count != storage->elements) {
-    member->fault = FAULT_MALFORMED;
-    member->problem = "its size is not the one that the pickle gives";
-  } else if (!range_confines(torch->range, start, size, error)) {
-    member->fault = FAULT_TRUNCATED;
-    member->problem = "truncated: it ends after the checkpoint does";
-  }
-  return name_index_add(&archive->by_name, &torch->scratch, member->name, index, error);
-}
-
-// `keys` gives the order of the storages in the file, and `ids` describes them.
-static bool list_legacy_storages(TorchFile *torch, const PickledList *ids, const Pickled *keys,
-                                 uint64_t offset, Error *error) {
-  NameIndex by_key = {0};
-  if (!name_index_reserve(&by_key, &torch->scratch, ids->count, error)) return false;
-  TorchStorage storage;
-  for (size_t i = 0; i < ids->count; i++) {
-    if (!torch_read_storage(ids->items[i], &storage)) continue;
-    if (!name_index_add(&by_key, &torch->scratch, storage.key, i, error)) return false;
-  }
-  size_t n_keys = keys->kind == PICKLE_LIST ? keys->items.count : 0;
-  torch->storages.members = NEW(&torch->checkpoint->arena, ZipMember, n_keys, error);
-  if (!torch->storages.members) return false;
-  for (size_t i = 0; i < n_keys; i++) {
-    Text key = pickled_text(keys->items.items[i]);
-    const NameEntry *entry = key.data ? name_index_find(&by_key, key) : NULL;
-    if (!entry) return malformed(error, "it lists a storage that its pickle doesn't use");
-    torch_read_storage(ids->items[entry->value], &storage); // as it did above
-    if (!add_legacy_storage(torch, &storage, &offset, error)) return false;
-  }
-  return true;
+  if (constants && !add_zipped(torch, constants, folder, "/constants/", TEXT("CONSTANTS.c"), error))
+    return false;
+  return APPEND(&torch->checkpoint->arena, torch->checkpoint->archives, *archive, error);
 }
 
 static bool open_legacy(TorchFile *torch, Error *error) {
-  Stream stream;
-  stream_init(&stream, torch->range, 0, torch->range->size);
-  Pickle pickles[N_LEGACY_PICKLES];
-  for (int i = 0; i < N_LEGACY_PICKLES; i++) {
-    PicklePlace place = {torch->range, stream.at};
-    if (i == LEGACY_OBJECT && !remember_pickle(torch->checkpoint, place, error)) return false;
-    if (!pickle_read(&stream, &torch->scratch, &pickles[i], error)) return false;
-  }
-  const Pickle *object = &pickles[LEGACY_OBJECT];
-  const Pickled *keys = pickles[LEGACY_KEYS].root;
-  return list_legacy_storages(torch, &object->persistent_ids, keys, stream.at, error) &&
-         torch_add_tensors(torch, object->root, TEXT(""), error);
+  Pickled *object;
+  return torch_load_legacy(torch, &object, error) &&
+         torch_add_tensors(torch, object, TEXT(""), error);
 }
 
-// The first pickle is one integer: in decimal up to protocol 1, and after that in binary, behind
-// the protocol's number and perhaps a frame.
-static bool has_legacy_magic(Text head) {
-  enum { LONGEST_BINARY_BYTES = 24 };
-  if (text_starts(head, "L119547037146038801333356")) return true;
-  Text start = text_head(head, min_u64(head.size, LONGEST_BINARY_BYTES));
-  return text_starts(start, "\x80") &&
-         text_contains(start, "\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19");
+// The first versions wrote a tar of these members. An extended header may come before the first.
+static bool is_torch_tar(Text head) {
+  enum { BLOCK_BYTES = 512, MAGIC_AT = 257 };
+  static const char *const members[] = {"sys_info", "pickle", "tensors", "storages", NULL};
+  for (size_t at = 0; at + BLOCK_BYTES <= head.size; at += BLOCK_BYTES) {
+    const char *header = head.data + at;
+    if (memcmp(header + MAGIC_AT, "ustar", 5) != 0) continue;
+    if (text_is_any((Text){header, strnlen(header, MAGIC_AT)}, members)) return true;
+  }
+  return false;
 }
 
 static Match probe(const Probe *probe) {
-  if (!zip_has_magic(probe->head)) return has_legacy_magic(probe->head) ? MATCH_CERTAIN : MATCH_NO;
+  if (torch_has_legacy_magic(probe->head)) return MATCH_CERTAIN;
+  if (!zip_has_magic(probe->head)) return is_torch_tar(probe->head) ? MATCH_CERTAIN : MATCH_NO;
   Text first = zip_first_name(probe->head);
   if (text_ends(first, "/data.pkl")) return MATCH_CERTAIN;
   // This spares an .npz a second listing. TorchScript's extra files, which come first, may have
@@ -175,36 +137,25 @@ static bool open_pytorch(Checkpoint *checkpoint, Extent *range, Error *error) {
   RangeHead head;
   if (!range_accept(range, error) || !range_read_head(range, &head, error)) return false;
   bool is_zip = zip_has_magic(head.text);
-  if (!is_zip && !has_legacy_magic(head.text))
-    return decline(error, "it is neither a zip nor a pickle that torch.save wrote");
-  TorchFile torch = {.checkpoint = checkpoint,
-                     .range = range,
-                     .scratch = {.limit = MAX_PARSED_BYTES},
-                     .storage_folder = TEXT("")};
+  if (!is_zip && !torch_has_legacy_magic(head.text)) {
+    if (!is_torch_tar(head.text))
+      return decline(error, "it is neither a zip nor a pickle that torch.save wrote");
+    return fail(error, FAULT_UNSUPPORTED,
+                "it is in PyTorch's old tar format, which is not read; load it, and save it again");
+  }
+  TorchFile torch = torch_file(checkpoint, range);
   bool ok = is_zip ? open_zip(&torch, error) : open_legacy(&torch, error);
-  arena_free(&torch.scratch);
-  buffer_free(&torch.key);
-  return ok;
-}
-
-static bool add_metadata(Checkpoint *checkpoint, Json *object, Error *error) {
-  const PicklePlace *place = checkpoint->state;
-  if (!place) return true;
-  Arena scratch = {.limit = MAX_PARSED_BYTES};
-  Pickle pickle;
-  bool ok = load_pickle(*place, &scratch, &pickle, error) &&
-            torch_put_plain_values(&pickle, object, error);
-  arena_free(&scratch);
+  torch_file_free(&torch);
   return ok;
 }
 
 const Format pytorch_format = {
     .name = "pytorch",
-    .suffixes = (const char *const[]){".pt", ".pth", ".pth.tar", "pytorch_model.bin",
+    .suffixes = (const char *const[]){".pt", ".pth", ".pth.tar", ".pt2", "pytorch_model.bin",
                                       "adapter_model.bin", NULL},
     .framework = "pt",
     .may_hold_settings = true,
     .probe = probe,
     .open = open_pytorch,
-    .add_metadata = add_metadata,
+    .add_metadata = torch_add_metadata,
 };

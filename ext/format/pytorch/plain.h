@@ -4,5 +4,5 @@
 #include "base/json.h"
 #include "container/pickle.h"
 
-// Puts what the pickle holds besides tensors under "values", and what it names under "globals".
-bool torch_put_plain_values(const Pickle *pickle, Json *object, Error *error);
+// Puts what a pickle holds besides tensors under "values".
+bool torch_put_plain_values(Pickled *root, Json *object, Error *error);

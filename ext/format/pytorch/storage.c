@@ -1,27 +1,31 @@
 #include "format/pytorch/storage.h"
 
-// Each is torch.NAMEStorage.
+// Each is torch.NAMEStorage. The names of newer types are those of their dtypes, with capitals.
+static const struct {
+  const char *name, *dtype_name;
+} old_storage_types[] = {
+    {"Float", "float32"},
+    {"Half", "float16"},
+    {"Double", "float64"},
+    {"Long", "int64"},
+    {"Int", "int32"},
+    {"Short", "int16"},
+    {"Char", "int8"},
+    {"Byte", "uint8"},
+    {"Untyped", "uint8"},
+    {"_Untyped", "uint8"},
+    {"ComplexHalf", "complex32"},
+    {"ComplexFloat", "complex64"},
+    {"ComplexDouble", "complex128"},
+};
+
+// torch's dtypes that are none of ours, though the bytes of an element are known.
 static const struct {
   const char *name;
-  const Dtype *dtype;
-} storage_types[] = {
-    {"Float", DTYPE(FLOAT32)},
-    {"BFloat16", DTYPE(BFLOAT16)},
-    {"Half", DTYPE(FLOAT16)},
-    {"Double", DTYPE(FLOAT64)},
-    {"Long", DTYPE(INT64)},
-    {"Int", DTYPE(INT32)},
-    {"Short", DTYPE(INT16)},
-    {"Char", DTYPE(INT8)},
-    {"Byte", DTYPE(UINT8)},
-    {"Untyped", DTYPE(UINT8)},
-    {"_Untyped", DTYPE(UINT8)},
-    {"Bool", DTYPE(BOOL)},
-    {"ComplexFloat", DTYPE(COMPLEX64)},
-    {"ComplexDouble", DTYPE(COMPLEX128)},
-    {"QInt8", DTYPE(QINT8)},
-    {"QUInt8", DTYPE(QUINT8)},
-    {"QInt32", DTYPE(QINT32)},
+  unsigned size;
+} opaque_dtypes[] = {
+    {"float4_e2m1fn_x2", 1}, {"bits1x8", 1}, {"bits2x4", 1},
+    {"bits4x2", 1},          {"bits8", 1},   {"bits16", 2},
 };
 
 // A persistent id is ("storage", type, key, device, elements[, view]). Only the legacy format has
@@ -29,15 +33,41 @@ static const struct {
 enum { ID_KIND, ID_TYPE, ID_KEY, ID_DEVICE, ID_ELEMENTS, ID_VIEW };
 enum { VIEW_START = 1 };
 
-static const Dtype *dtype_of(Text type) {
-  for (size_t i = 0; i < COUNT(storage_types); i++)
-    if (text_is(type, storage_types[i].name)) return storage_types[i].dtype;
+static const Dtype *known_dtype(Text name) {
+  for (size_t i = 0; i < N_DTYPES; i++)
+    if (dtype_is_number(&dtypes[i]) && text_equal_folded(name, text_of(dtypes[i].name)))
+      return &dtypes[i];
   return NULL;
 }
 
-bool torch_read_storage(const Pickled *id, TorchStorage *storage) {
-  *storage = (TorchStorage){.type = pickled_last_word(pickled_item(id, ID_TYPE)),
-                            .key = pickled_text(pickled_item(id, ID_KEY))};
+// 0 if it is not known.
+static unsigned opaque_size(Text name) {
+  for (size_t i = 0; i < COUNT(opaque_dtypes); i++)
+    if (text_equal_folded(name, text_of(opaque_dtypes[i].name))) return opaque_dtypes[i].size;
+  return 0;
+}
+
+const Dtype *torch_dtype(TorchFile *torch, Text name, Error *error) {
+  const Dtype *known = known_dtype(name);
+  if (known) return known;
+  Dtype *unknown = (Dtype *)dtype_unknown(&torch->checkpoint->arena, name, error);
+  if (unknown) unknown->size = opaque_size(name);
+  return unknown;
+}
+
+static Text dtype_name_of(const Pickled *type) {
+  Text name = pickled_last_word(type);
+  text_drop(&name, "Storage");
+  for (size_t i = 0; i < COUNT(old_storage_types); i++)
+    if (text_is(name, old_storage_types[i].name)) return text_of(old_storage_types[i].dtype_name);
+  return name;
+}
+
+bool torch_read_storage(const Pickled *value, TorchStorage *storage) {
+  *storage = (TorchStorage){.dtype_name = TEXT("")};
+  if (!pickled_is(value, PICKLE_PERSISTENT)) return false;
+  const Pickled *id = value->arguments;
+  storage->key = pickled_text(pickled_item(id, ID_KEY));
   if (!text_is(pickled_text(pickled_item(id, ID_KIND)), "storage") || !storage->key.data)
     return false;
   if (!pickled_count(pickled_item(id, ID_ELEMENTS), &storage->elements)) return false;
@@ -45,10 +75,29 @@ bool torch_read_storage(const Pickled *id, TorchStorage *storage) {
   if (pickled_is(view, PICKLE_LIST) &&
       !pickled_count(pickled_item(view, VIEW_START), &storage->view_start))
     return false;
-  text_drop(&storage->type, "Storage");
-  storage->dtype = dtype_of(storage->type);
-  storage->element_size = storage->dtype ? storage->dtype->size : 1;
+  storage->dtype_name = dtype_name_of(pickled_item(id, ID_TYPE));
+  const Dtype *dtype = known_dtype(storage->dtype_name);
+  storage->element_size = dtype ? dtype->size : max_u64(opaque_size(storage->dtype_name), 1);
+  storage->is_meta = text_is(pickled_text(pickled_item(id, ID_DEVICE)), "meta");
+  storage->placed = value->target;
   return true;
+}
+
+bool torch_read_numbers(const Pickled *list, Numbers *numbers, Error *error) {
+  if (text_is(pickled_maker(list), "torch.Size")) list = pickled_item(list->arguments, 0);
+  if (!pickled_is(list, PICKLE_LIST)) return malformed(error, "it has no shape, or no strides");
+  if (!rank_allowed(list->items.count, error)) return false;
+  numbers->count = (int)list->items.count;
+  for (int i = 0; i < numbers->count; i++)
+    if (!pickled_count(list->items.items[i], (uint64_t *)&numbers->items[i]))
+      return malformed(error, "its shape and strides must be whole numbers, none negative");
+  return true;
+}
+
+bool torch_leave_undecoded(TorchFile *torch, Tensor *tensor, Error *error) {
+  tensor->is_undecoded = true;
+  tensor->bytes = UNKNOWN_SIZE;
+  return tensor_add_range(tensor, torch->range->file, torch->range->offset, 0, error) != NULL;
 }
 
 static bool locate_storage(Tensor *tensor, Piece *piece, Error *error) {
@@ -56,16 +105,28 @@ static bool locate_storage(Tensor *tensor, Piece *piece, Error *error) {
   return zip_locate(piece->locator, error);
 }
 
-static bool add_storage_piece(TorchFile *torch, Tensor *tensor, Text key, Error *error) {
+static bool add_inline_piece(Tensor *tensor, const InlineStorage *storage, Error *error) {
+  if (storage->problem) return fail(error, storage->fault, "%s", storage->problem);
+  Piece *piece = tensor_add_piece(tensor, storage->extent, error);
+  if (!piece) return false;
+  piece->offset = storage->offset;
+  piece->size = storage->size;
+  return true;
+}
+
+static bool add_member_piece(TorchFile *torch, Tensor *tensor, Text key, Error *error) {
   Buffer *name = &torch->key;
   name->size = 0;
   buffer_add_text(name, torch->storage_folder);
   buffer_add_text(name, key);
   if (!buffer_ok(name, error)) return false;
-  ZipMember *member = zip_find(&torch->storages, buffer_text(name));
+  ZipMember *member = zip_find(&torch->archive, buffer_text(name));
   if (!member)
     return malformed(error, "its storage '%s' is missing from the file", shown(key).text);
-  if (!zip_check_member(member, error)) return false;
+  if (!zip_check_member(member, error)) {
+    member->is_reported = true;
+    return false;
+  }
   Piece *piece = tensor_add_piece(tensor, &member->extent, error);
   if (!piece) return false;
   piece->encoding.is_big_endian = torch->is_big_endian;
@@ -91,13 +152,16 @@ static bool is_row_major(Shape shape, const int64_t *strides) {
 // Only the elements that it reaches count as its piece, though the checksum covers the storage.
 bool torch_place_view(TorchFile *torch, Tensor *tensor, const TorchStorage *storage, uint64_t first,
                       const Numbers *strides, Error *error) {
-  if (!add_storage_piece(torch, tensor, storage->key, error)) return false;
-  if (!tensor_has_values(tensor)) return true;
+  bool is_added = storage->placed ? add_inline_piece(tensor, storage->placed, error)
+                                  : add_member_piece(torch, tensor, storage->key, error);
+  if (!is_added) return false;
+  uint64_t element_size = tensor->dtype->size;
+  if (element_size == 0) return true;
   Piece *piece = tensor->pieces;
   uint64_t promised = multiply_capped(storage->elements, storage->element_size);
-  if (promised > piece->extent->size)
+  if (promised > piece->size)
     return fail(error, FAULT_TRUNCATED,
-                "truncated: its storage has %" PRIu64 " of %" PRIu64 " bytes", piece->extent->size,
+                "truncated: its storage has %" PRIu64 " of %" PRIu64 " bytes", piece->size,
                 promised);
   if (strides->count != tensor->shape.rank)
     return malformed(error, "its strides don't fit its shape");
@@ -106,15 +170,17 @@ bool torch_place_view(TorchFile *torch, Tensor *tensor, const TorchStorage *stor
     return true;
   }
 
-  uint64_t element_size = tensor->dtype->size, n_stored = promised / element_size;
+  piece->encoding.is_packed = tensor->dtype == DTYPE(FLOAT4_E2M1FN);
+  uint64_t per_byte = piece->encoding.is_packed ? 2 : 1;
+  uint64_t n_stored = multiply_capped(promised / element_size, per_byte);
   uint64_t span = shape_span(tensor->shape, strides->items);
   first = add_capped(first, storage->view_start);
   if (!range_fits(first, span, n_stored))
     return malformed(
         error, "its offset and strides reach element %" PRIu64 ", outside its storage of %" PRIu64,
         add_capped(first, span - 1), n_stored);
-  piece->offset = first * element_size;
-  piece->size = span * element_size;
+  piece->offset += first / per_byte * element_size;
+  piece->size = divide_up(span, per_byte) * element_size;
   if (is_row_major(tensor->shape, strides->items)) return true;
   piece->encoding.strides = arena_copy(&torch->checkpoint->arena, strides->items,
                                        (size_t)strides->count * sizeof(int64_t), error);

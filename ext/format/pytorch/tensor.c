@@ -1,5 +1,7 @@
 #include "format/pytorch/tensor.h"
 
+#include "format/pytorch/array.h"
+
 // The calls, and the places of their arguments.
 //
 //   _rebuild_tensor[_v2](storage, offset, shape, strides[, requires_grad, hooks[, flags]])
@@ -8,7 +10,15 @@
 enum { DENSE_STORAGE, DENSE_OFFSET, DENSE_SHAPE, DENSE_STRIDES };
 enum { V2_FLAGS = 6, V3_DTYPE = 6, V3_FLAGS = 7 };
 //   _rebuild_sparse[_csr]_tensor(layout, (indices..., values, shape[, is_coalesced]))
-enum { SPARSE_PARTS = 1, MOST_SPARSE_TENSORS = 3 };
+//   in TorchScript: (layout, shape, requires_grad, indices..., values, hooks)
+enum { SPARSE_PARTS = 1, SCRIPT_SPARSE_SHAPE = 1, SCRIPT_SPARSE_PARTS = 3 };
+//   _rebuild_nested_tensor(values, shapes, strides, offsets)
+//   _rebuild_njt({"values": ..., "offsets": ..., "lengths": ...})
+enum { MOST_PARTS = 4 };
+//   _rebuild_meta_tensor_no_storage(dtype, shape, ...)
+//   _rebuild_wrapper_subclass(class, dtype, shape, ...)
+enum { META_DTYPE = 0, SUBCLASS_DTYPE = 1 };
+//   _rebuild_device_tensor_from_numpy(array, ...)
 //   _rebuild_from_type[_v2](function, type, its arguments, attributes)
 //   _rebuild_parameter_with_state(tensor, requires_grad, hooks, attributes)
 enum { WRAPPED = 0, WRAPPED_ARGUMENTS = 2, WRAPPER_ATTRIBUTES = 3, MOST_WRAPPERS = 8 };
@@ -24,7 +34,7 @@ static bool is_torch_global(const Pickled *value) {
   return pickled_is(value, PICKLE_GLOBAL) && text_starts(value->text, "torch.");
 }
 
-static Call unwrap(const Pickled *value) {
+static Call remove_wrappers(const Pickled *value) {
   static const char *const wrappers[] = {"_rebuild_parameter", "_rebuild_parameter_with_state",
                                          "Parameter", "_rebuild_device_tensor_from_cpu_tensor",
                                          NULL};
@@ -57,82 +67,98 @@ static bool is_dense(Call call) {
          text_is(call.function, "_rebuild_qtensor");
 }
 
+// A DTensor stands for the part of it that this rank saved. With __slots__, its attributes are the
+// second of a pair.
+static Call unwrap(const Pickled *value) {
+  Call call = remove_wrappers(value);
+  if (!text_is(call.function, "_rebuild_wrapper_subclass")) return call;
+  if (!text_is(pickled_last_word(pickled_item(call.arguments, 0)), "DTensor")) return call;
+  const Pickled *slots = pickled_item(call.attributes, 1);
+  Call local = remove_wrappers(pickled_get(slots ? slots : call.attributes, "_local_tensor"));
+  if (local.function.size) return local;
+  return call;
+}
+
+static bool is_nested(Call call) {
+  return text_is(call.function, "_rebuild_nested_tensor") || text_is(call.function, "_rebuild_njt");
+}
+
+// NULL unless the tensor was saved as a NumPy array, as those of some devices are.
+static const Pickled *array_behind(Call call) {
+  static const char *const functions[] = {"_rebuild_device_tensor_from_numpy",
+                                          "_rebuild_xla_tensor", NULL};
+  if (!text_is_any(call.function, functions)) return NULL;
+  const Pickled *array = pickled_item(call.arguments, 0);
+  return pickled_is_array(array) ? array : NULL;
+}
+
 static bool is_v3(Call call) { return text_is(call.function, "_rebuild_tensor_v3"); }
 
-static bool storage_of(const Pickled *value, TorchStorage *storage) {
-  *storage = (TorchStorage){.type = TEXT("")};
-  return pickled_is(value, PICKLE_PERSISTENT) && torch_read_storage(value->arguments, storage);
-}
-
 bool torch_is_tensor(const Pickled *value) {
-  static const char *const undecoded[] = {"_rebuild_sparse_tensor",
-                                          "_rebuild_sparse_csr_tensor",
+  static const char *const undecoded[] = {"_rebuild_sparse_tensor", "_rebuild_sparse_csr_tensor",
                                           "_rebuild_meta_tensor_no_storage",
-                                          "_rebuild_wrapper_subclass",
-                                          "_rebuild_device_tensor_from_numpy",
-                                          NULL};
+                                          "_rebuild_wrapper_subclass", NULL};
   TorchStorage storage;
-  if (storage_of(value, &storage)) return true;
+  if (value->kind != PICKLE_OBJECT) return torch_read_storage(value, &storage);
   Call call = unwrap(value);
-  return is_dense(call) || text_is_any(call.function, undecoded);
+  if (call.function.size == 0) return pickled_is_array(value);
+  if (is_dense(call) || is_nested(call) || array_behind(call)) return true;
+  return text_is_any(call.function, undecoded);
 }
 
-Pickled *torch_attributes(const Pickled *tensor) { return (Pickled *)unwrap(tensor).attributes; }
-
-static bool read_numbers(const Pickled *list, Numbers *numbers, Error *error) {
-  if (text_is(pickled_maker(list), "torch.Size")) list = pickled_item(list->arguments, 0);
-  if (!pickled_is(list, PICKLE_LIST)) return malformed(error, "it has no shape, or no strides");
-  if (!rank_allowed(list->items.count, error)) return false;
-  numbers->count = (int)list->items.count;
-  for (int i = 0; i < numbers->count; i++)
-    if (!pickled_count(list->items.items[i], (uint64_t *)&numbers->items[i]))
-      return malformed(error, "its shape and strides must be whole numbers, none negative");
-  return true;
+Pickled *torch_attributes(const Pickled *tensor) {
+  if (pickled_is_array(tensor)) return array_contents(tensor);
+  Call call = unwrap(tensor);
+  return is_nested(call) ? NULL : (Pickled *)call.attributes;
 }
 
-// From a global such as torch.float32.
-static const Dtype *named_dtype(TorchFile *torch, const Pickled *global, Error *error) {
-  Text name = pickled_last_word(global);
-  const Dtype *dtype = dtype_named(name);
-  if (dtype && dtype_is_number(dtype)) return dtype;
-  return dtype_unknown(&torch->checkpoint->arena, name, error);
-}
-
-static const Dtype *storage_dtype(TorchFile *torch, const TorchStorage *storage, Error *error) {
-  if (storage->dtype) return storage->dtype;
-  return dtype_unknown(&torch->checkpoint->arena, storage->type, error);
-}
-
-static Tensor *add_described(TorchFile *torch, Text name, const Dtype *dtype, const Pickled *shape,
+static Tensor *add_undecoded(TorchFile *torch, Text name, const Dtype *dtype, Shape shape,
                              Error *error) {
-  Numbers dims;
-  if (!read_numbers(shape, &dims, error)) return NULL;
-  return checkpoint_add_tensor(torch->checkpoint, name, dtype, numbers_shape(&dims), error);
-}
-
-static Tensor *add_undecoded(TorchFile *torch, Text name, const Dtype *dtype, const Pickled *shape,
-                             Error *error) {
-  Tensor *tensor = add_described(torch, name, dtype, shape, error);
-  if (!tensor || !tensor_add_range(tensor, torch->range->file, torch->range->offset, 0, error))
-    return NULL;
-  tensor->is_undecoded = true;
-  tensor->bytes = UNKNOWN_SIZE;
-  return tensor;
+  Tensor *tensor = checkpoint_add_tensor(torch->checkpoint, name, dtype, shape, error);
+  return tensor && torch_leave_undecoded(torch, tensor, error) ? tensor : NULL;
 }
 
 static bool has_flag(const Pickled *flags, const char *name) {
+  if (text_is(pickled_maker(flags), "torch.jit._pickle.restore_type_tag"))
+    flags = pickled_item(flags->arguments, 0);
   const Pickled *flag = pickled_get(flags, name);
   return pickled_is(flag, PICKLE_BOOL) && flag->integer;
 }
 
-static bool place_dense(TorchFile *torch, Tensor *tensor, Call call, const TorchStorage *storage,
-                        Error *error) {
+// Which of a storage's elements a tensor has.
+typedef struct {
+  Text dtype_name;
+  Numbers dims, strides;
   uint64_t first;
-  if (!pickled_count(pickled_item(call.arguments, DENSE_OFFSET), &first))
+} View;
+
+static bool read_placement(Call call, View *view, Error *error) {
+  if (!pickled_count(pickled_item(call.arguments, DENSE_OFFSET), &view->first))
     return malformed(error, "its offset is not a whole number");
-  Numbers strides;
-  if (!read_numbers(pickled_item(call.arguments, DENSE_STRIDES), &strides, error)) return false;
-  if (!torch_place_view(torch, tensor, storage, first, &strides, error)) return false;
+  return torch_read_numbers(pickled_item(call.arguments, DENSE_STRIDES), &view->strides, error);
+}
+
+static int64_t doubled(int64_t number) { return number > INT64_MAX / 2 ? INT64_MAX : 2 * number; }
+
+// torch counts pairs of float4s along the last axis. We count each, as safetensors does, unless
+// the pairs of a row are not neighbours, which no strides could then express.
+static void split_float4_pairs(View *view) {
+  if (!text_equal_folded(view->dtype_name, TEXT("float4_e2m1fn_x2"))) return;
+  if (view->strides.count != view->dims.count) return;
+  if (view->dims.count == 0) view->dims = view->strides = (Numbers){1, {1}};
+  int last = view->dims.count - 1;
+  if (view->dims.items[last] > 1 && view->strides.items[last] != 1) return;
+  view->dtype_name = text_of(DTYPE(FLOAT4_E2M1FN)->name);
+  view->first = multiply_capped(view->first, 2);
+  view->dims.items[last] = doubled(view->dims.items[last]);
+  for (int axis = 0; axis < last; axis++)
+    view->strides.items[axis] = doubled(view->strides.items[axis]);
+  view->strides.items[last] = 1;
+}
+
+static bool place_dense(TorchFile *torch, Tensor *tensor, Call call, const TorchStorage *storage,
+                        const View *view, Error *error) {
+  if (!torch_place_view(torch, tensor, storage, view->first, &view->strides, error)) return false;
 
   // x.conj() and its imaginary part are lazy views.
   const Pickled *flags = pickled_item(call.arguments, is_v3(call) ? V3_FLAGS : V2_FLAGS);
@@ -146,22 +172,28 @@ static bool place_dense(TorchFile *torch, Tensor *tensor, Call call, const Torch
 
 static Tensor *add_dense(TorchFile *torch, Text name, Call call, Error *error) {
   TorchStorage storage;
-  bool has_storage = storage_of(pickled_item(call.arguments, DENSE_STORAGE), &storage);
-  const Dtype *dtype = is_v3(call)
-                           ? named_dtype(torch, pickled_item(call.arguments, V3_DTYPE), error)
-                           : storage_dtype(torch, &storage, error);
+  bool has_storage = torch_read_storage(pickled_item(call.arguments, DENSE_STORAGE), &storage);
+  View view;
+  view.dtype_name = storage.dtype_name;
+  if (is_v3(call)) view.dtype_name = pickled_last_word(pickled_item(call.arguments, V3_DTYPE));
+  if (!torch_read_numbers(pickled_item(call.arguments, DENSE_SHAPE), &view.dims, error))
+    return NULL;
+  // A failure here is the tensor's flaw, and stays in `error` until there is a tensor.
+  bool is_placed = read_placement(call, &view, error);
+  if (is_placed) split_float4_pairs(&view);
+  const Dtype *dtype = torch_dtype(torch, view.dtype_name, error);
   if (!dtype) return NULL;
-  const Pickled *shape = pickled_item(call.arguments, DENSE_SHAPE);
-  if (!has_storage) return add_undecoded(torch, name, dtype, shape, error);
-  Tensor *tensor = add_described(torch, name, dtype, shape, error);
+  Shape shape = numbers_shape(&view.dims);
+  if (!has_storage || storage.is_meta) return add_undecoded(torch, name, dtype, shape, error);
+  Tensor *tensor = checkpoint_add_tensor(torch->checkpoint, name, dtype, shape, error);
   if (!tensor) return NULL;
-  if (place_dense(torch, tensor, call, &storage, error)) return tensor;
+  if (is_placed && place_dense(torch, tensor, call, &storage, &view, error)) return tensor;
   return tensor_lose_pieces(tensor, error) ? tensor : NULL;
 }
 
 // A storage that was saved by itself is listed as a vector.
 static Tensor *add_storage(TorchFile *torch, Text name, const TorchStorage *storage, Error *error) {
-  const Dtype *dtype = storage_dtype(torch, storage, error);
+  const Dtype *dtype = torch_dtype(torch, storage->dtype_name, error);
   if (!dtype) return NULL;
   Shape shape = {1, &(int64_t){(int64_t)storage->elements}};
   Tensor *tensor = checkpoint_add_tensor(torch->checkpoint, name, dtype, shape, error);
@@ -171,100 +203,148 @@ static Tensor *add_storage(TorchFile *torch, Text name, const TorchStorage *stor
   return tensor_lose_pieces(tensor, error) ? tensor : NULL;
 }
 
-// Describes a dense tensor inside a sparse one, without leaving it in the listing.
-static const Tensor *describe_part(TorchFile *torch, Text name, Call call, Error *error) {
-  const Tensor *part = add_dense(torch, name, call, error);
-  if (!part) return NULL;
-  checkpoint_keep_tensors(torch->checkpoint, torch->checkpoint->tensors.count - 1);
-  if (!part->flaw) return part;
-  error_set(error, part->flaw->fault, "%s", part->flaw->message);
-  return NULL;
+// Describes a dense tensor inside another, without leaving it in the listing.
+static Tensor *describe_part(TorchFile *torch, Text name, Call call, Error *error) {
+  Tensor *part = add_dense(torch, name, call, error);
+  if (part) checkpoint_keep_tensors(torch->checkpoint, torch->checkpoint->tensors.count - 1);
+  return part;
 }
 
-// Its indices and values become its pieces, to be verified and compared.
-static Tensor *add_sparse(TorchFile *torch, Text name, const Pickled *parts, Error *error) {
-  Piece *pieces = NEW(&torch->checkpoint->arena, Piece, MOST_SPARSE_TENSORS, error);
+// The dense tensors that a sparse or a nested one is made of.
+typedef struct {
+  const Tensor *items[MOST_PARTS];
+  uint32_t count;
+} Parts;
+
+// Adds the value, if it is a dense tensor.
+static bool add_part(TorchFile *torch, Text name, const Pickled *value, Parts *parts,
+                     Error *error) {
+  Call call = unwrap(value);
+  if (!is_dense(call)) return true;
+  const Tensor *part = describe_part(torch, name, call, error);
+  if (!part) return false;
+  parts->items[parts->count++] = part;
+  return true;
+}
+
+// Those that follow each other in the list, from item `first`. There must be one.
+static bool add_parts(TorchFile *torch, Text name, const Pickled *list, size_t first, Parts *parts,
+                      Error *error) {
+  for (size_t i = 0; i < MOST_PARTS && parts->count == i; i++)
+    if (!add_part(torch, name, pickled_item(list, first + i), parts, error)) return false;
+  return parts->count > 0 || malformed(error, "it is sparse or nested, but has no values");
+}
+
+// The parts become its pieces, to be verified and compared.
+static Tensor *add_composite(TorchFile *torch, Text name, const Dtype *dtype, Shape shape,
+                             const Parts *parts, Error *error) {
+  Tensor *tensor = add_undecoded(torch, name, dtype, shape, error);
+  Piece *pieces = tensor ? NEW(&torch->checkpoint->arena, Piece, parts->count, error) : NULL;
   if (!pieces) return NULL;
-  uint32_t count = 0;
-  const Dtype *dtype = NULL; // of the last part, which is the values
-  for (; count < MOST_SPARSE_TENSORS; count++) {
-    Call call = unwrap(pickled_item(parts, count));
-    if (!is_dense(call)) break;
-    const Tensor *part = describe_part(torch, name, call, error);
-    if (!part) return NULL;
-    pieces[count] = *part->pieces;
-    dtype = part->dtype;
-  }
-  if (!dtype) {
-    error_set(error, FAULT_MALFORMED, "it is sparse, but has no values");
-    return NULL;
-  }
-  Tensor *tensor = add_undecoded(torch, name, dtype, pickled_item(parts, count), error);
-  if (!tensor) return NULL;
-  for (uint32_t i = 0; i < count; i++) pieces[i].region.dims = tensor->shape.dims;
   tensor->pieces = pieces;
-  tensor->n_pieces = count;
+  tensor->n_pieces = 0;
+  for (uint32_t i = 0; i < parts->count; i++) {
+    tensor->flaw = parts->items[i]->flaw;
+    if (tensor->flaw) return tensor;
+    pieces[i] = *parts->items[i]->pieces;
+    pieces[i].region.dims = tensor->shape.dims;
+  }
+  tensor->n_pieces = parts->count;
   return tensor;
 }
 
-//   _rebuild_meta_tensor_no_storage(dtype, shape, ...)
-//   _rebuild_wrapper_subclass(class, dtype, shape, ...)
-//   _rebuild_device_tensor_from_numpy(array, dtype, ...), the array's state being (version, shape,
-//   ...)
+static Tensor *add_sparse(TorchFile *torch, Text name, Call call, Error *error) {
+  bool is_script = pickled_is(pickled_item(call.arguments, 0), PICKLE_INT);
+  const Pickled *list = is_script ? call.arguments : pickled_item(call.arguments, SPARSE_PARTS);
+  Parts parts = {0};
+  if (!add_parts(torch, name, list, is_script ? SCRIPT_SPARSE_PARTS : 0, &parts, error))
+    return NULL;
+  Numbers dims;
+  const Pickled *shape = pickled_item(list, is_script ? SCRIPT_SPARSE_SHAPE : parts.count);
+  if (!torch_read_numbers(shape, &dims, error)) return NULL;
+  const Tensor *values = parts.items[parts.count - 1];
+  return add_composite(torch, name, values->dtype, numbers_shape(&dims), &parts, error);
+}
+
+static bool add_jagged_parts(TorchFile *torch, Text name, const Pickled *dict, Parts *parts,
+                             Error *error) {
+  if (!add_part(torch, name, pickled_get(dict, "values"), parts, error)) return false;
+  if (parts->count == 0) return malformed(error, "it is nested, but has no values");
+  return add_part(torch, name, pickled_get(dict, "offsets"), parts, error) &&
+         add_part(torch, name, pickled_get(dict, "lengths"), parts, error);
+}
+
+// It has no one shape, so it takes that of its values as they are stored.
+static Tensor *add_nested(TorchFile *torch, Text name, Call call, Error *error) {
+  Parts parts = {0};
+  bool ok = text_is(call.function, "_rebuild_njt")
+                ? add_jagged_parts(torch, name, pickled_item(call.arguments, 0), &parts, error)
+                : add_parts(torch, name, call.arguments, 0, &parts, error);
+  if (!ok) return NULL;
+  const Tensor *values = parts.items[0];
+  return add_composite(torch, name, values->dtype, values->shape, &parts, error);
+}
+
 static Tensor *add_storageless(TorchFile *torch, Text name, Call call, Error *error) {
-  size_t dtype_at = text_is(call.function, "_rebuild_meta_tensor_no_storage") ? 0 : 1;
-  const Pickled *shape = pickled_item(call.arguments, dtype_at + 1);
-  if (text_ends(call.function, "_from_numpy")) {
-    const Pickled *array = pickled_item(call.arguments, 0);
-    shape = pickled_is(array, PICKLE_OBJECT) ? pickled_item(array->state, 1) : NULL;
-  }
-  const Dtype *dtype = named_dtype(torch, pickled_item(call.arguments, dtype_at), error);
-  return dtype ? add_undecoded(torch, name, dtype, shape, error) : NULL;
+  bool is_meta = text_is(call.function, "_rebuild_meta_tensor_no_storage");
+  size_t dtype_at = is_meta ? META_DTYPE : SUBCLASS_DTYPE;
+  Numbers dims;
+  if (!torch_read_numbers(pickled_item(call.arguments, dtype_at + 1), &dims, error)) return NULL;
+  Text dtype_name = pickled_last_word(pickled_item(call.arguments, dtype_at));
+  const Dtype *dtype = torch_dtype(torch, dtype_name, error);
+  return dtype ? add_undecoded(torch, name, dtype, numbers_shape(&dims), error) : NULL;
 }
 
 static Tensor *add_any(TorchFile *torch, Text name, const Pickled *value, Error *error) {
   TorchStorage storage;
-  if (storage_of(value, &storage)) return add_storage(torch, name, &storage, error);
+  if (torch_read_storage(value, &storage)) return add_storage(torch, name, &storage, error);
   Call call = unwrap(value);
   if (is_dense(call)) return add_dense(torch, name, call, error);
-  if (text_starts(call.function, "_rebuild_sparse"))
-    return add_sparse(torch, name, pickled_item(call.arguments, SPARSE_PARTS), error);
+  if (pickled_is_array(value)) return array_add_tensor(torch, name, value, error);
+  if (array_behind(call)) return array_add_tensor(torch, name, array_behind(call), error);
+  if (is_nested(call)) return add_nested(torch, name, call, error);
+  if (text_starts(call.function, "_rebuild_sparse")) return add_sparse(torch, name, call, error);
   return add_storageless(torch, name, call, error);
 }
 
 // Two tensors get the same bytes if they are the very same view of one storage.
-static void describe_view(Buffer *key, const Tensor *tensor) {
+static void describe_view(Buffer *key, const Tensor *tensor, const Pickled *value) {
+  key->size = 0;
+  // Python may share the bytes of small arrays that are only equal.
+  if (pickled_is_array(value)) {
+    buffer_add_le(key, (uintptr_t)value, sizeof(uintptr_t));
+    return;
+  }
   const Piece *piece = tensor->pieces;
   size_t rank = (size_t)tensor->shape.rank;
   uint64_t view[] = {(uintptr_t)piece->extent,     piece->offset,
                      (uintptr_t)tensor->dtype,     rank,
                      piece->encoding.negates_real, piece->encoding.negates_imaginary};
-  key->size = 0;
   buffer_add(key, view, sizeof view);
   buffer_add(key, tensor->shape.dims, rank * sizeof(int64_t));
   if (piece->encoding.strides) buffer_add(key, piece->encoding.strides, rank * sizeof(int64_t));
 }
 
 // A weight is a copy if an earlier one, not counting an optimizer's, is the same view.
-static bool assign_role(TorchFile *torch, Tensor *tensor, bool is_optimizer_state, Error *error) {
-  if (is_optimizer_state) tensor->role = ROLE_OPTIMIZER;
+static bool assign_role(TorchFile *torch, Tensor *tensor, const Pickled *value, Role role,
+                        Error *error) {
+  tensor->role = role;
   if (!tensor_has_values(tensor) || tensor->flaw || tensor->elements == 0) return true;
-  describe_view(&torch->key, tensor);
+  describe_view(&torch->key, tensor, value);
   if (!buffer_ok(&torch->key, error)) return false;
   Text view = buffer_text(&torch->key);
   if (name_index_find(&torch->views, view)) {
     tensor->role = ROLE_COPY;
     return true;
   }
-  if (is_optimizer_state) return true;
+  if (role != ROLE_UNSET) return true;
   return arena_text(&torch->scratch, view, &view, error) &&
          name_index_add(&torch->views, &torch->scratch, view, 0, error);
 }
 
-bool torch_add_tensor(TorchFile *torch, Text name, const Pickled *value, bool is_optimizer_state,
-                      Error *error) {
+bool torch_add_tensor(TorchFile *torch, Text name, const Pickled *value, Role role, Error *error) {
   Tensor *tensor = add_any(torch, name, value, error);
-  if (tensor) return assign_role(torch, tensor, is_optimizer_state, error);
+  if (tensor) return assign_role(torch, tensor, value, role, error);
   error_blame(error, torch->checkpoint->name, name);
   return false;
 }

@@ -3,8 +3,9 @@
 
 #include "format/pytorch/storage.h"
 
+// NumPy's arrays count.
 bool torch_is_tensor(const Pickled *value);
-// The Python attributes of a tensor, which may hold more tensors; NULL if it has none.
+// A tensor's Python attributes, or an array's objects, which may hold more tensors; else NULL.
 Pickled *torch_attributes(const Pickled *tensor);
-bool torch_add_tensor(TorchFile *torch, Text name, const Pickled *value, bool is_optimizer_state,
-                      Error *error);
+// `role` is what its place in the pickle implies, if anything.
+bool torch_add_tensor(TorchFile *torch, Text name, const Pickled *value, Role role, Error *error);

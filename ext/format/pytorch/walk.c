@@ -1,5 +1,7 @@
 #include "format/pytorch/walk.h"
 
+#include "format/pytorch/key.h"
+#include "format/pytorch/optimizer.h"
 #include "format/pytorch/tensor.h"
 #include "model/roles.h"
 
@@ -7,7 +9,7 @@ typedef struct {
   TorchFile *torch;
   Buffer name; // each part is followed by a dot
   int depth;
-  bool in_optimizer;
+  Role role; // of the tensors here, if their place implies one
   uint64_t n_visits, n_repeats;
   Error *error;
 } Walk;
@@ -19,22 +21,6 @@ static bool is_compound(const Pickled *value) {
   return pickled_has_items(value) || value->kind == PICKLE_PERSISTENT;
 }
 
-// A key that has no spelling, or none at all, is named by its position.
-static void add_name_part(Buffer *name, const Pickled *key, size_t position) {
-  PickleKind kind = key ? key->kind : PICKLE_LIST;
-  if (kind == PICKLE_STRING)
-    buffer_add_text(name, text_head(key->text, min_u64(key->text.size, MAX_NAME_BYTES + 1)));
-  else if (kind == PICKLE_NONE)
-    buffer_add_text(name, TEXT("None"));
-  else if (kind == PICKLE_BOOL)
-    buffer_add_text(name, key->integer ? TEXT("True") : TEXT("False"));
-  else if (kind == PICKLE_INT)
-    buffer_add_decimal(name, key->integer);
-  else
-    buffer_add_decimal(name, (int64_t)position);
-  buffer_add_byte(name, '.');
-}
-
 static bool leads_to_optimizer(const Pickled *key, const Pickled *value) {
   Text name = pickled_text(key);
   if (!name.data || !pickled_has_items(value)) return false;
@@ -44,12 +30,13 @@ static bool leads_to_optimizer(const Pickled *key, const Pickled *value) {
 static bool visit_under(Walk *walk, const Pickled *key, size_t position, Pickled *value) {
   if (!is_compound(value)) return visit(walk, value);
   size_t name_size = walk->name.size;
-  bool was_in_optimizer = walk->in_optimizer;
-  add_name_part(&walk->name, key, position);
-  if (leads_to_optimizer(key, value)) walk->in_optimizer = true;
+  Role outer_role = walk->role;
+  torch_spell_key(&walk->name, key, position);
+  buffer_add_byte(&walk->name, '.');
+  if (leads_to_optimizer(key, value)) walk->role = ROLE_OPTIMIZER;
   bool ok = visit(walk, value);
   walk->name.size = name_size;
-  walk->in_optimizer = was_in_optimizer;
+  walk->role = outer_role;
   return ok;
 }
 
@@ -78,6 +65,10 @@ static bool visit_listed_pairs(Walk *walk, const Pickled *list) {
   return true;
 }
 
+static bool is_module_state(const Pickled *value) {
+  return pickled_is(value, PICKLE_DICT) && pickled_get(value, "_modules");
+}
+
 static bool visit_arguments(Walk *walk, const Pickled *object) {
   Text maker = pickled_maker(object);
   Pickled *first = (Pickled *)pickled_item(object->arguments, 0);
@@ -85,6 +76,11 @@ static bool visit_arguments(Walk *walk, const Pickled *object) {
     return visit_listed_pairs(walk, first);
   // TorchScript wraps a list or a dict in a call that gives its type.
   if (first && text_starts(maker, "torch.jit._pickle.")) return visit(walk, first);
+  // An fx module passes its attributes to the function that rebuilds it.
+  if (text_starts(maker, "torch.fx.") && is_module_state(first))
+    return visit_pairs(walk, first, true);
+  // A compiled module's arguments are the module that its state has too, and the compiler.
+  if (text_ends(maker, ".OptimizedModule") && is_module_state(object->state)) return true;
   return visit(walk, object->arguments);
 }
 
@@ -103,6 +99,19 @@ static bool is_optimizer(const Pickled *value) {
   return value->kind == PICKLE_OBJECT && is_optimizer_dict(value->state);
 }
 
+// As numpy.random.get_state() gives it, or a bit generator's `state`.
+static bool is_numpy_random_state(const Pickled *value) {
+  if (text_starts(pickled_maker(value), "numpy.random.")) return true;
+  if (value->kind == PICKLE_LIST) return text_is(pickled_text(pickled_item(value, 0)), "MT19937");
+  return pickled_is(pickled_get(value, "bit_generator"), PICKLE_STRING);
+}
+
+static bool visit_optimizer_dict(Walk *walk, const Pickled *dict) {
+  size_t first = walk->torch->checkpoint->tensors.count;
+  if (!visit_pairs(walk, dict, false)) return false;
+  return torch_note_slots(walk->torch, dict, first, walk->name.size, &walk->n_visits, walk->error);
+}
+
 static bool visit_tensor(Walk *walk, Pickled *value) {
   // A long name costs as much memory as several tensors.
   if (value->is_listed) walk->n_repeats += 1 + walk->name.size / 256;
@@ -114,7 +123,7 @@ static bool visit_tensor(Walk *walk, Pickled *value) {
   if (!buffer_ok(&walk->name, walk->error)) return false;
   Text name = buffer_text(&walk->name);
   text_drop(&name, ".");
-  if (!torch_add_tensor(walk->torch, name, value, walk->in_optimizer, walk->error)) return false;
+  if (!torch_add_tensor(walk->torch, name, value, walk->role, walk->error)) return false;
   Pickled *attributes = torch_attributes(value);
   return !attributes || visit(walk, attributes);
 }
@@ -122,8 +131,10 @@ static bool visit_tensor(Walk *walk, Pickled *value) {
 static bool visit_inside(Walk *walk, Pickled *value) {
   if (torch_is_tensor(value)) return visit_tensor(walk, value);
   if (value->kind == PICKLE_PERSISTENT) return true;
-  if (is_optimizer(value)) walk->in_optimizer = true;
+  if (is_optimizer(value)) walk->role = ROLE_OPTIMIZER;
+  if (is_numpy_random_state(value)) walk->role = ROLE_OTHER;
   if (value->kind == PICKLE_OBJECT) return visit_object(walk, value);
+  if (is_optimizer_dict(value)) return visit_optimizer_dict(walk, value);
   if (value->kind == PICKLE_DICT) return visit_pairs(walk, value, false);
   for (size_t i = 0; i < value->items.count; i++)
     if (!visit_under(walk, NULL, i, value->items.items[i])) return false;
@@ -141,14 +152,14 @@ static bool visit(Walk *walk, Pickled *value) {
                 MAX_PICKLE_NESTING);
   const Checkpoint *checkpoint = walk->torch->checkpoint;
   size_t before = checkpoint->tensors.count;
-  bool was_in_optimizer = walk->in_optimizer;
+  Role outer_role = walk->role;
   walk->depth++;
   value->is_open = true;
   bool ok = workers_proceed(checkpoint->workers, walk->error) && visit_inside(walk, value);
   value->is_open = false;
   value->is_barren = checkpoint->tensors.count == before;
   walk->depth--;
-  walk->in_optimizer = was_in_optimizer;
+  walk->role = outer_role;
   return ok;
 }
 
