@@ -86,12 +86,19 @@ static bool try_rough_moments(const float *values, size_t count, float pivot, St
   return moments.squares <= 1.125 * stats->squares;
 }
 
+static Range quickest_range(const Dtype *dtype, const void *elements, const float *values,
+                            size_t count) {
+  if (dtype == DTYPE(BFLOAT16)) return range_of_bfloat16s(elements, count);
+  if (dtype == DTYPE(FLOAT16)) return range_of_float16s(elements, count);
+  return range_of_floats(values, count);
+}
+
 // The mean so far is the guess at this batch's.
 static Stats measure_floats(const Dtype *dtype, const void *elements, size_t count,
                             const Stats *so_far) {
   BATCH_ALIGNED float space[FLOAT_BATCH];
   const float *values = decode_floats(dtype, elements, count, space);
-  Range range = range_of_floats(values, count);
+  Range range = quickest_range(dtype, elements, values, count);
   Stats stats = stats_of_range(range, count);
   if (range.low >= range.high) return stats;
 

@@ -1,17 +1,43 @@
 #include "kernel/range.h"
 
-#include "kernel/vector.h"
+#include <assert.h>
 
-#define Real float
+#include "kernel/minifloat.h"
+
+#define Stored float
 #define Bits uint32_t
 #define Signed int32_t
+#define MANTISSA_BITS FLOAT_MANTISSA_BITS
+#define TO_BITS bits_of_float
+#define TO_VALUE float_of_bits
 #define NAMED(name) name##_of_floats
 #include "kernel/range_template.h"
 
-#define Real double
+#define Stored double
 #define Bits uint64_t
 #define Signed int64_t
+#define MANTISSA_BITS DOUBLE_MANTISSA_BITS
+#define TO_BITS bits_of_double
+#define TO_VALUE double_of_bits
 #define NAMED(name) name##_of_doubles
+#include "kernel/range_template.h"
+
+#define Stored uint16_t
+#define Bits uint16_t
+#define Signed int16_t
+#define MANTISSA_BITS MINIFLOAT_HALF.mantissa_bits
+#define TO_BITS(code) (code)
+#define TO_VALUE(code) minifloat_decode(MINIFLOAT_HALF, code)
+#define NAMED(name) name##_of_float16s
+#include "kernel/range_template.h"
+
+#define Stored uint16_t
+#define Bits uint16_t
+#define Signed int16_t
+#define MANTISSA_BITS MINIFLOAT_BRAIN.mantissa_bits
+#define TO_BITS(code) (code)
+#define TO_VALUE(code) minifloat_decode(MINIFLOAT_BRAIN, code)
+#define NAMED(name) name##_of_bfloat16s
 #include "kernel/range_template.h"
 
 VECTORISED static IntegerRange scan_integers(const uint64_t *values, size_t count, uint64_t sign) {

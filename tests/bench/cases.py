@@ -104,10 +104,11 @@ OPERATIONS = [
     # Statistics don't depend on the order, so they skip the transposition. A hash can't.
     against_cat("`hash` of `tensor_transpose`",
                 f"SELECT h.hash FROM tensors('{FLOATS}') t, tensors(tensor_transpose(t.ref)) h",
-                FLOATS, 3, "transpose"),
+                FLOATS, 0, "transpose"),
     against_cat("`tensor_histogram`", f"SELECT h.* FROM tensors('{FLOATS}') t, tensor_histogram(t.ref) h",
                 FLOATS, 5, "histogram"),
     Case("Convert float32 to float16 safetensors", CONVERT.format("tensor_cast(ref, 'float16')", FLOATS),
-         "convert_float16", 1.5, memory_target=64),
+         "convert_float16", 1.5, "dd if=/dev/zero of=out.safetensors bs=256k count=512 conv=fsync status=none",
+         memory_target=64),
 ]
 CASES = MODELS + DTYPES + OPERATIONS
