@@ -76,36 +76,56 @@ static void set_moments(Stats *stats, double pivot, Moments moments) {
 // In double any pivot within the range will do, but zero keeps the sum of small integers exact.
 static double pivot_within(Range range) { return smaller(larger(range.low, 0), range.high); }
 
+// Elements that fit float32. They are decoded only if a loop can't take them as they are stored.
+typedef struct {
+  const Dtype *dtype;
+  const void *elements;
+  size_t count;
+  float *space;
+  const float *values;
+} Floats;
+
+static const float *decoded(Floats *floats) {
+  if (!floats->values)
+    floats->values = decode_floats(floats->dtype, floats->elements, floats->count, floats->space);
+  return floats->values;
+}
+
+static Range find_range(Floats *floats) {
+  if (floats->dtype == DTYPE(BFLOAT16)) return range_of_bfloat16s(floats->elements, floats->count);
+  if (floats->dtype == DTYPE(FLOAT16)) return range_of_float16s(floats->elements, floats->count);
+  return range_of_floats(decoded(floats), floats->count);
+}
+
+static Moments sum_roughly(Floats *floats, float pivot, bool masks) {
+  if (floats->dtype == DTYPE(BFLOAT16))
+    return rough_moments_of_bfloat16s(floats->elements, floats->count, pivot, masks);
+  return rough_moments_of_floats(decoded(floats), floats->count, pivot, masks);
+}
+
 // float32 sums are good enough if their squares are in range and the pivot is near the mean.
-static bool try_rough_moments(const float *values, size_t count, float pivot, Stats *stats) {
+static bool try_rough_moments(Floats *floats, float pivot, Stats *stats) {
   double spread = stats->max.real - stats->min.real;
   if (spread < 0x1p-40 || spread > 0x1p50) return false;
   if (pivot < stats->min.real || pivot > stats->max.real) return false;
-  Moments moments = rough_moments_of_floats(values, count, pivot, stats->finite < count);
+  Moments moments = sum_roughly(floats, pivot, stats->finite < floats->count);
   set_moments(stats, pivot, moments);
   return moments.squares <= 1.125 * stats->squares;
-}
-
-static Range quickest_range(const Dtype *dtype, const void *elements, const float *values,
-                            size_t count) {
-  if (dtype == DTYPE(BFLOAT16)) return range_of_bfloat16s(elements, count);
-  if (dtype == DTYPE(FLOAT16)) return range_of_float16s(elements, count);
-  return range_of_floats(values, count);
 }
 
 // The mean so far is the guess at this batch's.
 static Stats measure_floats(const Dtype *dtype, const void *elements, size_t count,
                             const Stats *so_far) {
   BATCH_ALIGNED float space[FLOAT_BATCH];
-  const float *values = decode_floats(dtype, elements, count, space);
-  Range range = quickest_range(dtype, elements, values, count);
+  Floats floats = {dtype, elements, count, space, NULL};
+  Range range = find_range(&floats);
   Stats stats = stats_of_range(range, count);
   if (range.low >= range.high) return stats;
 
   float guess = (float)(so_far->pivot + so_far->offset);
-  if (so_far->finite > 0 && try_rough_moments(values, count, guess, &stats)) return stats;
+  if (so_far->finite > 0 && try_rough_moments(&floats, guess, &stats)) return stats;
   float pivot = (float)pivot_within(range);
-  set_moments(&stats, pivot, moments_of_floats(values, count, pivot, range.has_specials));
+  set_moments(&stats, pivot, moments_of_floats(decoded(&floats), count, pivot, range.has_specials));
   return stats;
 }
 

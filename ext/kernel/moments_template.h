@@ -1,4 +1,5 @@
-// moments.c includes this for each type of value, `Real`, and type of arithmetic, `Sum`.
+// moments.c includes this for each type of element, `Stored`, which TO_REAL makes a `Real`, and
+// each type of arithmetic, `Sum`. LANE_VALUE deals out a step's elements, four to each lane.
 
 // A value that is masked counts as the pivot, and so adds nothing.
 ALWAYS_INLINE Sum NAMED(distance)(Real value, Real pivot, bool masks) {
@@ -9,7 +10,7 @@ ALWAYS_INLINE Sum NAMED(distance)(Real value, Real pivot, bool masks) {
   return (Sum)value - (Sum)pivot;
 }
 
-ALWAYS_INLINE void NAMED(add_run)(const Real *run, Real pivot, bool masks, double *restrict sums,
+ALWAYS_INLINE void NAMED(add_run)(const Stored *run, Real pivot, bool masks, double *restrict sums,
                                   double *restrict squares) {
   EACH_LANE {
     Sum lane_sum = -0.0F;
@@ -18,7 +19,8 @@ ALWAYS_INLINE void NAMED(add_run)(const Real *run, Real pivot, bool masks, doubl
       Sum distances[4];
       Sum squared[4];
       UNROLL_8 for (size_t k = 0; k < 4; k++) {
-        distances[k] = NAMED(distance)(run[step + k * LANES + lane], pivot, masks);
+        Real value = LANE_VALUE(run + step, k, lane);
+        distances[k] = NAMED(distance)(value, pivot, masks);
         squared[k] = distances[k] * distances[k];
       }
       lane_sum += SUM_OF_FOUR(distances);
@@ -29,7 +31,7 @@ ALWAYS_INLINE void NAMED(add_run)(const Real *run, Real pivot, bool masks, doubl
   }
 }
 
-VECTORISED static Moments NAMED(sum_moments)(const Real *values, size_t count, Real pivot,
+VECTORISED static Moments NAMED(sum_moments)(const Stored *values, size_t count, Real pivot,
                                              bool masks) {
   double sums[LANES] = {0};
   double squares[LANES] = {0};
@@ -42,17 +44,20 @@ VECTORISED static Moments NAMED(sum_moments)(const Real *values, size_t count, R
   }
   Moments moments = {sum_of_lanes(sums), sum_of_lanes(squares)};
   for (; at < count; at++) {
-    double distance = NAMED(distance)(values[at], pivot, true);
+    double distance = NAMED(distance)(TO_REAL(values[at]), pivot, true);
     moments.sum += distance;
     moments.squares += distance * distance;
   }
   return moments;
 }
 
-Moments NAMED(moments)(const Real *values, size_t count, Real pivot, bool masks) {
+Moments NAMED(moments)(const Stored *values, size_t count, Real pivot, bool masks) {
   return NAMED(sum_moments)(values, count, pivot, masks);
 }
 
+#undef Stored
+#undef TO_REAL
+#undef LANE_VALUE
 #undef Real
 #undef Sum
 #undef NAMED
