@@ -6,6 +6,7 @@
 typedef struct {
   Checkpoint *sides[2];
   Tensor **partners[2]; // by each tensor's place in its checkpoint
+  Pairing pairing;
   Arena arena;
   Error *error;
 } Matching;
@@ -98,7 +99,9 @@ static bool walk_together(Matching *matching) {
   walk.seen_a[0] = walk.seen_b[0] = true;
   for (size_t next = 0; next < walk.n_queued; next++) {
     Twins twins = walk.queue[next];
-    if (twins.a->is_optimizer || twins.b->is_optimizer) continue;
+    // An optimizer lists variables by their positions, which a change to the model shifts.
+    bool is_optimizer = twins.a->is_optimizer || twins.b->is_optimizer;
+    if (is_optimizer && matching->pairing != PAIR_AS_RESTORED) continue;
     if (twins.a->variable && twins.b->variable)
       try_pair(matching, twins.a->variable->tensor, twins.b->variable->tensor);
     if (!queue_children(matching, &walk, twins)) return false;
@@ -155,8 +158,9 @@ static Text name_or_path(const Variable *variable) {
   return variable->name.data ? variable->name : variable->path;
 }
 
-static bool store_alike(const Tensor *a, const Tensor *b) {
+static bool store_alike(const Matching *matching, const Tensor *a, const Tensor *b) {
   if (!a->variable || !b->variable) return a->variable == b->variable;
+  if (matching->pairing == PAIR_AS_RESTORED) return false;
   return text_equal(name_or_path(a->variable), name_or_path(b->variable));
 }
 
@@ -165,17 +169,95 @@ static void pair_equal_keys(const Matching *matching) {
   for (size_t i = 0; i < matching->sides[0]->tensors.count; i++) {
     Tensor *a = matching->sides[0]->tensors.items[i];
     Tensor *b = checkpoint_find(matching->sides[1], a->name);
-    if (b && store_alike(a, b)) try_pair(matching, a, b);
+    if (b && store_alike(matching, a, b)) try_pair(matching, a, b);
   }
 }
 
-static bool pair_by_graphs(Matching *matching) {
-  if (!walk_together(matching) || !pair_slots(matching) || !pair_unique_names(matching))
-    return false;
-  // Again, for the slots of variables that only their names have paired.
-  if (!pair_slots(matching)) return false;
-  pair_equal_keys(matching);
+// Adds what a tensor must share with its partner; nothing if it is to have none.
+typedef void Describer(Buffer *likeness, const Tensor *tensor);
+
+// The likeness is left empty for a tensor that has a partner.
+static bool describe_leftover(Matching *matching, int side, size_t place, Describer *describe,
+                              Buffer *likeness) {
+  likeness->size = 0;
+  if (!matching->partners[side][place])
+    describe(likeness, matching->sides[side]->tensors.items[place]);
+  return buffer_ok(likeness, matching->error);
+}
+
+static bool index_leftovers(Matching *matching, Describer *describe, Buffer *likeness,
+                            NameIndex *index) {
+  for (size_t i = 0; i < matching->sides[1]->tensors.count; i++) {
+    Text key;
+    if (!describe_leftover(matching, 1, i, describe, likeness)) return false;
+    if (likeness->size == 0) continue;
+    if (!arena_text(&matching->arena, buffer_text(likeness), &key, matching->error)) return false;
+    if (!name_index_add(index, &matching->arena, key, i, matching->error)) return false;
+  }
   return true;
+}
+
+static bool take_leftovers(Matching *matching, Describer *describe, Buffer *likeness,
+                           const NameIndex *index) {
+  const Checkpoint *a = matching->sides[0], *b = matching->sides[1];
+  // For the first entry of each likeness, the last that was taken.
+  const NameEntry **taken =
+      NEW(&matching->arena, const NameEntry *, index->entries.count, matching->error);
+  if (!taken) return false;
+  for (size_t i = 0; i < a->tensors.count; i++) {
+    if (!describe_leftover(matching, 0, i, describe, likeness)) return false;
+    const NameEntry *first = name_index_find(index, buffer_text(likeness));
+    if (!first) continue;
+    const NameEntry **last = &taken[first - index->entries.items];
+    const NameEntry *next = *last ? name_index_next(index, *last) : first;
+    if (!next) continue;
+    *last = next;
+    matching->partners[0][i] = b->tensors.items[next->value];
+    matching->partners[1][next->value] = a->tensors.items[i];
+  }
+  return true;
+}
+
+// Of those that have no partner and are alike, the first goes with the first, and so on.
+static bool pair_leftovers(Matching *matching, Describer *describe) {
+  Buffer likeness = {0};
+  NameIndex index = {0};
+  bool ok = index_leftovers(matching, describe, &likeness, &index);
+  if (ok && index.entries.count) ok = take_leftovers(matching, describe, &likeness, &index);
+  buffer_free(&likeness);
+  return ok;
+}
+
+static void describe_saved_variable(Buffer *likeness, const Tensor *tensor) {
+  const Variable *variable = tensor->variable;
+  if (!variable || !variable->name.data || variable->role == ROLE_COPY) return;
+  if (tensor->n_pieces != 1 || !tensor->pieces->has_crc) return;
+  buffer_add(likeness, &tensor->pieces->crc, sizeof tensor->pieces->crc);
+  buffer_add(likeness, &tensor->shape.rank, sizeof tensor->shape.rank);
+  buffer_add(likeness, tensor->shape.dims, (size_t)tensor->shape.rank * sizeof(int64_t));
+  buffer_add_text(likeness, variable->name);
+}
+
+// TensorFlow numbers the functions that it traces, differently in each save: __inference_call_12/y.
+static void describe_traced_constant(Buffer *likeness, const Tensor *tensor) {
+  if (!text_starts(tensor->name, "__inference_")) return;
+  Text function = text_head(tensor->name, strcspn(tensor->name.data, "/"));
+  Text node = text_from(tensor->name, function.size);
+  text_drop_digits(&function);
+  buffer_add_text(likeness, function);
+  buffer_add_text(likeness, node);
+}
+
+static bool pair_by_graphs(Matching *matching) {
+  if (!walk_together(matching) || !pair_slots(matching)) return false;
+  if (matching->pairing == PAIR_AS_RESTORED) {
+    pair_equal_keys(matching);
+    return true;
+  }
+  // Slots again, for those of variables that only their names have paired.
+  if (!pair_unique_names(matching) || !pair_slots(matching)) return false;
+  pair_equal_keys(matching);
+  return pair_leftovers(matching, describe_saved_variable);
 }
 
 // Where a name is repeated, the first goes with the first, and so on.
@@ -207,7 +289,7 @@ static bool match_checkpoints(Matching *matching) {
     if (a->graph && b->graph) return pair_by_graphs(matching);
   }
   pair_by_name(matching);
-  return true;
+  return pair_leftovers(matching, describe_traced_constant);
 }
 
 // A ref goes with another ref, whatever their names, or with a checkpoint's first of its name.
@@ -230,8 +312,9 @@ static bool match(Matching *matching, const Contents *a, const Contents *b) {
   return match_checkpoints(matching);
 }
 
-bool pair_tensors(const Contents *a, const Contents *b, Arena *arena, Pairs *pairs, Error *error) {
-  Matching matching = {{a->checkpoint, b->checkpoint}, .error = error};
+bool pair_tensors(const Contents *a, const Contents *b, Pairing pairing, Arena *arena, Pairs *pairs,
+                  Error *error) {
+  Matching matching = {{a->checkpoint, b->checkpoint}, .pairing = pairing, .error = error};
   bool ok = match(&matching, a, b);
   for (size_t i = 0; ok && i < a->tensors.count; i++) {
     Pair pair = {a->tensors.items[i], matching.partners[0][i]};

@@ -8,5 +8,12 @@ typedef struct {
 } Pair;
 typedef LIST(Pair) Pairs;
 
+// The two differ only for object-based TensorFlow checkpoints.
+typedef enum {
+  PAIR_BY_VARIABLE, // wherever in the model it has moved to
+  PAIR_AS_RESTORED, // by its place in the object graph alone
+} Pairing;
+
 // In the order of `a`, and then what only `b` has.
-bool pair_tensors(const Contents *a, const Contents *b, Arena *arena, Pairs *pairs, Error *error);
+bool pair_tensors(const Contents *a, const Contents *b, Pairing pairing, Arena *arena, Pairs *pairs,
+                  Error *error);

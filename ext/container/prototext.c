@@ -182,13 +182,87 @@ static Text without_leading_comments(Text text) {
   return text;
 }
 
-bool prototext_starts(Text head, const ProtobufCMessageDescriptor *type) {
-  head = without_leading_comments(text_without_bom(head));
+// Takes a field's name off the start of `text`, with any colon and comments after it.
+static Text take_name(Text *text, bool *has_colon) {
   size_t size = 0;
-  while (size < head.size && (is_letter(head.data[size]) || head.data[size] == '_')) size++;
-  Text rest = text_trim(text_from(head, size));
-  bool opens = text_starts(rest, ":") || text_starts(rest, "{") || text_starts(rest, "<");
-  for (size_t i = 0; opens && i < type->n_fields; i++)
-    if (text_is(text_head(head, size), type->fields[i].name)) return true;
+  while (size < text->size && (is_letter(text->data[size]) || text->data[size] == '_')) size++;
+  Text name = text_head(*text, size);
+  *text = without_leading_comments(text_from(*text, size));
+  *has_colon = text_take(text, ":");
+  *text = without_leading_comments(*text);
+  return name;
+}
+
+// The oldest graphs start with their version. So do many files of settings, so what follows counts.
+static Text without_version(Text text) {
+  Text rest = text;
+  bool has_colon;
+  uint64_t number;
+  if (!text_is(take_name(&rest, &has_colon), "version")) return text;
+  if (!has_colon || !text_take_number(&rest, &number)) return text;
+  if (!text_take(&rest, ",")) text_take(&rest, ";");
+  return without_leading_comments(rest);
+}
+
+static bool opens_message(Text text) {
+  if (text_take(&text, "[")) text = without_leading_comments(text);
+  return text_starts(text, "{") || text_starts(text, "<");
+}
+
+// `text` starts at a token.
+static bool starts_with_field(Text text, const ProtobufCMessageDescriptor *type) {
+  bool has_colon;
+  text = without_version(text);
+  Text name = take_name(&text, &has_colon);
+  for (size_t i = 0; i < type->n_fields; i++) {
+    if (!text_is(name, type->fields[i].name)) continue;
+    return type->fields[i].type == PROTOBUF_C_TYPE_MESSAGE ? opens_message(text) : has_colon;
+  }
   return false;
+}
+
+// Whether comments may have pushed the first field out of the head.
+static bool is_mostly_comments(Text head) {
+  enum { ROOM_FOR_FIELD = 256 };
+  head = text_trim(text_without_bom(head));
+  return text_starts(head, "#") && without_leading_comments(head).size < ROOM_FOR_FIELD;
+}
+
+bool prototext_may_start(Text head, const ProtobufCMessageDescriptor *type) {
+  return is_mostly_comments(head) ||
+         starts_with_field(without_leading_comments(text_without_bom(head)), type);
+}
+
+// Moves the stream to the first byte that is in no comment and is no space.
+static bool skip_comments(Stream *stream, Error *error) {
+  bool is_in_comment = false;
+  while (stream_left(stream)) {
+    char chunk[1024];
+    size_t size = min_u64(sizeof chunk, stream_left(stream));
+    if (!stream_read(stream, size, chunk, error)) return false;
+    for (size_t i = 0; i < size; i++) {
+      if (chunk[i] == '#' || chunk[i] == '\n') is_in_comment = chunk[i] == '#';
+      if (is_in_comment || is_space(chunk[i])) continue;
+      stream->at -= size - i;
+      return true;
+    }
+  }
+  return true;
+}
+
+bool prototext_starts(File *file, Text head, const ProtobufCMessageDescriptor *type, bool *starts,
+                      Error *error) {
+  if (!is_mostly_comments(head)) {
+    *starts = prototext_may_start(head, type);
+    return true;
+  }
+  Extent extent = whole_file(file);
+  Stream stream;
+  stream_init(&stream, &extent, head.size - text_without_bom(head).size, extent.size);
+  if (!skip_comments(&stream, error)) return false;
+  char later[2048];
+  size_t size = min_u64(sizeof later, stream_left(&stream));
+  if (!stream_read(&stream, size, later, error)) return false;
+  *starts = starts_with_field((Text){later, size}, type);
+  return true;
 }

@@ -58,6 +58,8 @@ Extent *protobuf_extent(Checkpoint *checkpoint, File *file, const ProtobufCMessa
                         Error *error) {
   Probe probe;
   if (!probe_file(&probe, file, error)) return NULL;
-  if (prototext_starts(probe.head, type)) file = add_binary_form(checkpoint, file, type, error);
+  bool is_text;
+  if (!prototext_starts(file, probe.head, type, &is_text, error)) return NULL;
+  if (is_text) file = add_binary_form(checkpoint, file, type, error);
   return file ? checkpoint_add_extent(checkpoint, whole_file(file), error) : NULL;
 }

@@ -1,4 +1,4 @@
-// tensor_diff(a, b): a row for each tensor of either.
+// tensor_diff(a, b, pairing): a row for each tensor of either.
 #include "analysis/difference.h"
 #include "analysis/pairing.h"
 #include "read/content.h"
@@ -12,15 +12,25 @@ typedef struct {
   ReadAhead ahead;
 } State;
 
+static bool parse_pairing(Text word, Pairing *pairing, Error *error) {
+  *pairing = text_is(word, "path") ? PAIR_AS_RESTORED : PAIR_BY_VARIABLE;
+  if (!word.data || *pairing == PAIR_AS_RESTORED || text_is(word, "variable")) return true;
+  return misuse(error, "tensor_diff pairs by 'variable' or by 'path', not by '%s'",
+                shown(word).text);
+}
+
 static bool enter(Scan *scan, Error *error) {
   State *state = scan->state;
+  Pairing pairing;
+  if (!parse_pairing(scan->arguments[2].text, &pairing, error)) return false;
   for (int side = 0; side < 2; side++) {
     const Argument *source = &scan->arguments[side];
     if (!source_open_one(&scan->statement->catalog, source->text, source->is_blob,
                          &state->sides[side], error))
       return false;
   }
-  if (!pair_tensors(&state->sides[0], &state->sides[1], &scan->arena, &state->pairs, error))
+  if (!pair_tensors(&state->sides[0], &state->sides[1], pairing, &scan->arena, &state->pairs,
+                    error))
     return false;
   scan->n_rows = state->pairs.count;
   return true;
@@ -156,7 +166,7 @@ static const Column columns[] = {
 
 const Table diff_table = {
     .name = "tensor_diff",
-    .arguments = {"a", "b"},
+    .arguments = {"a", "b", "pairing"},
     .n_required = 2,
     .columns = {columns},
     .state_size = sizeof(State),

@@ -30,6 +30,11 @@ static int restrict_by_environment(Connection *connection, char **message) {
   return SQLITE_ERROR;
 }
 
+static int compare_naturally(void *context, int size_a, const void *a, int size_b, const void *b) {
+  (void)context;
+  return text_compare_natural((Text){a, (size_t)size_a}, (Text){b, (size_t)size_b});
+}
+
 static int register_all(Connection *connection) {
   static const Function *const functions[] = {writing_functions, helper_functions};
   int status = operations_register(connection);
@@ -37,7 +42,9 @@ static int register_all(Connection *connection) {
     status = table_register(connection, tables[i]);
   for (size_t i = 0; status == SQLITE_OK && i < COUNT(functions); i++)
     status = functions_register(connection, functions[i]);
-  return status;
+  if (status != SQLITE_OK) return status;
+  return sqlite3_create_collation(connection->db, "natural_order", SQLITE_UTF8, NULL,
+                                  compare_naturally);
 }
 
 __attribute__((visibility("default"))) int sqlite3_tensors_init(sqlite3 *db, char **message,

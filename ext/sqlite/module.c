@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "sqlite/guard.h"
+#include "sqlite/literals.h"
 #include "sqlite/plan.h"
 #include "sqlite/runs.h"
 
@@ -140,10 +141,8 @@ static int connect_table(sqlite3 *db, void *context, int argc, const char *const
 }
 
 static int best_index(sqlite3_vtab *base, sqlite3_index_info *info) {
-  Error error;
   VirtualTable *self = (VirtualTable *)base;
-  int status = plan_query(&self->layout, connection_preparation(self->connection), info, &error);
-  return status == SQLITE_ERROR ? report(base, &error) : status;
+  return plan_query(&self->layout, connection_preparation(self->connection), info);
 }
 
 static int open_cursor(sqlite3_vtab *base, sqlite3_vtab_cursor **out) {
@@ -248,9 +247,16 @@ static bool choose_scan(Cursor *cursor, const Argument *arguments, Error *error)
   return cursor->scan;
 }
 
+static bool check_spelling(const VirtualTable *self, const char *plan, sqlite3_value **values,
+                           Error *error) {
+  if (plan_check_spelling(&self->layout, plan, values, error)) return true;
+  return !error_is_fatal(error) && literals_may_be_for_others(self->connection->db, self->name);
+}
+
 static bool start_cursor(Cursor *cursor, int flags, const char *plan, sqlite3_value **values,
                          Error *error) {
   const Layout *layout = &table_of(cursor)->layout;
+  if (!check_spelling(table_of(cursor), plan, values, error)) return false;
   if (!join_statement(cursor, plan_preparation(flags), error)) return false;
   sqlite3_value *given[MAX_ARGUMENTS] = {0};
   Selection selection;

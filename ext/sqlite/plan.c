@@ -8,6 +8,7 @@ enum {
   USE_EQUAL = '=',
   USE_LOW = '>',
   USE_HIGH = '<',
+  USE_MISSPELT = '?',
   FIRST_COLUMN = 'a'
 };
 enum { IS_SELECTIVE = 1, MOST_USES = 12, ANY_COLUMN = -1 };
@@ -64,15 +65,14 @@ static char use_for(const Column *column, sqlite3_index_info *info, int constrai
   }
 }
 
-static bool check_literal(const Column *column, sqlite3_index_info *info, int constraint,
-                          Error *error) {
-  if (!column->check || !is_binary_equality(info, constraint)) return true;
+static bool is_misspelt_literal(const Column *column, sqlite3_index_info *info, int constraint) {
+  if (!column->check || !is_binary_equality(info, constraint)) return false;
   sqlite3_value *literal;
-  if (sqlite3_vtab_rhs_value(info, constraint, &literal) != SQLITE_OK) return true;
-  if (sqlite3_value_type(literal) != SQLITE_TEXT) return true;
+  if (sqlite3_vtab_rhs_value(info, constraint, &literal) != SQLITE_OK) return false;
+  if (sqlite3_value_type(literal) != SQLITE_TEXT) return false;
   Text text;
-  if (!value_text(literal, &text, error)) return false;
-  return column->check(text, error);
+  Error ignored; // it is met again when the plan is followed
+  return !value_text(literal, &text, &ignored) || !column->check(text, &ignored);
 }
 
 // An argument that a named table stores is taken too, so that another value can be refused.
@@ -112,7 +112,7 @@ static bool is_ordered_by_row(const Layout *layout, const sqlite3_index_info *in
 
 int plan_preparation(int flags) { return flags >> 1; }
 
-int plan_query(const Layout *layout, int preparation, sqlite3_index_info *info, Error *error) {
+int plan_query(const Layout *layout, int preparation, sqlite3_index_info *info) {
   Plan plan = {.info = info};
   plan_arguments(layout, &plan);
   for (int i = 0; i < layout->n_arguments; i++)
@@ -123,10 +123,9 @@ int plan_query(const Layout *layout, int preparation, sqlite3_index_info *info, 
     const Column *column = column_at(layout, info->aConstraint[i].iColumn);
     if (!column || op == SQLITE_INDEX_CONSTRAINT_LIMIT || op == SQLITE_INDEX_CONSTRAINT_OFFSET)
       continue;
-    if (!check_literal(column, info, i, error)) return SQLITE_ERROR;
     if (!info->aConstraint[i].usable) continue;
     if (column->key) info->idxNum |= IS_SELECTIVE;
-    char use = use_for(column, info, i);
+    char use = is_misspelt_literal(column, info, i) ? USE_MISSPELT : use_for(column, info, i);
     if (use != USE_NONE && !plan_has(&plan, use, ANY_COLUMN)) add_use(&plan, use, i);
   }
   info->orderByConsumed = is_ordered_by_row(layout, info);
@@ -154,12 +153,24 @@ static bool look_up(char use, const Column *column, sqlite3_value *value, Select
   return value_text(value, &selection->key, error);
 }
 
+bool plan_check_spelling(const Layout *layout, const char *plan, sqlite3_value **values,
+                         Error *error) {
+  for (; plan && *plan; plan += 2, values++) {
+    if (plan[0] != USE_MISSPELT) continue;
+    Text literal;
+    return value_text(*values, &literal, error) &&
+           column_at(layout, plan[1] - FIRST_COLUMN)->check(literal, error);
+  }
+  return true;
+}
+
 bool plan_follow(const Layout *layout, int flags, const char *plan, sqlite3_value **values,
                  sqlite3_value **arguments, Selection *selection, Error *error) {
   *selection = (Selection){.end = UINT64_MAX, .is_selective = flags & IS_SELECTIVE};
   for (; plan && *plan; plan += 2, values++) {
     char use = plan[0];
     int column = plan[1] - FIRST_COLUMN;
+    if (use == USE_MISSPELT) continue;
     if (use == USE_ARGUMENT)
       arguments[column] = *values;
     else if (sqlite3_value_type(*values) == SQLITE_NULL)

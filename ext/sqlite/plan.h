@@ -14,10 +14,13 @@ typedef struct {
   Argument stored[MAX_ARGUMENTS]; // from CREATE VIRTUAL TABLE, if that gave any
 } Layout;
 
-// Returns an SQLite code; `error` is set with SQLITE_ERROR.
-int plan_query(const Layout *layout, int preparation, sqlite3_index_info *info, Error *error);
+// Returns an SQLite code.
+int plan_query(const Layout *layout, int preparation, sqlite3_index_info *info);
 // The number that plan_query was given, from the flags that SQLite hands back.
 int plan_preparation(int flags);
+// Fails if the query compares a column with a literal that none of its values is spelt like.
+bool plan_check_spelling(const Layout *layout, const char *plan, sqlite3_value **values,
+                         Error *error);
 // Sets the `arguments` that the query gives, which are borrowed like the selection's texts.
 bool plan_follow(const Layout *layout, int flags, const char *plan, sqlite3_value **values,
                  sqlite3_value **arguments, Selection *selection, Error *error);

@@ -72,9 +72,8 @@ static bool encode_widened(Tensor *tensor, HeadWriter *add_head, uint64_t limit,
 bool encode_proto(Tensor *tensor, uint64_t limit, Buffer *out, bool *exists, Error *error) {
   *exists = tensor_has_elements(tensor);
   if (!*exists) return can_give(tensor, error);
-  // TensorFlow numbers these three, but doesn't parse them.
-  bool is_parsed = tf_type_of(tensor->dtype) && tensor->dtype->specials != SPECIALS_NEGATIVE_NAN;
-  if (!is_parsed) return encode_widened(tensor, tensorproto_add_head, limit, out, error);
+  if (!tf_parses(tensor->dtype))
+    return encode_widened(tensor, tensorproto_add_head, limit, out, error);
   return encode_with_head(tensor, tensorproto_add_head, limit, out, error);
 }
 

@@ -1,85 +1,86 @@
-// An ONNX model's initializers and constants, or a lone ONNX TensorProto.
+// An ONNX model, or a lone ONNX TensorProto.
 #include "container/range.h"
-#include "format/onnx/tensor.h"
+#include "format/onnx/graph.h"
 
 // The fields of ONNX's ModelProto.
 enum {
   MODEL_IR_VERSION = 1,
+  MODEL_PRODUCER_NAME = 2,
   MODEL_PRODUCER_VERSION = 3,
   MODEL_GRAPH = 7,
   MODEL_OPSET_IMPORT = 8,
+  MODEL_TRAINING_INFO = 20,
   MODEL_FUNCTIONS = 25,
 };
 
-static const LeftInFile left_values[] = {
-    {&onnx__tensor_proto__descriptor,
-     FIELDS(ONNX_FLOAT_DATA, ONNX_INT64_DATA) | FIELDS(ONNX_RAW_DATA, ONNX_UINT64_DATA)},
-    {0},
+// The fields that SequenceProto, MapProto and OptionalProto share. Those from 3 on hold values.
+enum {
+  CONTAINER_NAME = 1,
+  CONTAINER_TYPE = 2,
+  CONTAINER_FIRST_VALUES = 3,
+  CONTAINER_SEQUENCES = 5,
+  CONTAINER_LAST_VALUES = 7,
 };
 
-// A tensor in a function is named FUNCTION/NAME. Elsewhere the scope is empty.
-static bool scoped(OnnxFile *onnx, Text scope, ProtobufCBinaryData own, Text *name, Error *error) {
-  *name = bytes_text(own);
-  if (scope.size == 0) return true;
-  *name = text_of(arena_printf(&onnx->scratch, error, "%.*s/%.*s", (int)scope.size, scope.data,
-                               (int)name->size, name->data));
-  return name->data != NULL;
-}
-
-static bool add_graph(OnnxFile *onnx, const Onnx__GraphProto *graph, Text scope, Error *error);
-
-static bool add_node(OnnxFile *onnx, const Onnx__NodeProto *node, Text scope, Error *error) {
-  bool is_constant = text_is(bytes_text(node->op_type), "Constant") && node->n_output;
-  for (size_t i = 0; i < node->n_attribute; i++) {
-    const Onnx__AttributeProto *attribute = node->attribute[i];
-    if (is_constant) {
-      Text name;
-      if (!scoped(onnx, scope, node->output[0], &name, error)) return false;
-      if (!onnx_add_constant(onnx, name, attribute, error)) return false;
-    }
-    // The branches of an If, and the body of a Loop, are graphs too.
-    if (attribute->g && !add_graph(onnx, attribute->g, scope, error)) return false;
-    for (size_t j = 0; j < attribute->n_graphs; j++)
-      if (!add_graph(onnx, attribute->graphs[j], scope, error)) return false;
-  }
-  return true;
-}
-
-static bool add_graph(OnnxFile *onnx, const Onnx__GraphProto *graph, Text scope, Error *error) {
-  for (size_t i = 0; i < graph->n_initializer; i++) {
-    Text name;
-    if (!scoped(onnx, scope, graph->initializer[i]->name, &name, error)) return false;
-    if (!onnx_add_tensor(onnx, name, graph->initializer[i], error)) return false;
-  }
-  for (size_t i = 0; i < graph->n_sparse_initializer; i++) {
-    const Onnx__SparseTensorProto *sparse = graph->sparse_initializer[i];
-    Text name = TEXT("");
-    if (sparse->values && !scoped(onnx, scope, sparse->values->name, &name, error)) return false;
-    if (!onnx_add_sparse(onnx, name, sparse, error)) return false;
-  }
-  for (size_t i = 0; i < graph->n_node; i++)
-    if (!add_node(onnx, graph->node[i], scope, error)) return false;
-  return true;
-}
+static const LeftInFile left_values[] = {ONNX_TENSOR_VALUES, {0}};
 
 static bool add_model(OnnxFile *onnx, Error *error) {
   const Onnx__ModelProto *model =
       message_load(onnx->range, &onnx__model_proto__descriptor, left_values, &onnx->scratch, error);
-  if (!model || !add_graph(onnx, model->graph, TEXT(""), error)) return false;
-  for (size_t i = 0; i < model->n_functions; i++) {
-    const Onnx__FunctionProto *function = model->functions[i];
-    for (size_t j = 0; j < function->n_node; j++)
-      if (!add_node(onnx, function->node[j], bytes_text(function->name), error)) return false;
-  }
+  if (!model || !onnx_add_model(onnx, model, error)) return false;
   onnx->checkpoint->state = onnx->range; // for its metadata, which a lone tensor lacks
   return true;
 }
 
-static bool add_lone_tensor(OnnxFile *onnx, Error *error) {
+// So has a tensor with no name and no raw data, if its dimensions are packed or it has none.
+static bool has_container_fields(const WireSurvey *top) {
+  uint64_t values = FIELDS(CONTAINER_FIRST_VALUES, CONTAINER_LAST_VALUES);
+  uint64_t keys = FIELD(CONTAINER_FIRST_VALUES);
+  return top->varints & FIELD(CONTAINER_TYPE) &&
+         survey_within_fields(top, FIELD(CONTAINER_TYPE) | keys, FIELD(CONTAINER_NAME) | values);
+}
+
+static bool refuse_container(Error *error) {
+  return fail(error, FAULT_UNSUPPORTED,
+              "it is laid out as an ONNX sequence, map or optional, and not as a tensor: those "
+              "are not read");
+}
+
+// A sequence of sequences keeps them where a tensor keeps small integers.
+static bool check_holds_no_sequence(Extent *range, Error *error) {
+  FieldUse use;
+  Piece whole = {.extent = range, .size = range->size};
+  if (!piece_find_field(&whole, CONTAINER_SEQUENCES, &use, error)) return false;
+  WireSurvey inner;
+  if (!wire_survey(range, use.offset, use.offset + use.size, &inner, error))
+    return error->fault == FAULT_MALFORMED || error->fault == FAULT_TRUNCATED;
+  return !has_container_fields(&inner) || refuse_container(error);
+}
+
+// For a message that has a container's fields: a tensor's values would be where its type says.
+static bool check_is_no_container(Extent *range, const WireSurvey *top,
+                                  const Onnx__TensorProto *proto, Error *error) {
+  uint64_t values = top->payloads & ~FIELD(ONNX_DIMS);
+  bool is_empty = false;
+  for (size_t i = 0; i < proto->n_dims; i++) is_empty |= proto->dims[i] == 0;
+  if (is_empty && !values) return true;
+  if (values != FIELD(onnx_typed_field(proto->data_type))) return refuse_container(error);
+  return check_holds_no_sequence(range, error);
+}
+
+static bool add_lone_tensor(OnnxFile *onnx, const WireSurvey *top, Error *error) {
   const Onnx__TensorProto *proto = message_load(onnx->range, &onnx__tensor_proto__descriptor,
                                                 left_values, &onnx->scratch, error);
   if (!proto) return decline_if_unparsed(error);
+  if (has_container_fields(top) && !check_is_no_container(onnx->range, top, proto, error))
+    return false;
   return onnx_add_tensor(onnx, bytes_text(proto->name), proto, error);
+}
+
+// No tensor that can be read has only such fields, and this one among them.
+static bool is_surely_container(const WireSurvey *top) {
+  bool has_tensors_or_keys = (top->payloads | top->varints) & FIELD(CONTAINER_FIRST_VALUES);
+  return has_container_fields(top) && has_tensors_or_keys;
 }
 
 static bool has_onnx_name(const Extent *range) {
@@ -89,6 +90,7 @@ static bool has_onnx_name(const Extent *range) {
 static bool is_model(const WireSurvey *top, const Extent *range) {
   if (!(top->payloads & FIELD(MODEL_GRAPH))) return false;
   if (top->payloads & FIELD(MODEL_IR_VERSION) || top->others) return false;
+  if (top->varints & FIELD(MODEL_PRODUCER_NAME)) return false; // a tensor has its type there
   // So far, it could as well be one of TensorFlow's TensorProtos, of integers.
   uint64_t telling = FIELD(MODEL_OPSET_IMPORT) | FIELD(MODEL_PRODUCER_VERSION);
   return top->payloads & telling || has_onnx_name(range);
@@ -119,8 +121,10 @@ static bool open_onnx(Checkpoint *checkpoint, Extent *range, Error *error) {
   bool ok;
   if (is_model(&top, range))
     ok = add_model(&onnx, error);
+  else if (is_surely_container(&top))
+    ok = refuse_container(error);
   else if (is_lone_tensor(&top))
-    ok = add_lone_tensor(&onnx, error);
+    ok = add_lone_tensor(&onnx, &top, error);
   else
     ok = decline(error, "it is not an ONNX model: it has no graph");
   arena_free(&onnx.scratch);
@@ -164,7 +168,9 @@ static bool put_model(Json *object, const Onnx__ModelProto *model, Error *error)
 
 static bool add_metadata(Checkpoint *checkpoint, Json *object, Error *error) {
   static const LeftInFile left[] = {
-      {&onnx__model_proto__descriptor, FIELD(MODEL_GRAPH) | FIELD(MODEL_FUNCTIONS)}, {0}};
+      {&onnx__model_proto__descriptor,
+       FIELD(MODEL_GRAPH) | FIELD(MODEL_TRAINING_INFO) | FIELD(MODEL_FUNCTIONS)},
+      {0}};
   if (!checkpoint->state) return true;
   Arena scratch = message_arena();
   const Onnx__ModelProto *model =

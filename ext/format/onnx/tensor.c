@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "container/range.h"
-#include "read/piece.h"
 
 enum { LOCATION_EXTERNAL = 1 };
 
@@ -16,8 +15,16 @@ static const DtypeId types[] = {
 };
 // clang-format on
 
+// The types after those. A tensor of them may end in the middle of a byte, and is only listed.
+static const Dtype six_bit_types[] = {
+    {.name = "float6_e2m3fn", .kind = KIND_OPAQUE, .block = 1},
+    {.name = "float6_e3m2fn", .kind = KIND_OPAQUE, .block = 1},
+};
+
 static const Dtype *dtype_of(Arena *arena, int type, Error *error) {
   if (type >= 1 && type <= (int)COUNT(types)) return DTYPE(types[type - 1]);
+  size_t later = (size_t)type - COUNT(types) - 1;
+  if (later < COUNT(six_bit_types)) return &six_bit_types[later];
   return dtype_unknown_number(arena, type, error);
 }
 
@@ -37,6 +44,11 @@ static uint32_t typed_field(const Dtype *dtype) {
   if (dtype == DTYPE(INT64)) return ONNX_INT64_DATA;
   if (dtype == DTYPE(STRING)) return ONNX_STRING_DATA;
   return ONNX_INT32_DATA;
+}
+
+uint32_t onnx_typed_field(int type) {
+  bool is_decoded = type >= 1 && type <= (int)COUNT(types);
+  return is_decoded ? typed_field(DTYPE(types[type - 1])) : ONNX_INT32_DATA;
 }
 
 static bool locate_values(Tensor *tensor, Piece *piece, Error *error) {
@@ -151,54 +163,4 @@ bool onnx_add_sparse(OnnxFile *onnx, Text name, const Onnx__SparseTensorProto *p
   tensor->is_undecoded = true;
   tensor->bytes = UNKNOWN_SIZE;
   return tensor_add_message(tensor, onnx->range, proto->span, proto->n_span, error);
-}
-
-// A Constant's value that is no TensorProto, but a field of the AttributeProto itself.
-typedef struct {
-  const char *attribute;
-  DtypeId dtype;
-  uint8_t rank, field, wire_type;
-} PlainValue;
-
-static const PlainValue plain_values[] = {
-    {"value_float", FLOAT32, .rank = 0, .field = 2, .wire_type = WIRE_FIXED32},
-    {"value_int", INT64, .rank = 0, .field = 3, .wire_type = WIRE_VARINT},
-    {"value_string", STRING, .rank = 0, .field = 4, .wire_type = WIRE_BYTES},
-    {"value_floats", FLOAT32, .rank = 1, .field = 7, .wire_type = WIRE_FIXED32},
-    {"value_ints", INT64, .rank = 1, .field = 8, .wire_type = WIRE_VARINT},
-    {"value_strings", STRING, .rank = 1, .field = 9, .wire_type = WIRE_BYTES},
-};
-
-// No shape is recorded, so the values are counted before there is a tensor.
-static bool add_plain_value(OnnxFile *onnx, Text name, const Onnx__AttributeProto *attribute,
-                            const PlainValue *plain, Error *error) {
-  Piece piece = {
-      .extent = onnx->range,
-      .region.whole_axes = UINT64_MAX,
-      .encoding = {.kind = ENCODING_FIELD,
-                   .field = plain->field,
-                   .wire_type = plain->wire_type,
-                   .fills = true},
-  };
-  if (!message_span(attribute->span, attribute->n_span, &piece.offset, &piece.size, error))
-    return false;
-  uint64_t count;
-  if (!values_index(&(Tensor){.owner = onnx->checkpoint}, &piece, &count, error)) return false;
-  Shape shape = {plain->rank, &(int64_t){(int64_t)count}};
-  Tensor *tensor = checkpoint_add_tensor(onnx->checkpoint, name, DTYPE(plain->dtype), shape, error);
-  if (!tensor || !tensor_add_piece(tensor, NULL, error)) return false;
-  piece.region.dims = tensor->shape.dims;
-  *tensor->pieces = piece;
-  return true;
-}
-
-bool onnx_add_constant(OnnxFile *onnx, Text name, const Onnx__AttributeProto *attribute,
-                       Error *error) {
-  if (attribute->t) return onnx_add_tensor(onnx, name, attribute->t, error);
-  if (attribute->sparse_tensor) return onnx_add_sparse(onnx, name, attribute->sparse_tensor, error);
-  if (attribute->ref_attr_name.len) return true; // a function leaves the value to its caller
-  for (size_t i = 0; i < COUNT(plain_values); i++)
-    if (text_is(bytes_text(attribute->name), plain_values[i].attribute))
-      return add_plain_value(onnx, name, attribute, &plain_values[i], error);
-  return true;
 }

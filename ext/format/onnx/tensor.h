@@ -20,6 +20,13 @@ enum {
   ONNX_LAST_TENSOR_FIELD = 16,
 };
 
+// For a LeftInFile list: the fields that hold values.
+#define ONNX_TENSOR_VALUES \
+  { \
+    &onnx__tensor_proto__descriptor, \
+        FIELDS(ONNX_FLOAT_DATA, ONNX_INT64_DATA) | FIELDS(ONNX_RAW_DATA, ONNX_UINT64_DATA) \
+  }
+
 typedef struct {
   Checkpoint *checkpoint;
   Extent *range; // all of the model
@@ -29,6 +36,5 @@ typedef struct {
 
 bool onnx_add_tensor(OnnxFile *onnx, Text name, const Onnx__TensorProto *proto, Error *error);
 bool onnx_add_sparse(OnnxFile *onnx, Text name, const Onnx__SparseTensorProto *proto, Error *error);
-// Adds the value that an attribute of a Constant node gives, if it gives one.
-bool onnx_add_constant(OnnxFile *onnx, Text name, const Onnx__AttributeProto *attribute,
-                       Error *error);
+// The field that holds the values of that DataType, if they are not raw.
+uint32_t onnx_typed_field(int type);

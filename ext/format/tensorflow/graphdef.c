@@ -13,8 +13,8 @@ typedef struct {
 static Match probe(const Probe *probe) {
   // The tags of a node or a meta graph's info, of a library or a graph, and of the versions.
   bool is_possible = strchr("\x0a\x12\x22", probe->head.data[0]) ||
-                     prototext_starts(probe->head, &tf__graph_def__descriptor) ||
-                     prototext_starts(probe->head, &tf__meta_graph_def__descriptor);
+                     prototext_may_start(probe->head, &tf__graph_def__descriptor) ||
+                     prototext_may_start(probe->head, &tf__meta_graph_def__descriptor);
   return is_possible ? MATCH_POSSIBLE : MATCH_NO;
 }
 
@@ -78,7 +78,9 @@ static bool open_graph(Checkpoint *checkpoint, Extent *whole, Error *error) {
   Probe probe;
   if (!state || !probe_file(&probe, whole->file, error)) return false;
   checkpoint->state = state;
-  bool is_text_of_meta_graph = prototext_starts(probe.head, &tf__meta_graph_def__descriptor);
+  bool is_text_of_meta_graph;
+  if (!prototext_starts(whole->file, probe.head, type_of(true), &is_text_of_meta_graph, error))
+    return false;
   Extent *extent = protobuf_extent(checkpoint, whole->file, type_of(is_text_of_meta_graph), error);
   bool is_meta_graph;
   if (!extent || !classify(extent, &is_meta_graph, error)) return false;

@@ -200,7 +200,7 @@ static bool add_metadata(Checkpoint *checkpoint, Json *object, Error *error) {
 static Match probe(const Probe *probe) {
   // The tags of the schema's version and of a meta graph.
   bool is_possible = strchr("\x08\x12", probe->head.data[0]) ||
-                     prototext_starts(probe->head, &tf__saved_model__descriptor);
+                     prototext_may_start(probe->head, &tf__saved_model__descriptor);
   return is_possible ? MATCH_POSSIBLE : MATCH_NO;
 }
 

@@ -20,8 +20,10 @@ static bool read_latest(File *file, Arena *arena, Text *latest, Error *error) {
   // Whoever opens the file as a checkpoint will say what is wrong with it.
   if (!probe_file(&probe, file, error))
     return !error_is_fatal(error) && error->fault != FAULT_UNREADABLE;
-  if (!prototext_starts(probe.head, &tf__checkpoint_state__descriptor)) return true;
-  return parse(file, arena, latest, error);
+  bool is_state;
+  if (!prototext_starts(file, probe.head, &tf__checkpoint_state__descriptor, &is_state, error))
+    return false;
+  return !is_state || parse(file, arena, latest, error);
 }
 
 bool state_file_read(Snapshot *snapshot, const char *path, Arena *arena, Text *latest,

@@ -10,6 +10,9 @@ bool tensorproto_use_typed_field(const Tensor *tensor, Piece *piece, Error *erro
   FieldUse use;
   // This one field holds plain bytes.
   if (field == TENSOR_FLOAT8) {
+    if (!piece_find_field(piece, TENSOR_INT, &use, error)) return false;
+    if (use.count)
+      return fail(error, FAULT_UNSUPPORTED, "its values are in int_val, and not in float8_val");
     if (!piece_find_field(piece, field, &use, error)) return false;
     piece_use_payload(piece, &use);
     return true;
@@ -60,7 +63,7 @@ bool tensorproto_add_head(Buffer *out, const Tensor *tensor, uint64_t size, Erro
 static Match probe(const Probe *probe) {
   // The tags of a dtype, a name, and a shape or a named tensor.
   bool is_possible = strchr("\x08\x0a\x12", probe->head.data[0]) ||
-                     prototext_starts(probe->head, &tf__tensor_proto__descriptor);
+                     prototext_may_start(probe->head, &tf__tensor_proto__descriptor);
   return is_possible ? MATCH_POSSIBLE : MATCH_NO;
 }
 

@@ -35,12 +35,23 @@ static const TfType types[] = {
     {DTYPE(FLOAT8_E5M2FNUZ), 28, TENSOR_FLOAT8, false},
     {DTYPE(INT4), 29, TENSOR_INT, false},
     {DTYPE(UINT4), 30, TENSOR_INT, false},
+    {DTYPE(INT2), 31, TENSOR_INT, false},
+    {DTYPE(UINT2), 32, TENSOR_INT, false},
+    {DTYPE(FLOAT4_E2M1FN), 33, TENSOR_FLOAT8, false},
+    {DTYPE(FLOAT8_E8M0FNU), 34, TENSOR_FLOAT8, false},
 };
 
 const TfType *tf_type_of(const Dtype *dtype) {
   for (size_t i = 0; i < COUNT(types); i++)
     if (types[i].dtype == dtype) return &types[i];
   return NULL;
+}
+
+bool tf_parses(const Dtype *dtype) {
+  const TfType *type = tf_type_of(dtype);
+  // It numbers the floats that have no negative zero, but doesn't parse them.
+  return type && type->number <= TF__DATA_TYPE__DT_UINT4 &&
+         dtype->specials != SPECIALS_NEGATIVE_NAN;
 }
 
 WireType tf_wire_type(const TfType *type) {

@@ -20,6 +20,8 @@ typedef struct {
 
 // NULL if TensorFlow has no such type.
 const TfType *tf_type_of(const Dtype *dtype);
+// Whether tf.io.parse_tensor takes the type, in TensorFlow 2.19 as well as in later releases.
+bool tf_parses(const Dtype *dtype);
 WireType tf_wire_type(const TfType *type);
 // A number that we don't know gives "unknown(N)".
 const Dtype *tf_dtype(Arena *arena, int number, Error *error);
