@@ -13,8 +13,11 @@ RECIPE = Path(__file__).resolve().parents[1] / "sql/norms_by_step.sql"
 
 def main(run: str, picture: str) -> None:
     rows = pandas.read_sql(RECIPE.read_text(), sqlite_tensors.connect(), params={"source": run})
+    is_skipped = rows.variable.str.startswith("skipped: ")
+    for note in rows.variable[is_skipped]:
+        print(note, file=sys.stderr)
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "norms"})
-    axes = rows.pivot(index="number", columns="variable", values="l2").plot(
+    axes = rows[~is_skipped].pivot(index="number", columns="variable", values="l2").plot(
         figsize=(8, 4), logy=True, marker=".", xlabel="checkpoint", ylabel="l2")
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     plt.savefig(picture, bbox_inches="tight", metadata={"Date": None})

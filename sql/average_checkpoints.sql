@@ -1,6 +1,7 @@
 -- Writes the mean of the last :count checkpoints of :source (default 3) to :target. Dtypes are kept.
 -- What is no weight, such as a counter, a random state or a hash table, comes from the last.
--- Too few numbered checkpoints, two of one number, and a weight that some lack, are errors.
+-- Too few numbered checkpoints, two of one number, a damaged one among the last, and a weight that
+-- some lack, are errors.
 WITH ranked AS MATERIALIZED (
   SELECT file, rank() OVER (ORDER BY number DESC) AS age
   FROM checkpoints(:source) WHERE number IS NOT NULL),

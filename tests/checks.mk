@@ -64,6 +64,7 @@ test-arm64: $(EXTENSION)
 
 tensorflow_PACKAGES := python=3.11 tensorflow-cpu=2.19.1 tf-keras safetensors
 torch_PACKAGES := python=3.12 pytorch-cpu safetensors gguf onnx ml_dtypes
+trainers_PACKAGES := python=3.12 pytorch-cpu safetensors transformers accelerate peft lightning
 sqlite_PACKAGES := sqlite
 clients_PACKAGES := python=3.12 pandas dask distributed datasette
 
@@ -78,7 +79,8 @@ test-peers: $(EXTENSION) $(call peer,tensorflow torch clients)
 test-newest-sqlite: $(EXTENSION) $(BUILD)/inject $(call programs,$(BUILD)) $(call peer,sqlite)
 	PATH="$(PEERS)/sqlite/bin:$$PATH" LD_PRELOAD=$(PEERS)/sqlite/lib/libsqlite3.so $(PYTEST) $(TESTS)
 
-fixtures: $(call peer,tensorflow torch)
+fixtures: $(call peer,tensorflow torch trainers)
+	$(CAPPED) $(PEERS)/trainers/bin/python -B tests/generate/trainer_fixtures.py
 	$(CAPPED) $(PEERS)/tensorflow/bin/python -B tests/generate/tensorflow_fixtures.py
 	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/torch_fixtures.py
 	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/other_fixtures.py

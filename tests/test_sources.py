@@ -144,14 +144,6 @@ def test_an_index_hides_a_v1_file(db, copy):
     assert db.one("SELECT format FROM checkpoints('both/dtypes')") == "tf-v2"
 
 
-@pytest.mark.parametrize("name, number", [
-    ("model.ckpt-1000", 1000), ("epoch=3-step=500.ckpt", 500), ("model.fp16", 16),
-    ("run7.v2", 7), ("step_20-00001-of-00002.npy", 20), ("model.npy", None)])
-def test_number(db, name, number):
-    save(f"9/{name}")
-    assert db.one("SELECT number FROM checkpoints(?)", f"9/{name}") == number
-
-
 def test_checkpoint_totals(db):
     np.savez("a.npz", a=np.zeros((2, 3), "f4"), b=np.zeros(4, "i2"))
     os.utime("a.npz", (0, 86400))
@@ -234,7 +226,7 @@ def test_a_folder_format_is_one_file_and_a_line_in_the_registry(db):
     save("run/a.npy", "run/toy/inside.npy", "run/toy/chunks/deeper/0.npy")
     Path("run/toy/MANIFEST").write_bytes(b"abc")
     Path("run/b.h5").write_bytes(b"\x89HDF\r\n")
-    assert len(files(db, "run/**")) == 3
+    assert db.one("SELECT count(*) FROM checkpoints('run/**')") == 4
 
     toy = Database(extension=str(Path.cwd() / "tensors"))
     assert toy.rows("SELECT file, data FROM tensors('run/toy')") == [("run/toy", b"abc")]

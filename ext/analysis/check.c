@@ -1,5 +1,6 @@
 #include "analysis/check.h"
 
+#include "analysis/blob_name.h"
 #include "analysis/emptiness.h"
 #include "analysis/members.h"
 #include "analysis/zero_tail.h"
@@ -231,6 +232,10 @@ static bool report_unexamined(const Checker *checker, Error *error) {
   return true;
 }
 
+static bool check_blob(const Checker *checker, Snapshot *snapshot, File *file, Error *error) {
+  return check_blob_name(snapshot, file, error) || report(checker, (Text){0}, error);
+}
+
 // One of our writers may be swapping the files at this moment, and is done once it lets us in.
 static bool await_writers(Snapshot *snapshot, const char *path, Error *error) {
   int lock;
@@ -264,6 +269,8 @@ bool check_checkpoint(Checkpoint *checkpoint, Arena *arena, Problems *problems, 
   ok = ok && check_tensors(&checker, tensors, error) && check_saves(&checker, checkpoint, error);
   ok = ok && check_unsummed_tails(&checker, error);
   ok = ok && check_other_members(checkpoint, arena, problems, error);
+  for (size_t i = 0; ok && i < checkpoint->files.count; i++)
+    ok = check_blob(&checker, checkpoint->snapshot, checkpoint->files.items[i], error);
   // Damage that has been reported would only be met again in the object graph.
   if (ok && problems->count == 0 && !checkpoint_load_variables(checkpoint, error))
     ok = report(&checker, (Text){0}, error);
@@ -293,8 +300,9 @@ bool check_unopened(Snapshot *snapshot, const char *path, bool is_expected, Aren
   if (path && !snapshot_is_current(snapshot, path)) fail_changed(error, path);
   File file;
   if (path) file_init(&file, snapshot, path);
-  bool ok = report_structure(&(Checker){.arena = arena, .problems = problems}, path ? &file : NULL,
-                             is_expected, (Text){0}, error);
+  Checker checker = {.arena = arena, .problems = problems};
+  bool ok = report_structure(&checker, path ? &file : NULL, is_expected, (Text){0}, error);
+  if (ok && path) ok = check_blob(&checker, snapshot, &file, error);
   if (path) file_close(&file);
   return ok;
 }

@@ -71,9 +71,18 @@ static Checkpoint *try_formats(const Input *input, const Probe *probe, Candidate
   return NULL;
 }
 
+static Checkpoint *refuse_by_name(Error *error) {
+  error_set(error, FAULT_UNSUPPORTED, "it is named like a model in a format that is not read");
+  return NULL;
+}
+
 static Checkpoint *open_by_content(const Input *input, File *file, Error *error) {
   Probe probe;
   if (!probe_file(&probe, file, error)) return NULL;
+  Text path = text_of(input->path);
+  bool is_unread = input->path && format_is_unread(path);
+  // An index would pass for one that is read, whatever its shards are.
+  if (is_unread && format_of_index(path_base(path))) return refuse_by_name(error);
   const Format *certain = certain_format(&probe);
   if (certain) return open_as(certain, input, error);
   Checkpoint *checkpoint = try_formats(input, &probe, TRY_ALL, error);
@@ -81,11 +90,18 @@ static Checkpoint *open_by_content(const Input *input, File *file, Error *error)
 
   // No format takes it, so all that is left is to find the best explanation.
   if (!refuse_foreign(&probe, error)) return NULL;
-  if (!input->path) return NULL;
-  if (format_is_unread(text_of(input->path)))
-    error_set(error, FAULT_UNSUPPORTED, "it is named like a model in a format that is not read");
-  const Format *suggested = format_suggested_by(text_of(input->path));
+  if (is_unread) return refuse_by_name(error);
+  const Format *suggested = input->path ? format_suggested_by(path) : NULL;
   return suggested ? open_as(suggested, input, error) : NULL;
+}
+
+// A search gives a folder that no format claims only so that it is not passed over in silence.
+static Checkpoint *refuse_folder(Snapshot *snapshot, const char *path, Error *error) {
+  Strings names;
+  if (snapshot_list(snapshot, text_of(path), &names, error))
+    error_set(error, FAULT_NOT_CHECKPOINT,
+              "it is named like the saves beside it, but holds no checkpoint or several");
+  return NULL;
 }
 
 Checkpoint *checkpoint_open(Snapshot *snapshot, const Location *location, Error *error) {
@@ -93,6 +109,8 @@ Checkpoint *checkpoint_open(Snapshot *snapshot, const Location *location, Error 
   Checkpoint *checkpoint;
   if (location->format) {
     checkpoint = open_as(location->format, &input, error);
+  } else if (snapshot_status(snapshot, location->path).kind == PATH_FOLDER) {
+    checkpoint = refuse_folder(snapshot, location->path, error);
   } else {
     File file;
     file_init(&file, snapshot, location->path);

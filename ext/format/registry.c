@@ -8,7 +8,13 @@
   X(tf_v2_format) \
   X(tf_v1_format) \
   X(state_file_format) \
+  X(trainer_format) \
+  X(pretrained_format) \
+  X(hub_cache_format) \
+  X(orbax_format) \
+  X(distributed_format) \
   X(shard_index_format) \
+  X(shard_set_format) \
   X(gguf_format) \
   X(safetensors_format) \
   X(pytorch_format) \
@@ -81,6 +87,15 @@ const Format *format_of_pointer(Text name) {
   return NULL;
 }
 
+bool format_is_usual_name(Text name) {
+  static const char *const stems[] = {"model",  "weights",    "checkpoint",  "ckpt",
+                                      "params", "state_dict", "saved_model", NULL};
+  for (size_t i = 0; i < COUNT(formats); i++)
+    if (formats[i]->is_usual_name && formats[i]->is_usual_name(name)) return true;
+  const char *dot = memchr(name.data, '.', name.size);
+  return text_is_any(dot ? text_head(name, (size_t)(dot - name.data)) : name, stems);
+}
+
 bool format_claim(Finder *finder, Text path, Location *location, Error *error) {
   *location = (Location){0};
   for (size_t i = 0; i < COUNT(formats) && !location->name; i++)
@@ -97,6 +112,22 @@ bool format_claim_folder(Finder *finder, Text folder, FolderClaim *claim, Error 
     if (!error_is_denial(error)) return false;
     *claim = (FolderClaim){0};
   }
+  return true;
+}
+
+bool format_redirect(Finder *finder, const char **folder, Error *error) {
+  const char *target = NULL;
+  for (size_t i = 0; i < COUNT(formats) && !target; i++)
+    if (formats[i]->redirect && !formats[i]->redirect(finder, text_of(*folder), &target, error))
+      return false;
+  if (target) *folder = target;
+  return true;
+}
+
+bool format_name_set(Arena *arena, Text path, const char **name, Error *error) {
+  *name = NULL;
+  for (size_t i = 0; i < COUNT(formats) && !*name; i++)
+    if (formats[i]->name_set && !formats[i]->name_set(arena, path, name, error)) return false;
   return true;
 }
 

@@ -16,10 +16,15 @@ bool format_is_unread(Text path);
 const Format *format_of_index(Text name);
 // The format whose pointers have that name, or NULL.
 const Format *format_of_pointer(Text name);
+// Whether it is what a model's file is called when its folder tells one save from another.
+bool format_is_usual_name(Text name);
 
 // These give the first answer that a format's function of the same name gives.
 bool format_claim(Finder *finder, Text path, Location *location, Error *error);
 bool format_claim_folder(Finder *finder, Text folder, FolderClaim *claim, Error *error);
+// Leaves `folder` alone unless it stands for another.
+bool format_redirect(Finder *finder, const char **folder, Error *error);
+bool format_name_set(Arena *arena, Text path, const char **name, Error *error);
 bool format_drop_ending(Text *path);
 bool format_is_unfinished(Snapshot *snapshot, const char *path);
 

@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 
+#include "format/huggingface/names.h"
+#include "format/shard_name.h"
+
 #define SHARD_INDEX_SUFFIX ".index.json"
 
 // The formats that shards may be in.
@@ -91,17 +94,15 @@ bool is_index_name(Text name) {
 
 // "m.safetensors.index.json" stands for "m.safetensors", and "m.safetensors.index.fp16.json" for
 // "m.fp16.safetensors".
-static bool stands_for(Text index_name, Text name) {
+static const char *single_file_name(Arena *arena, Text index_name, Error *error) {
   const char *mark = strstr(index_name.data, ".index.");
   Text plain = {index_name.data, (size_t)(mark - index_name.data)};
   Text variant = text_of(mark + strlen(".index"));
   text_drop(&variant, ".json");
-  if (name.size != plain.size + variant.size) return false;
   const char *dot = memrchr(plain.data, '.', plain.size);
   size_t stem = dot ? (size_t)(dot - plain.data) : plain.size;
-  if (!text_equal_folded(text_head(name, stem), text_head(plain, stem))) return false;
-  if (!text_equal_folded((Text){name.data + stem, variant.size}, variant)) return false;
-  return text_equal_folded(text_from(name, stem + variant.size), text_from(plain, stem));
+  return arena_printf(arena, error, "%.*s%.*s%.*s", (int)stem, plain.data, (int)variant.size,
+                      variant.data, (int)(plain.size - stem), plain.data + stem);
 }
 
 static bool puts_just_the_items_in(const Index *index, size_t shard, const WriteJob *job) {
@@ -126,7 +127,9 @@ static bool check_beside(Snapshot *snapshot, const Index *index, const char *pat
     return misuse(error, "it is a part of the checkpoint %s; write to another name", path);
   }
   bool is_beside = text_equal(path_folder(text_of(path)), path_folder(text_of(target)));
-  if (!is_beside || !stands_for(path_base(text_of(path)), path_base(text_of(target)))) return true;
+  const char *single = single_file_name(index->arena, path_base(text_of(path)), error);
+  if (!single) return false;
+  if (!is_beside || !text_equal_folded(text_of(single), path_base(text_of(target)))) return true;
   return misuse(error,
                 "a loader may take %s and its shards in the new file's place. Move them, or write "
                 "to another name",
@@ -147,17 +150,15 @@ bool shard_index_check_beside(Snapshot *snapshot, const char *path, const char *
   return ok;
 }
 
-// By the content of the first shard that shows it. Where none does, their names decide, so that the
-// errors are those of the format that was meant.
-static const Format *shard_format(Snapshot *snapshot, const Index *index, Error *error) {
+const Format *format_of_shards(Snapshot *snapshot, const Strings *paths, Error *error) {
   bool is_named_safetensors =
-      !index->paths.count || text_ends_folded(text_of(index->paths.items[0]), ".safetensors");
+      !paths->count || text_ends_folded(text_of(paths->items[0]), ".safetensors");
   const Format *named = is_named_safetensors ? &safetensors_format : &pytorch_format;
   const Format *other = is_named_safetensors ? &pytorch_format : &safetensors_format;
-  for (size_t i = 0; i < index->paths.count; i++) {
+  for (size_t i = 0; i < paths->count; i++) {
     File file;
     Probe probe;
-    file_init(&file, snapshot, index->paths.items[i]);
+    file_init(&file, snapshot, paths->items[i]);
     bool is_probed = probe_file(&probe, &file, error);
     bool is_named = is_probed && named->probe(&probe) != MATCH_NO;
     bool is_other = is_probed && other->probe(&probe) == MATCH_CERTAIN;
@@ -196,15 +197,12 @@ static bool open_shard(Checkpoint *checkpoint, const Index *index, size_t shard,
   File *file = checkpoint_add_file(checkpoint, index->paths.items[shard], error);
   if (!file) return false;
   size_t first = checkpoint->tensors.count;
-  Probe probe;
-  *is_listed = probe_file(&probe, file, error) && checkpoint_open_file(checkpoint, file, error);
-  if (*is_listed) return sift_tensors(checkpoint, index, shard, first, found, error);
-  checkpoint_keep_tensors(checkpoint, first);
-  return checkpoint_defer_shard(checkpoint, file, error);
+  if (!checkpoint_open_shard(checkpoint, file, is_listed, error)) return false;
+  return !*is_listed || sift_tensors(checkpoint, index, shard, first, found, error);
 }
 
 static bool open_shards(Checkpoint *checkpoint, const Index *index, Error *error) {
-  const Format *format = shard_format(checkpoint->snapshot, index, error);
+  const Format *format = format_of_shards(checkpoint->snapshot, &index->paths, error);
   if (!format) return false;
   checkpoint->format = format;
   checkpoint->n_shards = index->paths.count;
@@ -217,17 +215,78 @@ static bool open_shards(Checkpoint *checkpoint, const Index *index, Error *error
   for (size_t i = 0; i < index->tensors.entries.count; i++) {
     const NameEntry *entry = &index->tensors.entries.items[i];
     if (found[i] || !is_listed[entry->value]) continue;
-    error_set(error, FAULT_INDEX_MISMATCH, "the index puts it in %s, which lacks it",
+    error_set(error, FAULT_INDEX_MISMATCH,
+              "the index puts it in %s, which lacks it: the index is stale, or the shard is",
               index->paths.items[entry->value]);
     if (!checkpoint_defer(checkpoint, entry->name, true, error)) return false;
   }
   return true;
 }
 
+// The file that a loader takes in the index's place, or NULL.
+static bool find_shadow(Snapshot *snapshot, const Index *index, Text name, const char **shadow,
+                        Error *error) {
+  *shadow = NULL;
+  if (!is_index_name(name) || is_loaded_before_single_file(name)) return true;
+  const char *single = single_file_name(index->arena, name, error);
+  const char *path = single ? path_join(index->arena, index->folder, text_of(single), error) : NULL;
+  if (!path) return false;
+  // Some writers give even one file an index.
+  bool is_own_shard = name_index_find(&index->shards, text_of(single));
+  if (!is_own_shard && snapshot_status(snapshot, path).kind == PATH_FILE) *shadow = path;
+  return true;
+}
+
+static bool has_absent_shard(Snapshot *snapshot, const Index *index) {
+  for (size_t i = 0; i < index->paths.count; i++)
+    if (snapshot_status(snapshot, index->paths.items[i]).kind == PATH_ABSENT) return true;
+  return false;
+}
+
+// A shard that is named like the index's own but for their count, or NULL.
+static bool find_other_save(Snapshot *snapshot, const Index *index, const char **other,
+                            Error *error) {
+  *other = NULL;
+  ShardName own, found;
+  if (!shard_name_parse(path_base(text_of(index->paths.items[0])), &own)) return true;
+  Strings names;
+  if (!snapshot_list_prefixed(snapshot, index->folder, own.before, &names, error))
+    return error_is_denial(error);
+  for (size_t i = 0; i < names.count && !*other; i++) {
+    if (!shard_name_parse(text_of(names.items[i]), &found) || found.count == own.count) continue;
+    if (text_equal(found.before, own.before) && text_equal(found.ending, own.ending))
+      *other = names.items[i];
+  }
+  return true;
+}
+
+// Saving over a model may leave its old index, whose shards are then wrongly missed.
+static bool check_is_fresh(Checkpoint *checkpoint, const Index *index, Text name, Error *error) {
+  const char *shadow, *other;
+  if (!find_shadow(checkpoint->snapshot, index, name, &shadow, error)) return false;
+  if (!has_absent_shard(checkpoint->snapshot, index)) {
+    if (!shadow) return true;
+    error_set(error, FAULT_SHADOWED, "a loader takes %s in place of this index and its shards",
+              shadow);
+    return checkpoint_defer(checkpoint, (Text){0}, false, error);
+  }
+  if (shadow)
+    return fail(error, FAULT_SHADOWED,
+                "this index is stale: shards that it names are gone, and a loader takes %s instead",
+                shadow);
+  if (!find_other_save(checkpoint->snapshot, index, &other, error)) return false;
+  return !other ||
+         fail(error, FAULT_MISSING_SHARD,
+              "this index is stale: shards that it names are missing, and %s is from another save",
+              other);
+}
+
 static bool open_set(Checkpoint *checkpoint, Extent *whole, Error *error) {
   Arena scratch = {0};
   Index index = {.arena = &scratch};
-  bool ok = read_index(&index, whole->file, error) && open_shards(checkpoint, &index, error);
+  bool ok = read_index(&index, whole->file, error);
+  ok = ok && check_is_fresh(checkpoint, &index, path_base(text_of(whole->file->path)), error);
+  ok = ok && open_shards(checkpoint, &index, error);
   arena_free(&scratch);
   return ok;
 }

@@ -27,6 +27,15 @@ bool checkpoint_defer_shard(Checkpoint *checkpoint, File *file, Error *error) {
   return true;
 }
 
+bool checkpoint_open_shard(Checkpoint *checkpoint, File *file, bool *is_listed, Error *error) {
+  size_t first = checkpoint->tensors.count;
+  Probe probe;
+  *is_listed = probe_file(&probe, file, error) && checkpoint_open_file(checkpoint, file, error);
+  if (*is_listed) return true;
+  checkpoint_keep_tensors(checkpoint, first);
+  return checkpoint_defer_shard(checkpoint, file, error);
+}
+
 bool checkpoint_each_shard(Checkpoint *checkpoint, File *first, Text *stem, unsigned base,
                            const char *suffix, ShardReader *read, void *context, Error *error) {
   *stem = text_of(first->path);

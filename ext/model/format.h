@@ -25,6 +25,7 @@ typedef struct {
 typedef struct {
   Location location; // `name` is NULL if there is none
   bool is_exclusive; // all that is below the folder is that checkpoint's, so it is never searched
+  Strings parts; // the names of the checkpoints that it is made of, which a search then leaves out
 } FolderClaim;
 
 // For checkpoints that are named by the prefix which their files share.
@@ -132,6 +133,9 @@ struct Format {
   // Its checksums are in another file than its values, so the two can be from different saves.
   bool sums_are_in_index;
 
+  // One save is a folder of several such checkpoints, which take their number from it.
+  bool is_item;
+
   // Finding checkpoints. These are all optional: a format of single files needs none of them.
 
   // If `path`, which is no folder, is a prefix or one of the files of a checkpoint of several
@@ -139,10 +143,18 @@ struct Format {
   bool (*claim)(Finder *finder, Text path, Location *location, Error *error);
   // Fills in `claim` if the folder is one checkpoint, or a part of one.
   bool (*claim_folder)(Finder *finder, Text folder, FolderClaim *claim, Error *error);
+  // Sets `target` if the folder only stands for another. It is a misuse if it doesn't say which.
+  bool (*redirect)(Finder *finder, Text folder, const char **target, Error *error);
+  // Sets `name` if `path` is named as one of a set of shards, which `claim` knows by that name. It
+  // looks at no file. A search takes the set, but a shard that is named alone stays just that file.
+  bool (*name_set)(Arena *arena, Text path, const char **name, Error *error);
   // For a folder that is to mean one checkpoint, and that no claim or pointer has settled. Given
   // those directly in it, in natural order, it may keep only the ones that a loader would prefer.
   bool (*choose)(Finder *finder, Text folder, Locations *candidates, Error *error);
-  // Whether a file or a folder is a writer's work in progress, which searches pass over.
+  // Whether a writer gives this name to every save, so that only their folders tell them apart.
+  bool (*is_usual_name)(Text name);
+  // Whether a file or a folder is a writer's work in progress or its private store, which searches
+  // pass over.
   bool (*is_unfinished)(Snapshot *snapshot, const char *path);
   const PrefixNaming *prefix;
   const IndexFiles *index;
@@ -172,5 +184,7 @@ typedef bool ShardReader(void *context, File *file, Error *error);
 // which count from `base`. A shard's failure is put off, and spoils the listing. Sets `stem`.
 bool checkpoint_each_shard(Checkpoint *checkpoint, File *first, Text *stem, unsigned base,
                            const char *suffix, ShardReader *read, void *context, Error *error);
+// Opens one of several files. If that fails, it lists none of the file's tensors, and puts it off.
+bool checkpoint_open_shard(Checkpoint *checkpoint, File *file, bool *is_listed, Error *error);
 // Puts off the failure to read one of several shards.
 bool checkpoint_defer_shard(Checkpoint *checkpoint, File *file, Error *error);

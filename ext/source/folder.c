@@ -1,117 +1,89 @@
 #include "source/folder.h"
 
-#include "format/open.h"
 #include "format/registry.h"
+#include "source/glob.h"
+#include "source/own.h"
+#include "source/pointer.h"
+#include "source/run.h"
 
-static bool list_checkpoints(Finder *finder, const char *folder, Locations *locations,
+static bool add_subfolders(Search *search, const Subfolder *subfolders, size_t count,
+                           Error *error) {
+  for (size_t i = 0; i < count; i++)
+    for (size_t j = 0; j < subfolders[i].inside.count; j++)
+      if (!search_add(search, subfolders[i].inside.items[j], error)) return false;
+  return true;
+}
+
+static bool choose_subfolder(Finder *finder, const Subfolders *subfolders, FolderAnswer *answer,
                              Error *error) {
+  const Subfolder *chosen = latest_of_run(subfolders);
+  // A folder that a format claims is one checkpoint, as a file is, and so may be the only one.
+  const Subfolder *first = &subfolders->items[0];
+  if (subfolders->count == 1 && strcmp(first->path, first->inside.items[0].name) == 0)
+    chosen = first;
+
   Search search = {.finder = finder};
-  if (!search_folder(&search, folder, error) || !search_finish(&search, error)) return false;
-  *locations = search.found;
+  if (!add_subfolders(&search, chosen ? chosen : first, chosen ? 1 : subfolders->count, error))
+    return false;
+  if (!search_finish(&search, error)) return false;
+  *answer = (FolderAnswer){search.found, .is_unsettled = !chosen || search.found.count > 1};
   return true;
 }
 
-// The last few, since the latest are those that a user is likely to want.
-const char *list_of_names(Arena *arena, const Locations *locations, Error *error) {
-  enum { MOST_SHOWN = 12 };
-  if (locations->count == 0) return "no checkpoint";
-  size_t first = locations->count - min_u64(locations->count, MOST_SHOWN);
-  const char *names = first ? "..." : "";
-  for (size_t i = first; names && i < locations->count; i++) {
-    const char *name = path_base(text_of(locations->items[i].name)).data;
-    names = arena_printf(arena, error, "%s%s%.100s", names, *names ? ", " : "", name);
+static bool locate_one(Finder *finder, const char *folder, FolderAnswer *answer, Error *error) {
+  Location one;
+  if (!locate_path(finder, folder, &one, error)) return false;
+  if (!one.name && !follow_pointer_in(finder, text_of(folder), &one, error)) return false;
+  if (one.name) return APPEND(finder->arena, answer->locations, one, error);
+
+  bool has_own_model;
+  if (!own_checkpoints(finder, folder, false, &answer->locations, error)) return false;
+  answer->is_unsettled = answer->locations.count > 1;
+  if (!any_are_weights(finder, &answer->locations, &has_own_model, error)) return false;
+  if (has_own_model) return true;
+
+  Subfolders subfolders;
+  if (!list_subfolders(finder, folder, &subfolders, error)) return false;
+  return subfolders.count == 0 || choose_subfolder(finder, &subfolders, answer, error);
+}
+
+static bool search_all(Search *search, const char *folder, Error *error) {
+  bool is_exclusive;
+  if (!search_add_claim(search, text_of(folder), &is_exclusive, error)) return false;
+  if (is_exclusive) return true;
+  Subfolders subfolders;
+  if (!search_folder(search, folder, error)) return false;
+  if (!list_subfolders(search->finder, folder, &subfolders, error)) return false;
+  return add_subfolders(search, subfolders.items, subfolders.count, error);
+}
+
+// A folder that may not be listed is added as it is, so that opening it says what was not seen.
+static bool search_beneath(Search *search, const char *root, Error *error) {
+  Strings folders = {0};
+  if (!glob_descendants(search->finder, root, &folders, error)) return false;
+  for (size_t i = 0; i < folders.count; i++) {
+    const char *folder = folders.items[i];
+    bool is_exclusive;
+    if (!search_add_claim(search, text_of(folder), &is_exclusive, error)) return false;
+    if (is_exclusive || search_folder(search, folder, error)) continue;
+    if (!error_is_denial(error)) return false;
+    // Only the system may read this one, at the root of every volume.
+    if (text_is(path_base(text_of(folder)), "lost+found")) continue;
+    if (!search_add(search, lone_path(folder), error)) return false;
   }
-  return names;
-}
-
-static bool locate_recorded(Finder *finder, Text folder, Text recorded, Location *location,
-                            Error *error) {
-  const char *path = text_starts(recorded, "/") ? path_with(finder->arena, recorded, "", error)
-                                                : path_join(finder->arena, folder, recorded, error);
-  const char *clean = path ? path_clean(finder->arena, text_of(path), error) : NULL;
-  return clean && locate_path(finder, clean, location, error);
-}
-
-// A run may have been copied since the pointer was written, so its target is first looked for
-// beside it. An absolute path would lead to the original, and counts only if the pointer is alone.
-static bool locate_target(Finder *finder, const char *pointer, PointerTarget target,
-                          Location *location, Error *error) {
-  Text folder = path_folder(text_of(pointer));
-  bool has_name = target.name.size > 0;
-  if (has_name && !locate_recorded(finder, folder, target.name, location, error)) return false;
-  if (location->name) return true;
-
-  Locations beside;
-  const char *folder_path = path_with(finder->arena, folder, "", error);
-  if (!folder_path || !list_checkpoints(finder, folder_path, &beside, error)) return false;
-  bool is_followed = has_name && (!text_starts(target.path, "/") || beside.count == 0);
-  if (is_followed && !locate_recorded(finder, folder, target.path, location, error)) return false;
-  if (location->name) return true;
-
-  const char *names = list_of_names(finder->arena, &beside, error);
-  if (!names) return false;
-  return fail(error, FAULT_MISSING_SHARD,
-              "%s: its latest checkpoint, '%s', is not there. The folder holds: %s", pointer,
-              shown(target.name).text, names);
-}
-
-bool follow_pointer(Finder *finder, const char *path, Location *location, Error *error) {
-  *location = (Location){0};
-  const Format *format = format_of_pointer(path_base(text_of(path)));
-  if (!format) return true;
-  PointerTarget target = {0};
-  if (!format->pointer->read(finder, path, &target, error)) return false;
-  return !target.path.data || locate_target(finder, path, target, location, error);
-}
-
-static bool follow_pointer_in(Finder *finder, Text folder, Location *location, Error *error) {
-  for (size_t i = 0; format_at(i) && !location->name; i++) {
-    const PointerFiles *pointer = format_at(i)->pointer;
-    if (!pointer) continue;
-    const char *path = path_join(finder->arena, folder, text_of(pointer->name), error);
-    if (!path || !follow_pointer(finder, path, location, error)) return false;
-  }
-  return true;
-}
-
-static bool holds_only_settings(Finder *finder, const Location *location, bool *is_settings,
-                                Error *error) {
-  enum { LARGEST_SETTINGS = MIB };
-  *is_settings = false;
-  FileStatus status = snapshot_status(finder->snapshot, location->path);
-  if (location->format || status.kind != PATH_FILE || status.size >= LARGEST_SETTINGS) return true;
-  Checkpoint *checkpoint = checkpoint_open(finder->snapshot, location, error);
-  if (!checkpoint) return !error_is_fatal(error);
-  *is_settings = checkpoint->format->may_hold_settings && checkpoint->tensors.count == 0;
-  checkpoint_release(checkpoint);
-  return true;
-}
-
-// Unless they are all that there is.
-static bool drop_settings(Finder *finder, Locations *locations, Error *error) {
-  enum { MOST_TRIED = 8 };
-  if (locations->count < 2 || locations->count > MOST_TRIED) return true;
-  size_t n_kept = 0;
-  for (size_t i = 0; i < locations->count; i++) {
-    bool is_settings;
-    if (!holds_only_settings(finder, &locations->items[i], &is_settings, error)) return false;
-    if (!is_settings) locations->items[n_kept++] = locations->items[i];
-  }
-  if (n_kept) locations->count = n_kept;
   return true;
 }
 
 bool locate_in_folder(Finder *finder, const char *folder, FolderMeaning meaning,
-                      Locations *locations, Error *error) {
-  *locations = (Locations){0};
-  Location one;
-  if (!locate_path(finder, folder, &one, error)) return false;
-  if (meaning == FOLDER_MEANS_ONE && !follow_pointer_in(finder, text_of(folder), &one, error))
-    return false;
-  if (one.name) return APPEND(finder->arena, *locations, one, error);
+                      FolderAnswer *answer, Error *error) {
+  *answer = (FolderAnswer){0};
+  if (meaning != FOLDER_MEANS_BENEATH && !format_redirect(finder, &folder, error)) return false;
+  if (meaning == FOLDER_MEANS_ONE) return locate_one(finder, folder, answer, error);
 
-  if (!list_checkpoints(finder, folder, locations, error)) return false;
-  if (meaning == FOLDER_MEANS_ALL) return true;
-  if (!format_choose(finder, text_of(folder), locations, error)) return false;
-  return drop_settings(finder, locations, error);
+  bool is_deep = meaning == FOLDER_MEANS_BENEATH;
+  Search search = {.finder = finder, .skips_folders = true, .takes_auxiliary = is_deep};
+  bool ok = is_deep ? search_beneath(&search, folder, error) : search_all(&search, folder, error);
+  if (!ok || !search_finish(&search, error)) return false;
+  answer->locations = search.found;
+  return true;
 }

@@ -3,12 +3,18 @@
 
 #include "source/search.h"
 
-typedef enum { FOLDER_MEANS_ONE, FOLDER_MEANS_ALL } FolderMeaning;
+typedef enum {
+  FOLDER_MEANS_ONE,     // the model that its framework would load
+  FOLDER_MEANS_ALL,     // those directly in it, and each subfolder that is one
+  FOLDER_MEANS_BENEATH, // those at any depth
+} FolderMeaning;
 
-// Finds none in a folder that has none, and several in one that doesn't say which it means.
+typedef struct {
+  Locations locations;
+  // It was to mean one, and these are only what the user could choose from.
+  bool is_unsettled;
+} FolderAnswer;
+
+// Finds none in a folder that has none.
 bool locate_in_folder(Finder *finder, const char *folder, FolderMeaning meaning,
-                      Locations *locations, Error *error);
-// The checkpoint that a pointer names. `location->name` is NULL if `path` is no pointer.
-bool follow_pointer(Finder *finder, const char *path, Location *location, Error *error);
-// For a message.
-const char *list_of_names(Arena *arena, const Locations *locations, Error *error);
+                      FolderAnswer *answer, Error *error);

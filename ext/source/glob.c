@@ -99,6 +99,10 @@ static bool add_descendants(Finder *finder, const Strings *roots, Strings *folde
   return true;
 }
 
+bool glob_descendants(Finder *finder, const char *root, Strings *folders, Error *error) {
+  return add_descendants(finder, &(Strings){.items = &root, .count = 1}, folders, error);
+}
+
 // Replaces the paths with what the part matches in them.
 static bool expand_part(Finder *finder, Part part, Strings *paths, Error *error) {
   Strings folders = *paths;

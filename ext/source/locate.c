@@ -5,17 +5,26 @@
 #include "format/registry.h"
 #include "io/folder_lock.h"
 #include "source/glob.h"
+#include "source/pointer.h"
 
 static bool locate_folder(Finder *finder, const char *folder, FolderMeaning meaning,
                           Locations *locations, Error *error) {
-  if (!locate_in_folder(finder, folder, meaning, locations, error)) return false;
+  FolderAnswer answer;
+  if (!locate_in_folder(finder, folder, meaning, &answer, error)) return false;
+  *locations = answer.locations;
+  if (locations->count == 0 && meaning == FOLDER_MEANS_BENEATH)
+    return fail(error, FAULT_NOT_CHECKPOINT,
+                "%s: there is no checkpoint in this folder, or below it", folder);
   if (locations->count == 0)
     return fail(error, FAULT_NOT_CHECKPOINT,
                 "%s: there is no checkpoint directly in this folder; '%s/**' looks below it too",
                 folder, folder);
-  if (locations->count == 1 || meaning == FOLDER_MEANS_ALL) return true;
-  const char *names = list_of_names(finder->arena, locations, error);
+  if (!answer.is_unsettled) return true;
+  const char *names = list_of_names(finder->arena, text_of(folder), locations, error);
   if (!names) return false;
+  if (locations->count == 1)
+    return misuse(error, "%s: this folder has no model of its own. Name the one below it (%s)",
+                  folder, names);
   return misuse(error,
                 "%s: this folder holds %zu checkpoints (%s). Name one, or use '%s/*' for all",
                 folder, locations->count, names, folder);
@@ -23,14 +32,13 @@ static bool locate_folder(Finder *finder, const char *folder, FolderMeaning mean
 
 static bool add_matched_folder(Search *search, const char *folder, FolderMeaning meaning,
                                Error *error) {
-  Locations inside;
-  if (!locate_in_folder(search->finder, folder, meaning, &inside, error))
+  FolderAnswer answer;
+  if (!locate_in_folder(search->finder, folder, meaning, &answer, error))
     return error_is_denial(error);
-  for (size_t i = 0; i < inside.count; i++) {
-    Location location = inside.items[i];
+  for (size_t i = 0; i < answer.locations.count; i++) {
+    Location location = answer.locations.items[i];
     // A folder of logs holds a graph, and no weights.
-    const Format *suggested = location.format ? NULL : format_suggested_by(text_of(location.path));
-    if (suggested && suggested->is_auxiliary) continue;
+    if (meaning != FOLDER_MEANS_BENEATH && is_auxiliary(&location)) continue;
     if (!search_add(search, location, error)) return false;
   }
   return true;
@@ -51,7 +59,7 @@ static bool consider_match(Search *search, const char *pattern, const char *path
   // With `**`, what is in a folder is matched by itself.
   bool is_folder = snapshot_status(search->finder->snapshot, path).kind == PATH_FOLDER;
   if (is_folder && !strstr(pattern, "**")) return add_matched_folder(search, path, meaning, error);
-  return search_consider(search, path, error);
+  return is_unfinished(search->finder->snapshot, path) || search_consider(search, path, error);
 }
 
 static bool locate_glob(Finder *finder, const char *pattern, FolderMeaning meaning,
@@ -120,7 +128,7 @@ static const char *mention_similar(Finder *finder, const char *path, Error *erro
   if (!locate_glob(finder, pattern, FOLDER_MEANS_ALL, &similar, error) && error_is_fatal(error))
     return NULL;
   if (similar.count == 0) return "";
-  const char *names = list_of_names(finder->arena, &similar, error);
+  const char *names = list_of_names(finder->arena, path_folder(text_of(path)), &similar, error);
   if (!names) return NULL;
   return arena_printf(finder->arena, error, ". These start the same way: %s", names);
 }

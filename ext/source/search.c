@@ -10,8 +10,6 @@ typedef struct SearchedFolder {
   bool has_read_indexes;
 } SearchedFolder;
 
-static Location lone_file(const char *path) { return (Location){.name = path, .path = path}; }
-
 bool locate_path(Finder *finder, const char *path, Location *location, Error *error) {
   FileStatus status = snapshot_status(finder->snapshot, path);
   *location = (Location){0};
@@ -24,7 +22,7 @@ bool locate_path(Finder *finder, const char *path, Location *location, Error *er
     return true;
   }
   if (!format_claim(finder, text_of(path), location, error)) return false;
-  if (!location->name && status.kind != PATH_ABSENT) *location = lone_file(path);
+  if (!location->name && status.kind != PATH_ABSENT) *location = lone_path(path);
   return true;
 }
 
@@ -38,6 +36,44 @@ bool is_unfinished(Snapshot *snapshot, const char *path) {
   // macOS puts such a file beside each that it copies to a foreign disk.
   if (text_starts(name, "._")) return true;
   return format_is_unfinished(snapshot, path);
+}
+
+bool is_auxiliary(const Location *location) {
+  const Format *suggested = location->format ? NULL : format_suggested_by(text_of(location->path));
+  return suggested && suggested->is_auxiliary;
+}
+
+bool list_searchable(Finder *finder, const char *folder, Strings *paths, Error *error) {
+  *paths = (Strings){0};
+  Strings names;
+  if (!snapshot_list(finder->snapshot, text_of(folder), &names, error)) return false;
+  for (size_t i = 0; i < names.count; i++) {
+    Text name = text_of(names.items[i]);
+    if (text_starts(name, ".")) continue;
+    if (!workers_proceed(finder->snapshot->storage->workers, error)) return false;
+    const char *path = path_join(finder->arena, text_of(folder), name, error);
+    if (!path) return false;
+    if (is_unfinished(finder->snapshot, path)) continue;
+    if (!APPEND(finder->arena, *paths, path, error)) return false;
+  }
+  return true;
+}
+
+// The last few, since the latest are those that a user is likely to want.
+const char *list_of_names(Arena *arena, Text folder, const Locations *locations, Error *error) {
+  enum { MOST_SHOWN = 12 };
+  if (locations->count == 0) return "no checkpoint";
+  size_t first = locations->count - min_u64(locations->count, MOST_SHOWN);
+  const char *names = first ? "..." : "";
+  for (size_t i = first; names && i < locations->count; i++) {
+    Text name = text_of(locations->items[i].name);
+    if (name.size > folder.size && path_is_within(name, folder)) {
+      name = text_from(name, folder.size);
+      text_take(&name, "/");
+    }
+    names = arena_printf(arena, error, "%s%s%.100s", names, *names ? ", " : "", name.data);
+  }
+  return names;
 }
 
 bool search_add(Search *search, Location location, Error *error) {
@@ -57,6 +93,18 @@ static SearchedFolder *visit_folder(Search *search, Text path, Error *error) {
   size_t place = search->folders.count;
   if (!APPEND(arena, search->folders, folder, error)) return NULL;
   return name_index_add(&search->folder_paths, arena, path, place, error) ? folder : NULL;
+}
+
+bool search_add_claim(Search *search, Text folder_path, bool *is_exclusive, Error *error) {
+  const SearchedFolder *folder = visit_folder(search, folder_path, error);
+  if (!folder) return false;
+  const FolderClaim *claim = &folder->claim;
+  *is_exclusive = claim->is_exclusive;
+  for (size_t i = 0; i < claim->parts.count; i++) {
+    Text part = text_of(claim->parts.items[i]);
+    if (!name_index_add(&search->parts, search->finder->arena, part, 0, error)) return false;
+  }
+  return !claim->location.name || search_add(search, claim->location, error);
 }
 
 bool search_add_owner(Search *search, const char *path, bool *is_owned, Error *error) {
@@ -126,54 +174,59 @@ static bool recognise(Search *search, const char *path, Candidates candidates, b
                       Error *error) {
   Snapshot *snapshot = search->finder->snapshot;
   *recognised = false;
-  if (snapshot_status(snapshot, path).kind != PATH_FILE) return true;
+  if (search->goes_by_names || snapshot_status(snapshot, path).kind != PATH_FILE) return true;
   return format_recognises(snapshot, path, candidates, recognised, error);
 }
 
-static bool consider_leftover(Search *search, const char *path, bool with_unread, Error *error) {
+static bool consider_leftover(Search *search, const char *path, Error *error) {
   bool counts = format_suggested_by(text_of(path)) != NULL;
-  if (with_unread && format_is_unread(text_of(path))) counts = true;
   if (!counts && !recognise(search, path, TRY_AUXILIARY, &counts, error)) return false;
-  return !counts || search_add(search, lone_file(path), error);
+  return !counts || search_add(search, lone_path(path), error);
 }
 
-// Whether a file that no index names holds weights, going by its name or else by its content.
-static bool is_primary(Search *search, const char *path, bool *counts, Error *error) {
+// Whether a file that no index names is a checkpoint, going by its name or else by its content. A
+// model in a format that isn't read is one, for the sake of the error that says so.
+static bool counts_beside_others(Search *search, const char *path, bool *counts, Error *error) {
   const Format *suggested = format_suggested_by(text_of(path));
-  *counts = suggested && !suggested->is_auxiliary;
+  *counts = suggested ? !suggested->is_auxiliary : format_is_unread(text_of(path));
   if (*counts) return true;
-  // An index would pass for one that is read, whatever its shards are.
-  if (format_is_unread(text_of(path)) && format_of_index(path_base(text_of(path)))) return true;
-  return recognise(search, path, TRY_PRIMARY, counts, error);
+  Candidates candidates = suggested && search->takes_auxiliary ? TRY_ALL : TRY_PRIMARY;
+  return recognise(search, path, candidates, counts, error);
+}
+
+// A file that is named as one shard of several stands for its set, though no index names it.
+static bool add_file_or_set(Search *search, const char *path, Error *error) {
+  const char *name;
+  if (!format_name_set(search->finder->arena, text_of(path), &name, error)) return false;
+  if (name && name_index_find(&search->names, text_of(name))) return true;
+  Location set = {0};
+  if (name && !format_claim(search->finder, text_of(name), &set, error)) return false;
+  return search_add(search, set.name ? set : lone_path(path), error);
 }
 
 static bool consider_unclaimed(Search *search, const char *path, Error *error) {
   if (!read_indexes(search, path_folder(text_of(path)), error)) return false;
   const NameEntry *shard = name_index_find(&search->shard_paths, text_of(path));
-  const char *whole = shard ? search->indexes.items[shard->value] : path;
+  if (shard) return search_add(search, lone_path(search->indexes.items[shard->value]), error);
   bool counts;
-  if (shard)
-    counts = !format_is_unread(text_of(whole));
-  else if (!is_primary(search, path, &counts, error))
-    return false;
-  if (counts) return search_add(search, lone_file(whole), error);
+  if (!counts_beside_others(search, path, &counts, error)) return false;
+  if (counts) return add_file_or_set(search, path, error);
 
   Text wanted = search->wanted_suffix;
   if (wanted.size && text_ends_folded(text_of(path), wanted.data))
-    return consider_leftover(search, whole, true, error);
-  return APPEND(search->finder->arena, search->leftovers, whole, error);
+    return consider_leftover(search, path, error);
+  return APPEND(search->finder->arena, search->leftovers, path, error);
 }
 
 bool search_consider(Search *search, const char *path, Error *error) {
   Snapshot *snapshot = search->finder->snapshot;
-  if (is_unfinished(snapshot, path)) return true;
+  if (!workers_proceed(snapshot->storage->workers, error)) return false;
   PathKind kind = snapshot_status(snapshot, path).kind;
   // A trainer may have deleted it since the folder was listed.
   if (kind == PATH_ABSENT) return true;
   if (kind == PATH_FOLDER) {
-    const SearchedFolder *folder = visit_folder(search, text_of(path), error);
-    if (!folder) return false;
-    return !folder->claim.location.name || search_add(search, folder->claim.location, error);
+    bool is_exclusive;
+    return search->skips_folders || search_add_claim(search, text_of(path), &is_exclusive, error);
   }
   Location location;
   if (!claim_file(search, text_of(path), &location, error)) return false;
@@ -182,23 +235,26 @@ bool search_consider(Search *search, const char *path, Error *error) {
 }
 
 bool search_folder(Search *search, const char *folder, Error *error) {
-  Finder *finder = search->finder;
-  Strings names;
-  if (!snapshot_list(finder->snapshot, text_of(folder), &names, error)) return false;
-  for (size_t i = 0; i < names.count; i++) {
-    Text name = text_of(names.items[i]);
-    if (text_starts(name, ".")) continue;
-    if (!workers_proceed(finder->snapshot->storage->workers, error)) return false;
-    const char *path = path_join(finder->arena, text_of(folder), name, error);
-    if (!path || !search_consider(search, path, error)) return false;
-  }
+  Strings paths;
+  if (!list_searchable(search->finder, folder, &paths, error)) return false;
+  for (size_t i = 0; i < paths.count; i++)
+    if (!search_consider(search, paths.items[i], error)) return false;
   return true;
 }
 
-static bool consider_leftovers(Search *search, bool with_unread, Error *error) {
+static bool consider_leftovers(Search *search, Error *error) {
   for (size_t i = 0; i < search->leftovers.count; i++)
-    if (!consider_leftover(search, search->leftovers.items[i], with_unread, error)) return false;
+    if (!consider_leftover(search, search->leftovers.items[i], error)) return false;
   return true;
+}
+
+static void drop_parts(Search *search) {
+  Locations *found = &search->found;
+  size_t n_kept = 0;
+  for (size_t i = 0; i < found->count; i++)
+    if (!name_index_find(&search->parts, text_of(found->items[i].name)))
+      found->items[n_kept++] = found->items[i];
+  found->count = n_kept;
 }
 
 static int compare_locations(const void *a, const void *b) {
@@ -208,9 +264,8 @@ static int compare_locations(const void *a, const void *b) {
 
 bool search_finish(Search *search, Error *error) {
   Locations *found = &search->found;
-  if (found->count == 0 && !consider_leftovers(search, false, error)) return false;
-  // A format that isn't read comes last of all, for the sake of the error that says so.
-  if (found->count == 0 && !consider_leftovers(search, true, error)) return false;
+  if (found->count == 0 && !consider_leftovers(search, error)) return false;
+  drop_parts(search);
   if (found->count) qsort(found->items, found->count, sizeof *found->items, compare_locations);
   return true;
 }

@@ -4,18 +4,25 @@
 #include "format/registry.h"
 #include "source/ref.h"
 
+static bool locate_all(Source *source, Text argument, FolderMeaning meaning, Error *error) {
+  Finder finder = {.snapshot = source->catalog->snapshot, .arena = &source->arena};
+  if (!source_locate(&finder, argument, meaning, &source->locations, error)) return false;
+  if (meaning == FOLDER_MEANS_ONE) return true;
+  source->steps = steps_sort(&source->arena, &source->locations, error);
+  return source->steps;
+}
+
 bool source_init(Source *source, Catalog *catalog, Text argument, bool is_blob,
                  FolderMeaning meaning, Error *error) {
   *source = (Source){.catalog = catalog};
   // The tables that take all of a folder are those that report damage.
-  if (meaning == FOLDER_MEANS_ALL) catalog_parse_afresh(catalog);
+  if (meaning != FOLDER_MEANS_ONE) catalog_parse_afresh(catalog);
   if (is_blob) {
     source->blob = argument;
   } else if (is_ref(argument)) {
     source->ref = argument;
   } else {
-    Finder finder = {.snapshot = catalog->snapshot, .arena = &source->arena};
-    return source_locate(&finder, argument, meaning, &source->locations, error);
+    return locate_all(source, argument, meaning, error);
   }
   return APPEND(&source->arena, source->locations, (Location){0}, error);
 }

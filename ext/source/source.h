@@ -4,11 +4,13 @@
 #include "model/contents.h"
 #include "source/catalog.h"
 #include "source/locate.h"
+#include "source/step.h"
 
 typedef struct {
   Catalog *catalog;
   Arena arena;
   Locations locations; // a BLOB or a ref has one, with no path
+  Step *steps;         // of the locations, if they have paths and a folder means more than one
   Text blob, ref;      // borrowed
   Contents held;       // the BLOB's or the ref's
   NameIndex by_name;   // built on first use

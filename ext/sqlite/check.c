@@ -14,6 +14,13 @@ static bool find_problems(Scan *scan, Problems *problems, Error *error) {
                         problems, error);
 }
 
+static bool folder_meaning(const Scan *scan, FolderMeaning *meaning, Error *error) {
+  (void)scan;
+  (void)error;
+  *meaning = FOLDER_MEANS_BENEATH;
+  return true;
+}
+
 static bool enter(Scan *scan, Error *error) {
   Problems *problems = scan->state;
   if (!find_problems(scan, problems, error)) return false;
@@ -56,5 +63,6 @@ const Table check_table = {
     .columns = {columns},
     .state_size = sizeof(Problems),
     .reports_unreadable = true,
+    .folder_meaning = folder_meaning,
     .enter = enter,
 };

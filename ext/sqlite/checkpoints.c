@@ -1,8 +1,17 @@
-// checkpoints(source): a row for each checkpoint, readable or not.
+// checkpoints(source, recursive): a row for each checkpoint, readable or not.
 #include <time.h>
 
 #include "read/content.h"
 #include "sqlite/columns.h"
+
+static bool folder_meaning(const Scan *scan, FolderMeaning *meaning, Error *error) {
+  Text recursive = scan->arguments[1].text;
+  *meaning = FOLDER_MEANS_ALL;
+  if (!recursive.data || text_is(recursive, "0")) return true;
+  *meaning = FOLDER_MEANS_BENEATH;
+  return text_is(recursive, "1") ||
+         misuse(error, "the second argument of checkpoints, `recursive`, must be true or false");
+}
 
 static bool enter(Scan *scan, Error *error) {
   scan->n_rows = 1;
@@ -18,39 +27,15 @@ static bool read_format(Scan *scan, sqlite3_context *out, Error *error) {
   return result_string(out, format ? format->name : NULL);
 }
 
-// "model.h5" has a suffix, but "model.ckpt-1000", "model.ckpt7" and "loss=0.25" have none.
-static bool is_suffix(const char *dot) {
-  enum { LONGEST_SUFFIX = 11 };
-  if (text_starts(text_of(dot), ".ckpt")) return strcmp(dot, ".ckpt") == 0;
-  size_t length = strlen(dot + 1);
-  if (!is_letter(dot[1]) || length > LONGEST_SUFFIX || strpbrk(dot, "-_=")) return false;
-  return !is_digit(dot[length - 1]); // the last character but one
-}
-
-static Text without_shard_numbers(Text stem) {
-  Text rest = stem;
-  if (text_drop_digits(&rest).size == 0 || !text_drop(&rest, "-of-")) return stem;
-  return text_drop_digits(&rest).size ? rest : stem;
-}
-
-// The last run of digits in a checkpoint's name, aside from its suffix and any -N-of-M.
-static bool find_number(const char *name, uint64_t *number) {
-  Text stem = path_base(text_of(name));
-  const char *dot = strrchr(stem.data, '.');
-  if (dot && is_suffix(dot)) stem.size = (size_t)(dot - stem.data);
-  stem = without_shard_numbers(stem);
-  while (stem.size && !is_digit(stem.data[stem.size - 1])) stem.size--;
-  Text digits = text_drop_digits(&stem);
-  return text_take_number(&digits, number);
-}
-
 static bool read_number(Scan *scan, sqlite3_context *out, Error *error) {
   (void)error;
   const Checkpoint *stored = scan->contents.stored;
-  const char *name = stored ? stored->name : scan_location(scan)->name;
-  uint64_t number;
-  if (!name || !find_number(name, &number)) return true;
-  return result_count(out, number);
+  Step step = {0};
+  if (scan->source.steps)
+    step = scan->source.steps[scan->group];
+  else if (stored && stored->name)
+    step = step_of_location(&(Location){.name = stored->name, .format = stored->format});
+  return !step_is_known(step) || result_count(out, step.number);
 }
 
 static bool read_tensors(Scan *scan, sqlite3_context *out, Error *error) {
@@ -126,9 +111,35 @@ static bool read_modified(Scan *scan, sqlite3_context *out, Error *error) {
   return result_string(out, text);
 }
 
+// Fails if a file is absent, or its size shows that it can't hold the tensor.
+static bool check_is_present(void *context, Tensor *tensor, Error *error) {
+  (void)context;
+  const Flaw *flaw = tensor->flaw;
+  if (flaw && (flaw->fault == FAULT_TRUNCATED || flaw->fault == FAULT_MISSING_SHARD)) {
+    error_set(error, flaw->fault, "%s", flaw->message);
+    return blame_tensor(tensor, error);
+  }
+  for (size_t i = 0; i < tensor->n_pieces; i++) {
+    const Extent *extent = tensor->pieces[i].extent;
+    if (!file_holds(extent->file, extent->offset, extent_stored_size(extent), error))
+      return blame_tensor(tensor, error);
+  }
+  return true;
+}
+
+static bool check_all_are_present(TensorList tensors, Error *error) {
+  for (size_t i = 0; i < tensors.count; i++)
+    if (!tensor_each_stored(tensors.items[i], check_is_present, NULL, error)) return false;
+  return true;
+}
+
 static bool read_error(Scan *scan, sqlite3_context *out, Error *error) {
-  if (!scan->failure) return true;
-  char *message = error_message(scan->failure);
+  if (scan->failure)
+    *error = *scan->failure;
+  else if (check_all_are_present(scan->contents.tensors, error))
+    return true;
+  if (error_is_fatal(error)) return false;
+  char *message = error_message(error);
   if (!message) return fail_memory(error);
   sqlite3_result_text(out, message, -1, sqlite3_free);
   return true;
@@ -166,9 +177,10 @@ static const Column columns[] = {
 
 const Table checkpoints_table = {
     .name = "checkpoints",
-    .arguments = {"source"},
+    .arguments = {"source", "recursive"},
     .n_required = 1,
     .columns = {columns},
     .reports_unreadable = true,
+    .folder_meaning = folder_meaning,
     .enter = enter,
 };

@@ -157,7 +157,9 @@ static bool take_arguments(Scan *scan, const Argument *arguments, Error *error) 
       return false;
   }
   if (scan->table->reads_own_arguments) return true;
-  FolderMeaning meaning = scan->table->reports_unreadable ? FOLDER_MEANS_ALL : FOLDER_MEANS_ONE;
+  FolderMeaning meaning = FOLDER_MEANS_ONE;
+  if (scan->table->folder_meaning && !scan->table->folder_meaning(scan, &meaning, error))
+    return false;
   const Argument *source = &scan->arguments[0];
   return source_init(&scan->source, &scan->statement->catalog, source->text, source->is_blob,
                      meaning, error);

@@ -32,8 +32,10 @@ typedef struct {
   size_t state_size;
   // It has one group, and finds its own checkpoints.
   bool reads_own_arguments;
-  // A folder means all in it, and a checkpoint that won't open is left to `enter`.
+  // A checkpoint that won't open is left to `enter`.
   bool reports_unreadable;
+  // Optional. Without it, a folder means one checkpoint.
+  bool (*folder_meaning)(const Scan *scan, FolderMeaning *meaning, Error *error);
   // Sets the group's `n_rows`.
   bool (*enter)(Scan *scan, Error *error);
   // Optional. Frees what the state holds; the state is then zeroed.

@@ -27,7 +27,7 @@ CHECK = """WITH damage AS MATERIALIZED (SELECT * FROM tensor_check(:source))
            SELECT * FROM damage UNION ALL
            SELECT s.file, s.name, 'not_finite', format('%d NaN and %d Inf', s.nans, s.infs)
            FROM (SELECT DISTINCT iif(:source GLOB 'tensor:*', :source, file) AS sound
-                 FROM checkpoints(:source) WHERE file NOT IN (
+                 FROM checkpoints(:source, true) WHERE file NOT IN (
                    SELECT file FROM damage WHERE code NOT IN ('unexamined', 'trailing_bytes')))
            CROSS JOIN tensor_stats(sound) s WHERE s.nans + s.infs > 0"""
 

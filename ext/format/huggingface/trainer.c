@@ -1,0 +1,266 @@
+// A folder in which transformers' Trainer, or accelerate, has saved its state beside the weights.
+// It is one checkpoint. The tensors of each state file are named after that file.
+#include "format/huggingface/names.h"
+#include "format/shard_index.h"
+#include "format/shard_set.h"
+#include "model/globals.h"
+
+extern const Format trainer_format, pytorch_format;
+
+// A file of the checkpoint, or a set of them, as the reader of its own format left it.
+typedef struct {
+  Text name; // absent for the weights
+  const Format *format;
+  void *state;
+} Part;
+
+typedef LIST(Part) Parts;
+
+static bool has_file(Finder *finder, Text folder, const char *ending) {
+  PathKind kind = snapshot_kind(finder->snapshot, folder, ending);
+  return kind != PATH_ABSENT && kind != PATH_DENIED && kind != PATH_FOLDER;
+}
+
+// training_args.bin is no sign of it, since it goes with every model that a Trainer saves.
+static bool has_state(Finder *finder, Text folder) {
+  static const char *const signs[] = {
+      "/trainer_state.json", "/optimizer.pt",  "/optimizer.bin",   "/scheduler.pt",
+      "/scaler.pt",          "/rng_state.pth", "/rng_state_0.pth", "/random_states_0.pkl"};
+  for (size_t i = 0; i < COUNT(signs); i++)
+    if (has_file(finder, folder, signs[i])) return true;
+  return false;
+}
+
+// The role of the tensors in the state file of that name, and the name without its suffix.
+// ROLE_UNSET for any other file. With several processes or optimizers, the files are numbered.
+static Role role_of_file(Text name, Text *stem) {
+  static const char *const others[] = {"scheduler", "scaler",        "rng_state", "random_states",
+                                       "sampler",   "training_args", NULL};
+  static const char *const suffixes[] = {".pt", ".pth", ".bin", ".pkl", NULL};
+  *stem = text_head(name, strcspn(name.data, "."));
+  if (!text_is_any(text_from(name, stem->size), suffixes)) return ROLE_UNSET;
+  Text kind = *stem;
+  if (text_drop_digits(&kind).size && !text_drop(&kind, "_")) return ROLE_UNSET;
+  if (text_is(kind, "optimizer")) return ROLE_OPTIMIZER;
+  return text_is_any(kind, others) ? ROLE_OTHER : ROLE_UNSET;
+}
+
+static bool list_state_files(Finder *finder, Text folder, Strings *paths, Error *error) {
+  Strings names;
+  if (!snapshot_list(finder->snapshot, folder, &names, error)) return false;
+  for (size_t i = 0; i < names.count; i++) {
+    Text name = text_of(names.items[i]), stem;
+    if (role_of_file(name, &stem) == ROLE_UNSET) continue;
+    const char *path = path_join(finder->arena, folder, name, error);
+    if (!path || !APPEND(finder->arena, *paths, path, error)) return false;
+  }
+  return true;
+}
+
+// The name that `from_pretrained` picks, or NULL if there is none or it would have to be told.
+static bool pick_weights(Finder *finder, Text folder, const char **picked, Error *error) {
+  Strings names;
+  if (!snapshot_list(finder->snapshot, folder, &names, error)) return false;
+  unsigned best = NOT_PRETRAINED;
+  const char *best_name = "";
+  *picked = NULL;
+  for (size_t i = 0; i < names.count; i++) {
+    const char *name = names.items[i];
+    if (!shard_set_format.name_set(finder->arena, text_of(name), &name, error)) return false;
+    unsigned rank = pretrained_rank(text_of(name));
+    if (rank > best || strcmp(name, best_name) == 0) continue;
+    *picked = rank < best ? name : NULL;
+    best = rank;
+    best_name = name;
+  }
+  return true;
+}
+
+// `weights->name` stays NULL if there are none that can be read.
+static bool find_weights(Finder *finder, Text folder, Location *weights, Error *error) {
+  const char *name;
+  if (!pick_weights(finder, folder, &name, error)) return false;
+  if (!name) return true;
+  if (!strstr(name, ".safetensors") && !strstr(name, ".bin")) return true;
+  const char *path = path_join(finder->arena, folder, text_of(name), error);
+  if (!path) return false;
+  if (strchr(name, '*')) return shard_set_format.claim(finder, text_of(path), weights, error);
+  *weights = (Location){path, path, NULL};
+  return true;
+}
+
+// Whether a Trainer has saved its state here, and there is nothing that could be the weights.
+// DeepSpeed and FSDP keep them in subfolders, or under names of their own.
+static bool has_lost_weights(Finder *finder, Text folder, bool *has_lost, Error *error) {
+  static const char *const companions[] = {".json", ".txt", ".md", ".jinja", ".model"};
+  Strings names;
+  if (!snapshot_list(finder->snapshot, folder, &names, error)) return false;
+  *has_lost =
+      has_file(finder, folder, "/trainer_state.json") && has_file(finder, folder, "/optimizer.pt");
+  for (size_t i = 0; i < names.count && *has_lost; i++) {
+    Text name = text_of(names.items[i]), stem;
+    bool is_known = text_starts(name, ".") || role_of_file(name, &stem) != ROLE_UNSET;
+    for (size_t j = 0; j < COUNT(companions); j++) is_known |= text_ends(name, companions[j]);
+    *has_lost = is_known && !is_index_name(name);
+  }
+  return true;
+}
+
+static bool claim_folder(Finder *finder, Text folder, FolderClaim *claim, Error *error) {
+  if (!has_state(finder, folder)) return true;
+  Location weights = {0};
+  if (!find_weights(finder, folder, &weights, error)) return false;
+  const char *first = weights.path;
+  if (first) {
+    if (!APPEND(finder->arena, claim->parts, weights.name, error)) return false;
+  } else {
+    bool has_lost;
+    if (!has_lost_weights(finder, folder, &has_lost, error)) return false;
+    if (!has_lost) return true;
+    first = path_join(finder->arena, folder, TEXT("optimizer.pt"), error);
+    if (!first) return false;
+  }
+  if (!list_state_files(finder, folder, &claim->parts, error)) return false;
+  claim->location = (Location){path_with(finder->arena, folder, "", error), first, &trainer_format};
+  return claim->location.name;
+}
+
+static bool keep_part(Checkpoint *checkpoint, Parts *parts, Text name, Error *error) {
+  Part part = {name, checkpoint->format, checkpoint->state};
+  checkpoint->state = NULL;
+  return APPEND(&checkpoint->arena, *parts, part, error);
+}
+
+static bool open_weights(Checkpoint *checkpoint, Finder *finder, File *file, Error *error) {
+  const char *path = file->path;
+  Location weights = {0};
+  if (!find_weights(finder, path_folder(text_of(path)), &weights, error)) return false;
+  if (!weights.name)
+    return fail(
+        error, FAULT_MISSING_SHARD,
+        "it holds a Trainer's state, but the weights, such as model.safetensors, are missing");
+  const Format *format = weights.format;
+  if (is_index_name(path_base(text_of(path))))
+    format = &shard_index_format;
+  else if (!format)
+    format = format_of_shards(checkpoint->snapshot, &(Strings){.items = &path, .count = 1}, error);
+  if (!format) return false;
+  checkpoint->format = format;
+  bool is_listed;
+  return checkpoint_open_shard(checkpoint, file, &is_listed, error);
+}
+
+static bool name_after_file(Tensor *tensor, Text stem, Error *error) {
+  Buffer name = {0};
+  buffer_add_text(&name, stem);
+  if (tensor->name.size) buffer_add_byte(&name, '.');
+  buffer_add_text(&name, tensor->name);
+  bool ok = buffer_ok(&name, error) &&
+            arena_text(&tensor->owner->arena, buffer_text(&name), &tensor->name, error);
+  buffer_free(&name);
+  return ok;
+}
+
+static bool open_state_file(Checkpoint *checkpoint, const char *path, Parts *parts, Error *error) {
+  File *file = checkpoint_add_file(checkpoint, path, error);
+  if (!file) return false;
+  Text stem;
+  Role role = role_of_file(path_base(text_of(file->path)), &stem);
+  size_t first = checkpoint->tensors.count;
+  checkpoint->format = &pytorch_format;
+  bool is_listed;
+  if (!checkpoint_open_shard(checkpoint, file, &is_listed, error)) return false;
+  for (size_t i = first; i < checkpoint->tensors.count; i++) {
+    Tensor *tensor = checkpoint->tensors.items[i];
+    tensor->role = role;
+    if (!name_after_file(tensor, stem, error)) return false;
+  }
+  return keep_part(checkpoint, parts, stem, error);
+}
+
+// The state has elements of its own, which would hide this from a check of the whole.
+static bool note_if_empty(Checkpoint *checkpoint, const File *weights, Error *error) {
+  if (checkpoint->flaws.count) return true;
+  for (size_t i = 0; i < checkpoint->tensors.count; i++)
+    if (checkpoint->tensors.items[i]->elements) return true;
+  error_set(error, FAULT_EMPTY, "%s: it holds no tensor with an element", weights->path);
+  return checkpoint_defer(checkpoint, (Text){0}, false, error);
+}
+
+static bool open_parts(Checkpoint *checkpoint, Finder *finder, File *first, Error *error) {
+  Parts *parts = NEW(&checkpoint->arena, Parts, 1, error);
+  if (!parts || !open_weights(checkpoint, finder, first, error)) return false;
+  if (!note_if_empty(checkpoint, first, error)) return false;
+  if (!keep_part(checkpoint, parts, (Text){0}, error)) return false;
+  Strings paths = {0};
+  if (!list_state_files(finder, path_folder(text_of(first->path)), &paths, error)) return false;
+  for (size_t i = 0; i < paths.count; i++)
+    if (!open_state_file(checkpoint, paths.items[i], parts, error)) return false;
+
+  // To users, its format is that of its weights.
+  Format *own = arena_copy(&checkpoint->arena, &trainer_format, sizeof *own, error);
+  if (!own) return false;
+  own->name = parts->items[0].format->name;
+  checkpoint->format = own;
+  checkpoint->state = parts;
+  return true;
+}
+
+static bool open_folder(Checkpoint *checkpoint, Extent *whole, Error *error) {
+  Arena scratch = {0};
+  bool ok = open_parts(checkpoint, &(Finder){checkpoint->snapshot, &scratch}, whole->file, error);
+  arena_free(&scratch);
+  return ok;
+}
+
+// Some versions save under another name, and rename the folder when it is whole.
+static bool is_unfinished(Snapshot *snapshot, const char *path) {
+  (void)snapshot;
+  return text_starts(path_base(text_of(path)), "tmp-checkpoint-");
+}
+
+// Each format finds its own state in the checkpoint.
+static bool add_metadata_of(Checkpoint *checkpoint, const Part *part, Json *object, Error *error) {
+  void *own = checkpoint->state;
+  checkpoint->state = part->state;
+  bool ok = !part->format->add_metadata || part->format->add_metadata(checkpoint, object, error);
+  checkpoint->state = own;
+  return ok;
+}
+
+static bool gather_globals(const Json *metadata, NameIndex *globals, Arena *arena, Error *error) {
+  for (const Json *item = json_first(json_get(metadata, "globals")); item; item = item->next) {
+    Text name = json_text(item);
+    if (!name.data || name_index_find(globals, name)) continue;
+    if (!name_index_add(globals, arena, name, 0, error)) return false;
+  }
+  return true;
+}
+
+// The weights' own metadata; each state file's plain values, under "state"; and all their globals.
+static bool add_metadata(Checkpoint *checkpoint, Json *object, Error *error) {
+  const Parts *parts = checkpoint->state;
+  Arena *arena = object->children.arena;
+  NameIndex globals = {0};
+  if (!add_metadata_of(checkpoint, &parts->items[0], object, error)) return false;
+  if (!gather_globals(object, &globals, arena, error)) return false;
+  Json *state = json_put(object, "state", json_object(), error);
+  if (!state) return false;
+  for (size_t i = 1; i < parts->count; i++) {
+    Json *own = json_new(arena, json_object(), error);
+    if (!own || !add_metadata_of(checkpoint, &parts->items[i], own, error)) return false;
+    if (!gather_globals(own, &globals, arena, error)) return false;
+    const Json *values = json_get(own, "values");
+    if (values && !json_put_at(state, parts->items[i].name, *values, error)) return false;
+  }
+  return globals_put(&globals, object, error);
+}
+
+const Format trainer_format = {
+    .name = "trainer",
+    .framework = "pt",
+    .claim_folder = claim_folder,
+    .is_unfinished = is_unfinished,
+    .open = open_folder,
+    .add_metadata = add_metadata,
+};

@@ -1,0 +1,56 @@
+// Checkpoints that are folders, in formats that are not read. They are claimed so that a search
+// reports them, where it would otherwise find nothing or misread their files.
+#include "model/format.h"
+
+extern const Format orbax_format, distributed_format;
+
+static bool claim_all(Finder *finder, Text folder, const char *main_file, const Format *format,
+                      FolderClaim *claim, Error *error) {
+  const char *name = path_with(finder->arena, folder, "", error);
+  const char *path = path_join(finder->arena, folder, text_of(main_file), error);
+  if (!name || !path) return false;
+  *claim = (FolderClaim){.location = {name, path, format}, .is_exclusive = true};
+  return true;
+}
+
+static bool claim_orbax(Finder *finder, Text folder, FolderClaim *claim, Error *error) {
+  if (snapshot_kind(finder->snapshot, folder, "/_METADATA") != PATH_FILE) return true;
+  return claim_all(finder, folder, "_METADATA", &orbax_format, claim, error);
+}
+
+static bool is_unfinished_orbax(Snapshot *snapshot, const char *path) {
+  (void)snapshot;
+  return text_contains(path_base(text_of(path)), ".orbax-checkpoint-tmp");
+}
+
+static bool refuse_orbax(Checkpoint *checkpoint, Extent *whole, Error *error) {
+  (void)checkpoint;
+  (void)whole;
+  return fail(error, FAULT_UNSUPPORTED, "it is an Orbax checkpoint: that format is not read");
+}
+
+const Format orbax_format = {
+    .name = "orbax",
+    .is_item = true,
+    .claim_folder = claim_orbax,
+    .is_unfinished = is_unfinished_orbax,
+    .open = refuse_orbax,
+};
+
+static bool claim_distributed(Finder *finder, Text folder, FolderClaim *claim, Error *error) {
+  if (snapshot_kind(finder->snapshot, folder, "/__0_0.distcp") != PATH_FILE) return true;
+  return claim_all(finder, folder, "__0_0.distcp", &distributed_format, claim, error);
+}
+
+static bool refuse_distributed(Checkpoint *checkpoint, Extent *whole, Error *error) {
+  (void)checkpoint;
+  (void)whole;
+  return fail(error, FAULT_UNSUPPORTED,
+              "it is one of PyTorch's distributed checkpoints: that format is not read");
+}
+
+const Format distributed_format = {
+    .name = "pytorch-dcp",
+    .claim_folder = claim_distributed,
+    .open = refuse_distributed,
+};

@@ -1,0 +1,213 @@
+#include "source/step.h"
+
+#include <stdlib.h>
+
+#include "format/registry.h"
+
+// A run of digits, and the rest of the name on either side.
+typedef struct {
+  Text before, digits, after;
+} Numeral;
+
+// What a number is worth as a step. The better come later.
+typedef enum { NO_STEP, UNLABELLED, LABELLED_EPOCH, LABELLED_STEP } Standing;
+
+static bool is_any_folded(Text word, const char *const *words) {
+  for (; *words; words++)
+    if (text_equal_folded(word, text_of(*words))) return true;
+  return false;
+}
+
+static bool starts_with_digit(Text text) { return text.size && is_digit(text.data[0]); }
+
+static bool ends_with_digit(Text text) { return text.size && is_digit(text.data[text.size - 1]); }
+
+static Text last_word(Text text) {
+  size_t at = text.size;
+  while (at && is_letter(text.data[at - 1])) at--;
+  return text_from(text, at);
+}
+
+static Text first_word(Text text) {
+  size_t size = 0;
+  while (size < text.size && is_letter(text.data[size])) size++;
+  return text_head(text, size);
+}
+
+// Whether one of the marks joins it to other digits, on either side.
+static bool is_joined_by(Numeral numeral, const char *const *marks) {
+  for (; *marks; marks++) {
+    Text before = numeral.before, after = numeral.after;
+    if (text_drop(&before, *marks) && ends_with_digit(before)) return true;
+    if (text_take(&after, *marks) && starts_with_digit(after)) return true;
+  }
+  return false;
+}
+
+// "0.91", or "1e-05".
+static bool is_in_decimal(Numeral numeral) {
+  return is_joined_by(numeral, (const char *const[]){".", "e-", "e+", NULL});
+}
+
+static bool is_in_shard_count(Numeral numeral) {
+  return is_joined_by(numeral, (const char *const[]){"-of-", NULL});
+}
+
+// "Q4_0" and "Q4_0_8_8" go on after their width.
+static bool follows_block_type(Text before) {
+  static const char *const kinds[] = {"q", "iq", "tq", NULL};
+  while (text_drop(&before, "_") && text_drop_digits(&before).size == 1)
+    if (is_any_folded(last_word(before), kinds)) return true;
+  return false;
+}
+
+// "fp16", "Q4_K", "e4m3", "w4a16" or "8bit".
+static bool is_in_dtype(Numeral numeral) {
+  static const char *const kinds[] = {"f",   "fp",   "bf",   "tf",    "float", "bfloat",
+                                      "int", "uint", "qint", "q",     "iq",    "tq",
+                                      "nf",  "mxfp", "nvfp", "quint", NULL};
+  static const char *const widths[] = {"1", "2", "3", "4", "5", "6", "8", "16", "32", "64", NULL};
+  if (numeral.digits.size == 1 && follows_block_type(numeral.before)) return true;
+  if (!text_is_any(numeral.digits, widths)) return false;
+  if (is_any_folded(last_word(numeral.before), kinds)) return true;
+  if (is_joined_by(numeral, (const char *const[]){"m", "M", "a", "A", NULL})) return true;
+  Text after = numeral.after;
+  text_take(&after, "-");
+  return is_any_folded(first_word(after), (const char *const[]){"bit", "bits", NULL});
+}
+
+static bool is_alphanumeric(int c) { return is_letter(c) || is_digit(c); }
+
+// A whole word of hexadecimal digits, as in "resnet50-0676ba61".
+static bool is_in_hash(Numeral numeral) {
+  enum { SHORTEST_HASH = 7 };
+  const char *start = numeral.digits.data, *end = numeral.after.data;
+  while (start > numeral.before.data && is_alphanumeric(start[-1])) start--;
+  while (end < numeral.after.data + numeral.after.size && is_alphanumeric(*end)) end++;
+  for (const char *at = start; at < end; at++)
+    if (hex_value(*at) < 0) return false;
+  size_t size = (size_t)(end - start);
+  return size >= SHORTEST_HASH && size > numeral.digits.size;
+}
+
+static Standing standing_of(Numeral numeral) {
+  static const char *const steps[] = {"step",  "steps",     "globalstep", "iter",
+                                      "iters", "iteration", "iterations", NULL};
+  static const char *const epochs[] = {"epoch", "epochs", NULL};
+  if (is_in_decimal(numeral)) return NO_STEP;
+  Text label = numeral.before;
+  if (label.size && strchr("=_-.: ", label.data[label.size - 1])) label.size--;
+  if (is_any_folded(last_word(label), steps)) return LABELLED_STEP;
+  if (is_any_folded(last_word(label), epochs)) return LABELLED_EPOCH;
+  if (is_in_shard_count(numeral) || is_in_dtype(numeral) || is_in_hash(numeral)) return NO_STEP;
+  return UNLABELLED;
+}
+
+// "model.h5" has a suffix, but "model.ckpt-1000", "model.ckpt7" and "loss=0.25" have none.
+static bool is_suffix(Text ending) {
+  enum { MOST_DIGITS = 1 };
+  Text word = first_word(ending);
+  Text rest = text_from(ending, word.size);
+  if (text_is(word, "ckpt")) return rest.size == 0;
+  return word.size && text_drop_digits(&rest).size <= MOST_DIGITS && rest.size == 0;
+}
+
+static Text without_suffix(Text name) {
+  const char *dot = memrchr(name.data, '.', name.size);
+  if (!dot) return name;
+  Text stem = text_head(name, (size_t)(dot - name.data));
+  Text suffix = text_from(name, stem.size + 1);
+  if (!is_suffix(suffix)) return name;
+  // Lightning adds "-v1" to a name that is taken.
+  Text plain = stem;
+  bool has_version = text_drop_digits(&plain).size && text_drop(&plain, "-v");
+  return has_version && text_is(suffix, "ckpt") ? plain : stem;
+}
+
+Step step_in_name(Text name) {
+  Text stem = without_suffix(name);
+  Step best = {0};
+  Standing best_standing = NO_STEP;
+  for (size_t start = 0; start < stem.size; start++) {
+    size_t end = start;
+    while (end < stem.size && is_digit(stem.data[end])) end++;
+    if (end == start) continue;
+    Numeral numeral = {
+        text_head(stem, start), {stem.data + start, end - start}, text_from(stem, end)};
+    start = end;
+
+    // Of labelled numbers the first counts, since metrics follow it. Of the others, the last.
+    Standing standing = standing_of(numeral);
+    bool is_better =
+        standing > best_standing || (standing == UNLABELLED && best_standing == UNLABELLED);
+    Text digits = numeral.digits;
+    uint64_t number;
+    if (!is_better || !text_take_number(&digits, &number)) continue;
+    best = (Step){numeral.digits, number};
+    best_standing = standing;
+  }
+  return best;
+}
+
+// The path whose last part has the step: the checkpoint's own, or its folder's.
+static Text numbered_path(const Location *location) {
+  Text path = text_of(location->name);
+  if (step_is_known(step_in_name(path_base(path)))) return path;
+  bool is_item = location->format && location->format->is_item;
+  if (!is_item && !format_is_usual_name(path_base(path))) return path;
+  Text folder = path_folder(path);
+  return step_is_known(step_in_name(path_base(folder))) ? folder : path;
+}
+
+Step step_of_location(const Location *location) {
+  return step_in_name(path_base(numbered_path(location)));
+}
+
+typedef struct {
+  Location location;
+  Text numbered, run;
+  Step step;
+} Ranked;
+
+static int compare_ranked(const void *first, const void *second) {
+  const Ranked *a = first, *b = second;
+  int by_run = text_compare_natural(a->run, b->run);
+  if (by_run) return by_run;
+  if (step_is_known(a->step) != step_is_known(b->step)) return step_is_known(a->step) ? -1 : 1;
+  if (a->step.number != b->step.number) return a->step.number < b->step.number ? -1 : 1;
+  return text_compare_natural(text_of(a->location.name), text_of(b->location.name));
+}
+
+// The number in a run's own name, as in "bert-2024", is no step of the model that it ends with.
+static bool forget_numbers_of_runs(Arena *arena, Ranked *ranked, size_t count, Error *error) {
+  NameIndex runs = {0};
+  for (size_t i = 0; i < count; i++) {
+    if (!step_is_known(ranked[i].step) || name_index_find(&runs, ranked[i].run)) continue;
+    if (!name_index_add(&runs, arena, ranked[i].run, 0, error)) return false;
+  }
+  for (size_t i = 0; i < count; i++) {
+    if (!name_index_find(&runs, ranked[i].numbered)) continue;
+    ranked[i].run = ranked[i].numbered;
+    ranked[i].step = (Step){0};
+  }
+  return true;
+}
+
+Step *steps_sort(Arena *arena, Locations *locations, Error *error) {
+  size_t count = locations->count;
+  Ranked *ranked = NEW(arena, Ranked, count, error);
+  Step *steps = ranked ? NEW(arena, Step, count, error) : NULL;
+  if (!steps) return NULL;
+  for (size_t i = 0; i < count; i++) {
+    Text numbered = numbered_path(&locations->items[i]);
+    ranked[i] = (Ranked){locations->items[i], numbered, path_folder(numbered),
+                         step_in_name(path_base(numbered))};
+  }
+  if (!forget_numbers_of_runs(arena, ranked, count, error)) return NULL;
+  qsort(ranked, count, sizeof *ranked, compare_ranked);
+  for (size_t i = 0; i < count; i++) {
+    locations->items[i] = ranked[i].location;
+    steps[i] = ranked[i].step;
+  }
+  return steps;
+}
