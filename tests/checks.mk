@@ -84,6 +84,7 @@ fixtures: $(call peer,tensorflow torch trainers)
 	$(CAPPED) $(PEERS)/tensorflow/bin/python -B tests/generate/tensorflow_fixtures.py
 	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/torch_fixtures.py
 	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/other_fixtures.py
+	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/quantized_fixtures.py
 
 bench: $(EXTENSION) $(call peer,tensorflow torch)
 	$(CAPPED) $(PYTHON) -B tests/bench/run.py $(BUILD)/tensors $(PEERS) $(BENCH_DATA)

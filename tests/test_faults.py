@@ -38,6 +38,9 @@ QUERIES = [read.format(source) for read in READS for source in SOURCES] + [
     "SELECT b.hash FROM tensors('f/gguf/quantized.gguf') a, tensors(tensor_mean(json_array("
     "tensor_transpose(tensor_reshape(tensor_slice(tensor_concat(json_array(tensor_cast(a.ref,"
     " 'float16'), tensor_cast(a.ref, 'float16')), 1), '1:'), '[-1, 2]'))))) b WHERE a.name = 'q8_0'",
+    "SELECT status FROM tensor_diff('f/quantized/base.pt', 'f/quantized/base.pt')",
+    "SELECT b.quantization, b.mean FROM tensors('f/quantized/base.pt') a,"
+    " tensor_stats(tensor_slice(a.ref, '1:')) b",
     *(WRITE.format(target, "f/keras2/first") for target in TARGETS),
     WRITE.format("safetensors", "f/safetensors/sharded")]
 

@@ -65,8 +65,11 @@ def test_values_and_statistics(db, case):
 @each_fixture
 def test_a_sound_checkpoint_has_no_problems_and_equals_itself(db, case):
     source = fixture(case["source"])
-    assert db.codes(source) == []
-    assert db.column("SELECT DISTINCT status FROM tensor_diff(?1, ?1)", source) == ["same"]
+    undecoded = {tensor["name"] for tensor in case["tensors"]
+                 if "values" not in tensor and tensor["dtype"] not in ("string", "variant", "resource")}
+    assert set(db.codes(source)) == {(name, "unexamined") for name in undecoded}
+    assert set(db.rows("SELECT name, status FROM tensor_diff(?1, ?1) WHERE status != 'same'", source)) \
+        <= {(name, "unknown") for name in undecoded}
     assert db.one("SELECT count(DISTINCT name) FROM slices(?) WHERE shard IS NOT NULL", source) \
         == len(case["tensors"])
     assert db.one("SELECT json_type(metadata) FROM checkpoints(?)", source) == "object"
@@ -110,7 +113,7 @@ def test_npz_with_text_records_and_objects(db):
         ("text", "unknown(<U2)", "[1]", None), ("record", "unknown(record)", "[2]", None),
         ("objects", "unknown(|O)", "[1]", None), ("numbers", "int64", "[1]", 3)]
     db.refuses("mixed.npz: tensor 'objects'.*pickled", "SELECT data FROM tensors('mixed.npz')")
-    assert db.codes("mixed.npz") == []
+    assert db.codes("mixed.npz") == [("record", "unexamined"), ("objects", "unexamined")]
 
 
 def test_big_endian_twins(db):

@@ -30,6 +30,7 @@ typedef struct {
   NameIndex by_address;
   LIST(Shard *) shards;
   LIST(const Tensor *) unexamined;
+  bool has_lost_tensor; // one that could not be placed, as when zeros cover the record of its size
 } Checker;
 
 static bool report(const Checker *checker, Text tensor, Error *error) {
@@ -134,7 +135,7 @@ static bool check_shards(Checker *checker, const Tensor *tensor, bool *are_prese
 
 static void plan(void *tensors, size_t row, Job *job) {
   Tensor *tensor = ((const TensorList *)tensors)->items[row];
-  if (tensor_has_values(tensor)) job->tensors[0] = tensor;
+  if (tensor_has_values(tensor)) job->tensors[0] = tensor_real(tensor);
 }
 
 static bool read_everything(ReadAhead *ahead, TensorList tensors, size_t row, Error *error) {
@@ -180,6 +181,7 @@ static bool check_tensor(Checker *checker, ReadAhead *ahead, TensorList tensors,
   if (!check_shards(checker, tensor, &is_present, error)) return false;
   if (!is_present) return true;
   if (read_everything(ahead, tensors, row, error)) return note_doubts(checker, tensor, error);
+  if (error->fault == FAULT_MALFORMED && tensor->n_pieces == 0) checker->has_lost_tensor = true;
   if (error->fault == FAULT_CHECKSUM && !explain_checksum(checker, tensor, error)) return false;
   return report(checker, tensor->name, error);
 }
@@ -212,7 +214,8 @@ static bool check_saves(const Checker *checker, const Checkpoint *checkpoint, Er
 static bool check_unsummed_tails(const Checker *checker, Error *error) {
   for (size_t i = 0; i < checker->shards.count; i++) {
     const Shard *shard = checker->shards.items[i];
-    if (!shard->cut_tensor || !shard->has_zeroed_piece) continue;
+    bool reaches_later_tensor = shard->has_zeroed_piece || checker->has_lost_tensor;
+    if (!shard->cut_tensor || !reaches_later_tensor) continue;
     if (zero_tail_is_plausible(shard->cut_tensor, shard->cut_piece, shard->zeros_from, error))
       continue;
     if (!report(checker, shard->cut_tensor->name, error)) return false;

@@ -4,16 +4,18 @@ static Text address_of(Extent *const *extent) {
   return (Text){(const char *)extent, sizeof(Extent *)};
 }
 
-// Damage in these extents is reported with a tensor.
-static bool index_extents(const Checkpoint *checkpoint, NameIndex *extents, Arena *arena,
-                          Error *error) {
-  for (size_t i = 0; i < checkpoint->tensors.count; i++) {
-    const Tensor *tensor = checkpoint->tensors.items[i];
-    for (size_t p = 0; !tensor->flaw && p < tensor->n_pieces; p++) {
-      const Piece *piece = &tensor->pieces[p];
-      if (piece->size && !name_index_add(extents, arena, address_of(&piece->extent), i, error))
-        return false;
-    }
+typedef struct {
+  Arena arena;
+  NameIndex extents; // those whose damage is reported with a tensor
+} Coverage;
+
+static bool cover_pieces(void *context, Tensor *tensor, Error *error) {
+  Coverage *coverage = context;
+  for (size_t i = 0; !tensor->flaw && i < tensor->n_pieces; i++) {
+    const Piece *piece = &tensor->pieces[i];
+    if (piece->size == 0) continue;
+    if (!name_index_add(&coverage->extents, &coverage->arena, address_of(&piece->extent), 0, error))
+      return false;
   }
   return true;
 }
@@ -37,11 +39,13 @@ static bool check_archive(const ZipArchive *archive, const NameIndex *covered, A
 
 bool check_other_members(Checkpoint *checkpoint, Arena *arena, Problems *problems, Error *error) {
   if (checkpoint->archives.count == 0) return true;
-  Arena scratch = {0};
-  NameIndex covered = {0};
-  bool ok = index_extents(checkpoint, &covered, &scratch, error);
+  Coverage coverage = {0};
+  bool ok = true;
+  for (size_t i = 0; ok && i < checkpoint->tensors.count; i++)
+    ok = tensor_each_stored(tensor_real(checkpoint->tensors.items[i]), cover_pieces, &coverage,
+                            error);
   for (size_t i = 0; ok && i < checkpoint->archives.count; i++)
-    ok = check_archive(&checkpoint->archives.items[i], &covered, arena, problems, error);
-  arena_free(&scratch);
+    ok = check_archive(&checkpoint->archives.items[i], &coverage.extents, arena, problems, error);
+  arena_free(&coverage.arena);
   return ok;
 }

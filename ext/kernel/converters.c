@@ -184,6 +184,8 @@ static const Converters table[N_DTYPES] = {
     [QINT8] = {i8_to_f32, NULL, f32_to_i8, f64_to_i8},
     [QUINT16] = {u16_to_f32, NULL, f32_to_i16, f64_to_i16},
     [QUINT8] = {u8_to_f32, NULL, f32_to_i8, f64_to_i8},
+    [QUINT4X2] = {.to_f32 = u8_to_f32},
+    [QUINT2X4] = {.to_f32 = u8_to_f32},
     [BOOL] = {u8_to_f32, NULL, f32_to_i8, f64_to_i8},
     [Q4_0] = {.to_f32 = q4_0_to_f32},
     [Q4_1] = {.to_f32 = q4_1_to_f32},

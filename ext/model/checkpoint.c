@@ -263,8 +263,7 @@ static bool mix_file(File *file, uint64_t *hash, Error *error) {
   return true;
 }
 
-// Stored refs hold this number, so how it is made must never change.
-bool tensor_fingerprint(const Tensor *tensor, uint64_t *fingerprint, Error *error) {
+static bool fingerprint_pieces(const Tensor *tensor, uint64_t *fingerprint, Error *error) {
   bool is_summed = tensor->n_pieces > 0;
   *fingerprint = 0;
   for (size_t i = 0; i < tensor->n_pieces; i++) {
@@ -279,6 +278,27 @@ bool tensor_fingerprint(const Tensor *tensor, uint64_t *fingerprint, Error *erro
   }
   // The first file may be what says where the values are, as an ONNX model does.
   return is_summed || mix_file(tensor->owner->files.items[0], fingerprint, error);
+}
+
+static bool mix_coefficient(Coefficient coefficient, uint64_t *hash, Error *error) {
+  uint64_t mark;
+  if (!coefficient.vector)
+    memcpy(&mark, &coefficient.number, sizeof mark);
+  else if (!fingerprint_pieces(coefficient.vector, &mark, error))
+    return false;
+  *hash = mix(*hash, &mark, sizeof mark);
+  return true;
+}
+
+// Stored refs hold this number, so how it is made must never change.
+bool tensor_fingerprint(const Tensor *tensor, uint64_t *fingerprint, Error *error) {
+  if (!fingerprint_pieces(tensor, fingerprint, error)) return false;
+  const Quantization *quantization = tensor->quantization;
+  if (!quantization) return true;
+  int64_t channels[] = {quantization->axis, (int64_t)quantization->group};
+  *fingerprint = mix(*fingerprint, channels, sizeof channels);
+  return mix_coefficient(quantization->scale, fingerprint, error) &&
+         mix_coefficient(quantization->zero_point, fingerprint, error);
 }
 
 void *memo_find(const Memos *memos, const void *key) {

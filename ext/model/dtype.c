@@ -41,6 +41,8 @@ const Dtype dtypes[N_DTYPES] = {
     [QINT8] = {NUMBER("qint8", KIND_SIGNED, 8, NULL)},
     [QUINT16] = {NUMBER("quint16", KIND_UNSIGNED, 16, NULL)},
     [QUINT8] = {NUMBER("quint8", KIND_UNSIGNED, 8, NULL)},
+    [QUINT4X2] = {NUMBER("quint4x2", KIND_UNSIGNED, 4, NULL)},
+    [QUINT2X4] = {NUMBER("quint2x4", KIND_UNSIGNED, 2, NULL)},
     [BOOL] = {NUMBER("bool", KIND_BOOL, 1, "|b1")},
     [COMPLEX128] = {NUMBER("complex128", KIND_COMPLEX, 128, "<c16"), .part = DTYPE(FLOAT64)},
     [COMPLEX64] = {NUMBER("complex64", KIND_COMPLEX, 64, "<c8"), .part = DTYPE(FLOAT32)},

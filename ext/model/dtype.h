@@ -41,6 +41,7 @@ typedef enum {
   FLOAT64, FLOAT32, FLOAT16, BFLOAT16, FLOAT8_E5M2, FLOAT8_E4M3FN, FLOAT8_E4M3FNUZ,
   FLOAT8_E4M3B11FNUZ, FLOAT8_E5M2FNUZ, FLOAT8_E8M0FNU, FLOAT4_E2M1FN, INT64, INT32, INT16, INT8,
   INT4, INT2, UINT64, UINT32, UINT16, UINT8, UINT4, UINT2, QINT32, QINT16, QINT8, QUINT16, QUINT8,
+  QUINT4X2, QUINT2X4,
   BOOL, COMPLEX128, COMPLEX64, COMPLEX32, STRING, VARIANT, RESOURCE, FLOAT6_E2M3FN, FLOAT6_E3M2FN,
   Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q8_1, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, Q8_K, IQ1_S, IQ1_M, IQ2_XXS,
   IQ2_XS, IQ2_S, IQ3_XXS, IQ3_S, IQ4_NL, IQ4_XS, TQ1_0, TQ2_0, MXFP4, NVFP4,
@@ -76,6 +77,12 @@ static inline bool dtype_is_integer(const Dtype *dtype) {
 }
 
 static inline bool dtype_is_number(const Dtype *dtype) { return dtype->kind <= KIND_COMPLEX; }
+
+// The float6 types are blocks only in that their elements share bytes.
+static inline bool dtype_has_scaled_blocks(const Dtype *dtype) {
+  return dtype->kind == KIND_BLOCK && dtype != DTYPE(FLOAT6_E2M3FN) &&
+         dtype != DTYPE(FLOAT6_E3M2FN);
+}
 
 static inline uint64_t dtype_bytes(const Dtype *dtype, uint64_t elements) {
   return (dtype->block > 1 ? elements / dtype->block : elements) * dtype->size;

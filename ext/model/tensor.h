@@ -77,6 +77,26 @@ typedef struct {
   Tensor *origin;     // the stored tensor whose variable this still is, if any
 } Derivation;
 
+// A scale or a zero point: a vector with one for each channel, or else one number for all.
+typedef struct {
+  Tensor *vector; // of real numbers; it is in no listing
+  double number;
+} Coefficient;
+
+enum { NO_AXIS = -1 };
+
+// How the integers of a tensor that carries its own scale give its real values, which are
+// (integer - zero_point) * scale. The channels are groups of indices along one axis.
+typedef struct {
+  Coefficient scale, zero_point;
+  int axis;               // NO_AXIS if there is one channel
+  uint64_t group;         // indices to a channel
+  uint64_t first_channel; // in the vectors; a slice may leave some out
+  // Joining or reshaping has left its channels along no one axis, so that only `real` holds.
+  bool is_irregular;
+  Tensor *real; // the real values, in float32; it is in no listing
+} Quantization;
+
 // Damage that was seen while listing, and is reported when it matters.
 typedef struct {
   Fault fault;
@@ -97,8 +117,12 @@ struct Tensor {
   uint32_t n_pieces;
   uint32_t occurrence; // earlier tensors of the same name
   const Derivation *derivation;
+  Quantization *quantization; // NULL unless it carries a scale beside its elements
   const Flaw *flaw;
   const char *withheld; // why asking for its `data` is an error, though nothing is wrong with it
+  // With no values to give, it is still known by its pieces' bytes if they are exactly its own.
+  // This then says how they are laid out: two tensors that agree in it can be compared.
+  const char *stored_form;
   struct Variable *variable;
   const struct SlotRecord *slot; // if it is an optimizer's state that names its parameter
   uint8_t role;                  // a Role, if the format itself records one
@@ -118,6 +142,11 @@ struct Tensor {
 
 static inline bool tensor_has_values(const Tensor *tensor) {
   return tensor->dtype->kind != KIND_OPAQUE && !tensor->is_undecoded;
+}
+
+// What to read for the numbers that it stands for, where `data` and `hash` read the tensor itself.
+static inline Tensor *tensor_real(Tensor *tensor) {
+  return tensor->quantization ? tensor->quantization->real : tensor;
 }
 
 static inline Shape piece_shape(const Tensor *tensor, const Piece *piece) {

@@ -61,6 +61,7 @@ static Tensor *build(Checkpoint *holder, const Operand *operands, Error *error) 
   static const Elementwise conversion = {convert};
   Tensor *input = operands[0].tensor;
   const Dtype *dtype = operands[1].dtype;
+  if (input->dtype != dtype) input = tensor_real(input);
   if (input->dtype == dtype) return input;
   if (!is_castable(input, dtype)) {
     misuse(error, "'%s' can't be cast from %s to %s", shown(input->name).text, input->dtype->name,

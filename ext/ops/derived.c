@@ -1,5 +1,45 @@
 #include "ops/derived.h"
 
+static Tensor *add_tensor(Checkpoint *holder, Text name, const Dtype *dtype, Shape shape,
+                          Derivation derivation, Error *error) {
+  Tensor *tensor = checkpoint_add_tensor(holder, name, dtype, shape, error);
+  if (!tensor) return NULL;
+  tensor->derivation = arena_copy(&holder->arena, &derivation, sizeof derivation, error);
+  return tensor->derivation ? tensor : NULL;
+}
+
+static bool has_one_scale(const Quantization *quantization) {
+  return quantization->axis == NO_AXIS && !quantization->is_irregular;
+}
+
+static bool share_one_scale(const Quantization *a, const Quantization *b) {
+  if (!has_one_scale(a) || !has_one_scale(b) || a->scale.vector || b->scale.vector) return false;
+  return a->scale.number == b->scale.number && a->zero_point.number == b->zero_point.number;
+}
+
+static bool carry_quantization(Checkpoint *holder, Tensor *tensor, Error *error) {
+  Derivation twin = *tensor->derivation;
+  Quantization quantization = *twin.inputs[0]->quantization;
+  for (size_t i = 1; i < twin.n_inputs; i++)
+    if (!share_one_scale(&quantization, twin.inputs[i]->quantization))
+      quantization.is_irregular = true;
+  TensorList inputs = {twin.inputs, twin.n_inputs};
+  if (!use_real_values(holder, &inputs, error)) return false;
+  twin.inputs = inputs.items;
+  quantization.real = add_tensor(holder, tensor->name, DTYPE(FLOAT32), tensor->shape, twin, error);
+  if (!quantization.real) return false;
+  tensor->quantization = arena_copy(&holder->arena, &quantization, sizeof quantization, error);
+  return tensor->quantization != NULL;
+}
+
+bool use_real_values(Checkpoint *holder, TensorList *tensors, Error *error) {
+  Tensor **reals = NEW(&holder->arena, Tensor *, tensors->count, error);
+  if (!reals) return false;
+  for (size_t i = 0; i < tensors->count; i++) reals[i] = tensor_real(tensors->items[i]);
+  tensors->items = reals;
+  return true;
+}
+
 Tensor *add_derived(Checkpoint *holder, Tensor *namesake, const Dtype *dtype, Shape shape,
                     Derivation derivation, Error *error) {
   Arena *arena = &holder->arena;
@@ -9,10 +49,9 @@ Tensor *add_derived(Checkpoint *holder, Tensor *namesake, const Dtype *dtype, Sh
     derivation.n_inputs = 1;
     derivation.origin = tensor_origin(namesake);
   }
-  Tensor *tensor = checkpoint_add_tensor(holder, namesake->name, dtype, shape, error);
-  if (!tensor) return NULL;
-  tensor->derivation = arena_copy(arena, &derivation, sizeof derivation, error);
-  return tensor->derivation ? tensor : NULL;
+  Tensor *tensor = add_tensor(holder, namesake->name, dtype, shape, derivation, error);
+  if (!tensor || !derivation.inputs[0]->quantization) return tensor;
+  return carry_quantization(holder, tensor, error) ? tensor : NULL;
 }
 
 bool check_movable(const Tensor *tensor, Error *error) {
@@ -35,6 +74,10 @@ bool check_alike(TensorList inputs, int free_axis, Error *error) {
   const Tensor *first = inputs.items[0];
   for (size_t i = 1; i < inputs.count; i++) {
     const Tensor *other = inputs.items[i];
+    if (are_alike(first, other, free_axis) && !first->quantization != !other->quantization)
+      return misuse(error,
+                    "only one of '%s' and '%s' has a scale; tensor_cast them to 'float32' first",
+                    shown(first->name).text, shown(other->name).text);
     if (!are_alike(first, other, free_axis))
       return misuse(
           error, "the dtypes or shapes don't fit: '%s' is %s %s, but input %zu, '%s', is %s %s",

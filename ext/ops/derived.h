@@ -6,15 +6,17 @@
 
 // Adds a tensor to `holder`, named as `namesake` is. If the derivation lists no inputs, the
 // namesake is its one input, and gives it its origin. Its inputs and state must be in the holder's
-// arena.
+// arena. An operation that moves quantized elements is repeated on their real values, and must then
+// say where the channels have gone.
 Tensor *add_derived(Checkpoint *holder, Tensor *namesake, const Dtype *dtype, Shape shape,
                     Derivation derivation, Error *error);
+// Replaces the list by one, in the holder's arena, that has tensor_real of each.
+bool use_real_values(Checkpoint *holder, TensorList *tensors, Error *error);
 
 // Fails unless its elements can be moved about one by one.
 bool check_movable(const Tensor *tensor, Error *error);
 // Fails unless all have the first one's dtype, and its shape on all axes but `free_axis`.
 bool check_alike(TensorList inputs, int free_axis, Error *error);
-enum { NO_AXIS = -1 };
 // A negative axis counts from the last.
 bool resolve_axis(const Tensor *tensor, int64_t given, int *axis, Error *error);
 

@@ -1,5 +1,5 @@
 // tensor_mean(refs). Integers and strings must agree, but for single values, which come from the
-// last input.
+// last input. Tensors that carry a scale give the mean of their real values.
 #include <xxhash.h>
 
 #include "kernel/average.h"
@@ -81,6 +81,7 @@ static bool has_mean(const Dtype *dtype) {
 static Tensor *build(Checkpoint *holder, const Operand *operands, Error *error) {
   static const Elementwise averaging = {average}, agreeing = {agree};
   TensorList inputs = operands[0].tensors;
+  if (!use_real_values(holder, &inputs, error)) return NULL;
   Tensor *last = inputs.items[inputs.count - 1];
   const Dtype *dtype = last->dtype;
   if (!check_alike(inputs, NO_AXIS, error)) return NULL;

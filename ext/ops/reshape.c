@@ -34,6 +34,20 @@ static bool complete_dims(Shape given, uint64_t elements, int64_t *dims) {
   return elements % known == 0;
 }
 
+// They stay along one axis if there is one of their length, with as many elements before it.
+static void follow_channels(Quantization *quantization, Shape from, Shape to) {
+  int old_axis = quantization->axis;
+  if (quantization->is_irregular || old_axis == NO_AXIS) return;
+  uint64_t before = shape_elements((Shape){old_axis, from.dims});
+  for (int axis = 0; axis < to.rank; axis++) {
+    if (to.dims[axis] != from.dims[old_axis]) continue;
+    if (shape_elements((Shape){axis, to.dims}) != before) continue;
+    quantization->axis = axis;
+    return;
+  }
+  quantization->is_irregular = true;
+}
+
 static Tensor *build(Checkpoint *holder, const Operand *operands, Error *error) {
   Tensor *input = operands[0].tensor;
   Shape given = operands[1].numbers;
@@ -45,7 +59,11 @@ static Tensor *build(Checkpoint *holder, const Operand *operands, Error *error) 
   }
   if (!check_movable(input, error)) return NULL;
   Derivation derivation = {&reshape_operation, .only_reorders = true};
-  return add_derived(holder, input, input->dtype, (Shape){given.rank, dims}, derivation, error);
+  Shape shape = {given.rank, dims};
+  Tensor *reshaped = add_derived(holder, input, input->dtype, shape, derivation, error);
+  if (reshaped && reshaped->quantization)
+    follow_channels(reshaped->quantization, input->shape, shape);
+  return reshaped;
 }
 
 const Operation reshape_operation = {

@@ -99,6 +99,14 @@ static bool cut_axes(const Tensor *input, Text spec, Cut *cuts, Numbers *dims, E
   return true;
 }
 
+static void cut_channels(Quantization *quantization, const Cut *cuts) {
+  if (quantization->is_irregular || quantization->axis == NO_AXIS) return;
+  Cut cut = cuts[quantization->axis];
+  quantization->axis = cut.own_axis;
+  quantization->first_channel += (uint64_t)cut.start / quantization->group;
+  quantization->is_irregular = (uint64_t)cut.start % quantization->group != 0;
+}
+
 static Tensor *build(Checkpoint *holder, const Operand *operands, Error *error) {
   Tensor *input = operands[0].tensor;
   Numbers dims = {0};
@@ -107,7 +115,9 @@ static Tensor *build(Checkpoint *holder, const Operand *operands, Error *error) 
   if (shape_equal(numbers_shape(&dims), input->shape)) return input;
   if (!check_movable(input, error)) return NULL;
   Derivation derivation = {&slice_operation, .state = cuts};
-  return add_derived(holder, input, input->dtype, numbers_shape(&dims), derivation, error);
+  Tensor *slice = add_derived(holder, input, input->dtype, numbers_shape(&dims), derivation, error);
+  if (slice && slice->quantization) cut_channels(slice->quantization, cuts);
+  return slice;
 }
 
 const Operation slice_operation = {

@@ -47,6 +47,13 @@ static bool choose_axes(const Tensor *input, const Operand *axes, Transposition 
   return __builtin_popcountll(used) == rank || refuse_axes(input, axes->numbers, error);
 }
 
+static void turn_channels(Quantization *quantization, const Transposition *transposition) {
+  if (quantization->is_irregular || quantization->axis == NO_AXIS) return;
+  int axis = 0;
+  while (transposition->input_axes[axis] != quantization->axis) axis++;
+  quantization->axis = axis;
+}
+
 static Tensor *build(Checkpoint *holder, const Operand *operands, Error *error) {
   Tensor *input = operands[0].tensor;
   Transposition *transposition = NEW(&holder->arena, Transposition, 1, error);
@@ -60,8 +67,10 @@ static Tensor *build(Checkpoint *holder, const Operand *operands, Error *error) 
   if (is_unchanged) return input;
   if (!check_movable(input, error)) return NULL;
   Derivation derivation = {&transpose_operation, .state = transposition, .only_reorders = true};
-  return add_derived(holder, input, input->dtype, (Shape){input->shape.rank, dims}, derivation,
-                     error);
+  Shape shape = {input->shape.rank, dims};
+  Tensor *turned = add_derived(holder, input, input->dtype, shape, derivation, error);
+  if (turned && turned->quantization) turn_channels(turned->quantization, transposition);
+  return turned;
 }
 
 const Operation transpose_operation = {

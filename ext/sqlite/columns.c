@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "analysis/scales.h"
 #include "base/json.h"
 #include "io/stream.h"
 #include "model/variable.h"
@@ -39,6 +40,15 @@ bool result_role(sqlite3_context *out, Tensor *tensor, Error *error) {
   Variable *variable;
   if (!tensor_variable(tensor, &variable, error)) return false;
   return result_string(out, role_name(variable ? variable->role : ROLE_OTHER));
+}
+
+bool result_quantization(sqlite3_context *out, Tensor *tensor, Error *error) {
+  int limit = sqlite3_limit(sqlite3_context_db_handle(out), SQLITE_LIMIT_LENGTH, -1);
+  Buffer json = {0};
+  bool ok = describe_quantization(tensor, (uint64_t)limit, &json, error) && buffer_ok(&json, error);
+  if (ok && json.size > 0) return result_buffer(out, &json, error);
+  buffer_free(&json);
+  return ok;
 }
 
 Exact exact_element(const Dtype *dtype, const void *elements, size_t index) {

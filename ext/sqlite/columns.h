@@ -15,6 +15,7 @@ bool check_shape_literal(Text literal, Error *error);
 
 // The role of the variable that a tensor stores.
 bool result_role(sqlite3_context *out, Tensor *tensor, Error *error);
+bool result_quantization(sqlite3_context *out, Tensor *tensor, Error *error);
 
 // These take one of some elements that were read together, and verified.
 bool result_element(sqlite3_context *out, const Tensor *tensor, const void *elements, size_t index,

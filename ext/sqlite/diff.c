@@ -1,8 +1,7 @@
 // tensor_diff(a, b, pairing): a row for each tensor of either.
 #include "analysis/difference.h"
 #include "analysis/pairing.h"
-#include "read/content.h"
-#include "read/hash.h"
+#include "analysis/sameness.h"
 #include "read/read_ahead.h"
 #include "sqlite/columns.h"
 
@@ -60,8 +59,8 @@ static bool are_comparable(Pair pair) {
 static void plan(void *state, size_t row, Job *job) {
   Pair pair = ((const State *)state)->pairs.items[row];
   if (!are_comparable(pair)) return;
-  job->tensors[0] = pair.a;
-  job->tensors[1] = pair.b;
+  job->tensors[0] = tensor_real(pair.a);
+  job->tensors[1] = tensor_real(pair.b);
 }
 
 // NULL if the values can't be compared.
@@ -86,17 +85,27 @@ static bool key_name_b(Scan *scan, Text *name, Error *error) {
   return true;
 }
 
+// For a pair of one dtype and shape.
+static bool row_sameness(Scan *scan, Sameness *sameness, Error *error) {
+  Pair pair = row_pair(scan);
+  const Difference *difference;
+  if (!row_difference(scan, &difference, error)) return false;
+  if (!difference) return compare_undecoded(pair.a, pair.b, sameness, error);
+  *sameness = difference->bits_differ ? SAMENESS_CHANGED : SAMENESS_SAME;
+  if (difference->bits_differ || !pair.a->quantization || !pair.b->quantization) return true;
+  return compare_quantized(pair.a, pair.b, sameness, error);
+}
+
 static bool read_status(Scan *scan, sqlite3_context *out, Error *error) {
   Pair pair = row_pair(scan);
   if (!pair.a || !pair.b) return result_string(out, pair.a ? "removed" : "added");
   if (!shape_equal(pair.a->shape, pair.b->shape)) return result_string(out, "reshaped");
   if (!dtype_equal(pair.a->dtype, pair.b->dtype)) return result_string(out, "retyped");
-  const Difference *difference;
-  const char *hash_a, *hash_b;
-  if (!row_difference(scan, &difference, error)) return false;
-  if (difference) return result_string(out, difference->bits_differ ? "changed" : "same");
-  if (!tensor_hash(pair.a, &hash_a, error) || !tensor_hash(pair.b, &hash_b, error)) return false;
-  return result_string(out, strcmp(hash_a, hash_b) ? "changed" : "same");
+  static const char *const statuses[] = {
+      [SAMENESS_UNKNOWN] = "unknown", [SAMENESS_SAME] = "same", [SAMENESS_CHANGED] = "changed"};
+  Sameness sameness;
+  if (!row_sameness(scan, &sameness, error)) return false;
+  return result_string(out, statuses[sameness]);
 }
 
 #define DESCRIPTION(side) \

@@ -29,7 +29,7 @@ Tensor *scan_open_tensor(Scan *scan, Text name, Error *error) {
     error_blame(error, scan->contents.file, (Text){0});
     return NULL;
   }
-  if (tensor_has_elements(tensor)) return tensor;
+  if (tensor_has_elements(tensor)) return tensor_real(tensor);
   error_set(error, FAULT_UNSUPPORTED, "its %s values can't be decoded", tensor->dtype->name);
   blame_tensor(tensor, error);
   return NULL;

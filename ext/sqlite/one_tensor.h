@@ -3,5 +3,6 @@
 
 #include "sqlite/scan.h"
 
-// Opens the scan's contents. With no `name`, they must hold only one tensor.
+// Opens the scan's contents. With no `name`, they must hold only one tensor. One that carries a
+// scale is given as its real values.
 Tensor *scan_open_tensor(Scan *scan, Text name, Error *error);

@@ -10,7 +10,7 @@ typedef struct {
 
 static void plan(void *tensors, size_t row, Job *job) {
   Tensor *tensor = ((const TensorList *)tensors)->items[row];
-  if (tensor_is_decoded(tensor)) job->tensors[0] = tensor;
+  if (tensor_is_decoded(tensor)) job->tensors[0] = tensor_real(tensor);
 }
 
 // NULL for a tensor that isn't numbers.
@@ -24,7 +24,8 @@ static bool row_stats(Scan *scan, const Stats **stats, Error *error) {
 }
 
 static bool result_extreme(const Scan *scan, sqlite3_context *out, Exact value) {
-  if (dtype_is_integer(row_tensor(scan)->dtype) && result_integer(out, value)) return true;
+  if (dtype_is_integer(tensor_real(row_tensor(scan))->dtype) && result_integer(out, value))
+    return true;
   return result_real(out, value.real + 0.0); // the sum has no negative zero
 }
 

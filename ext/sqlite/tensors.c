@@ -40,15 +40,15 @@ static bool read_data(Scan *scan, sqlite3_context *out, Error *error) {
 }
 
 static bool read_npy(Scan *scan, sqlite3_context *out, Error *error) {
-  return scan_result_blob(scan, encode_npy, row_tensor(scan), out, error);
+  return scan_result_blob(scan, encode_npy, tensor_real(row_tensor(scan)), out, error);
 }
 
 static bool read_proto(Scan *scan, sqlite3_context *out, Error *error) {
-  return scan_result_blob(scan, encode_proto, row_tensor(scan), out, error);
+  return scan_result_blob(scan, encode_proto, tensor_real(row_tensor(scan)), out, error);
 }
 
 static bool read_value(Scan *scan, sqlite3_context *out, Error *error) {
-  Tensor *tensor = row_tensor(scan);
+  Tensor *tensor = tensor_real(row_tensor(scan));
   StringRef element; // the largest kind
   if (tensor->elements != 1 || !tensor_has_elements(tensor)) return true;
   if (!tensor_prepare(tensor, error)) return false;
@@ -107,6 +107,10 @@ static bool read_ref(Scan *scan, sqlite3_context *out, Error *error) {
   return false;
 }
 
+static bool read_quantization(Scan *scan, sqlite3_context *out, Error *error) {
+  return result_quantization(out, row_tensor(scan), error);
+}
+
 const Column tensor_leading_columns[] = {
     FILE_COLUMN,
     {"name", "TEXT", .key = key_name},
@@ -131,6 +135,7 @@ const Column tensor_hidden_columns[] = {
     {"role", "TEXT", read_role, .is_hidden = true},
     {"hash", "TEXT", read_hash, .is_hidden = true},
     {"ref", "TEXT", read_ref, .is_hidden = true},
+    {"quantization", "TEXT", read_quantization, .is_hidden = true},
     {0},
 };
 

@@ -94,6 +94,11 @@ static bool read_slot(Scan *scan, sqlite3_context *out, Error *error) {
   return result_text(out, row_variable(scan)->slot);
 }
 
+static bool read_quantization(Scan *scan, sqlite3_context *out, Error *error) {
+  Tensor *tensor = row_variable(scan)->tensor;
+  return !tensor || result_quantization(out, tensor, error);
+}
+
 static const Column columns[] = {
     FILE_COLUMN,
     {"name", "TEXT", .key = key_name},
@@ -110,6 +115,7 @@ static const Column columns[] = {
     {"role", "TEXT", .read = read_role},
     {"slot", "TEXT", .read = read_slot},
     {"slot_of", "TEXT", .key = key_slot_of},
+    {"quantization", "TEXT", read_quantization, .is_hidden = true},
     {0},
 };
 

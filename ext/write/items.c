@@ -28,6 +28,11 @@ static bool check_is_held(const Writer *writer, Text name, const Tensor *tensor,
   if (problem)
     return misuse(error, "%s can't hold the name '%s', which %s", writer->option, shown(name).text,
                   problem);
+  if (tensor->quantization)
+    return misuse(error,
+                  "%s can't hold the scale of '%s', which is %s: write its real values with "
+                  "tensor_cast(ref, 'float32'), or leave it out",
+                  writer->option, shown(name).text, tensor->dtype->name);
   if (writer->holds(tensor)) return true;
   return misuse(error,
                 "%s can't hold '%s', which is %s%s: convert it with tensor_cast, or leave it out",

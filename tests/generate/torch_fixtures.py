@@ -25,6 +25,8 @@ def of_tensor(name: str, tensor: torch.Tensor) -> Record:
     plain = tensor.int_repr() if tensor.is_quantized else tensor.detach()
     plain = plain.resolve_conj().resolve_neg().clone(memory_format=torch.contiguous_format)
     wide = plain.double() if plain.is_floating_point() else plain
+    if tensor.is_quantized:
+        wide = tensor.dequantize()
     data = bytes(plain.untyped_storage().tolist()) if plain.numel() else b""
     return numbers(name, dtype, data, (wide.cdouble() if wide.is_complex() else wide).numpy())
 

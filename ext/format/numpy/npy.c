@@ -144,7 +144,10 @@ static bool add_array(Checkpoint *checkpoint, Text name, const Header *header, c
   if (!tensor_has_values(tensor)) {
     tensor->bytes = piece->size;
     if (text_contains(header->descr, "|O")) npy_withhold_objects(tensor);
-    return true;
+    tensor->stored_form = arena_printf(&checkpoint->arena, error, "%.*s %.*s",
+                                       (int)header->descr.size, header->descr.data,
+                                       (int)header->fortran_order.size, header->fortran_order.data);
+    return tensor->stored_form != NULL;
   }
   if (text_is(header->fortran_order, "True")) {
     AxisOrder order = npy_fortran_order(dims.count);

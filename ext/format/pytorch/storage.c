@@ -170,8 +170,12 @@ bool torch_place_view(TorchFile *torch, Tensor *tensor, const TorchStorage *stor
     return true;
   }
 
-  piece->encoding.is_packed = tensor->dtype == DTYPE(FLOAT4_E2M1FN);
-  uint64_t per_byte = piece->encoding.is_packed ? 2 : 1;
+  // torch cuts views of these as if each element had a byte, and so gives other values.
+  bool is_narrow_integer = tensor->dtype == DTYPE(QUINT4X2) || tensor->dtype == DTYPE(QUINT2X4);
+  if (is_narrow_integer && (first > 0 || !is_row_major(tensor->shape, strides->items)))
+    return fail(error, FAULT_UNSUPPORTED, "it is a view of packed %s", tensor->dtype->name);
+  piece->encoding.is_packed = is_narrow_integer || tensor->dtype == DTYPE(FLOAT4_E2M1FN);
+  uint64_t per_byte = piece->encoding.is_packed ? 8 / tensor->dtype->bits : 1;
   uint64_t n_stored = multiply_capped(promised / element_size, per_byte);
   uint64_t span = shape_span(tensor->shape, strides->items);
   first = add_capped(first, storage->view_start);

@@ -1,6 +1,8 @@
 #include "format/pytorch/tensor.h"
 
 #include "format/pytorch/array.h"
+#include "format/pytorch/quantized.h"
+#include "format/pytorch/stored_form.h"
 
 // The calls, and the places of their arguments.
 //
@@ -8,10 +10,10 @@
 //   _rebuild_tensor_v3(storage, offset, shape, strides, requires_grad, hooks, dtype[, flags])
 //   _rebuild_qtensor(storage, offset, shape, strides, quantizer, requires_grad, hooks)
 enum { DENSE_STORAGE, DENSE_OFFSET, DENSE_SHAPE, DENSE_STRIDES };
-enum { V2_FLAGS = 6, V3_DTYPE = 6, V3_FLAGS = 7 };
+enum { V2_FLAGS = 6, V3_DTYPE = 6, V3_FLAGS = 7, QUANTIZER = 4 };
 //   _rebuild_sparse[_csr]_tensor(layout, (indices..., values, shape[, is_coalesced]))
 //   in TorchScript: (layout, shape, requires_grad, indices..., values, hooks)
-enum { SPARSE_PARTS = 1, SCRIPT_SPARSE_SHAPE = 1, SCRIPT_SPARSE_PARTS = 3 };
+enum { SPARSE_LAYOUT = 0, SPARSE_PARTS = 1, SCRIPT_SPARSE_SHAPE = 1, SCRIPT_SPARSE_PARTS = 3 };
 //   _rebuild_nested_tensor(values, shapes, strides, offsets)
 //   _rebuild_njt({"values": ..., "offsets": ..., "lengths": ...})
 enum { MOST_PARTS = 4 };
@@ -62,9 +64,10 @@ static Call remove_wrappers(const Pickled *value) {
   return call;
 }
 
+static bool is_quantized(Call call) { return text_is(call.function, "_rebuild_qtensor"); }
+
 static bool is_dense(Call call) {
-  return text_starts(call.function, "_rebuild_tensor") ||
-         text_is(call.function, "_rebuild_qtensor");
+  return text_starts(call.function, "_rebuild_tensor") || is_quantized(call);
 }
 
 // A DTensor stands for the part of it that this rank saved. With __slots__, its attributes are the
@@ -156,9 +159,14 @@ static void split_float4_pairs(View *view) {
   view->strides.items[last] = 1;
 }
 
+static VectorReader describe_vector;
+
 static bool place_dense(TorchFile *torch, Tensor *tensor, Call call, const TorchStorage *storage,
                         const View *view, Error *error) {
   if (!torch_place_view(torch, tensor, storage, view->first, &view->strides, error)) return false;
+  if (is_quantized(call))
+    return torch_read_quantizer(torch, tensor, pickled_item(call.arguments, QUANTIZER),
+                                describe_vector, error);
 
   // x.conj() and its imaginary part are lazy views.
   const Pickled *flags = pickled_item(call.arguments, is_v3(call) ? V3_FLAGS : V2_FLAGS);
@@ -167,7 +175,8 @@ static bool place_dense(TorchFile *torch, Tensor *tensor, Call call, const Torch
   tensor->pieces->encoding.negates_imaginary = is_negated != is_conjugated;
   if (is_negated && dtype_is_integer(tensor->dtype))
     return fail(error, FAULT_UNSUPPORTED, "it is a negated view of integers");
-  return true;
+  return tensor_has_values(tensor) ||
+         torch_set_stored_form(tensor, NULL, &(const Tensor *){tensor}, 1, error);
 }
 
 static Tensor *add_dense(TorchFile *torch, Text name, Call call, Error *error) {
@@ -208,6 +217,13 @@ static Tensor *describe_part(TorchFile *torch, Text name, Call call, Error *erro
   Tensor *part = add_dense(torch, name, call, error);
   if (part) checkpoint_keep_tensors(torch->checkpoint, torch->checkpoint->tensors.count - 1);
   return part;
+}
+
+static Tensor *describe_vector(TorchFile *torch, Text name, const Pickled *value, Error *error) {
+  Call call = unwrap(value);
+  if (is_dense(call) && !is_quantized(call)) return describe_part(torch, name, call, error);
+  error_set(error, FAULT_MALFORMED, "its scales or zero points are not a plain tensor");
+  return NULL;
 }
 
 // The dense tensors that a sparse or a nested one is made of.
@@ -263,7 +279,10 @@ static Tensor *add_sparse(TorchFile *torch, Text name, Call call, Error *error) 
   const Pickled *shape = pickled_item(list, is_script ? SCRIPT_SPARSE_SHAPE : parts.count);
   if (!torch_read_numbers(shape, &dims, error)) return NULL;
   const Tensor *values = parts.items[parts.count - 1];
-  return add_composite(torch, name, values->dtype, numbers_shape(&dims), &parts, error);
+  Tensor *tensor = add_composite(torch, name, values->dtype, numbers_shape(&dims), &parts, error);
+  if (!tensor) return NULL;
+  const Pickled *layout = pickled_item(call.arguments, SPARSE_LAYOUT);
+  return torch_set_stored_form(tensor, layout, parts.items, parts.count, error) ? tensor : NULL;
 }
 
 static bool add_jagged_parts(TorchFile *torch, Text name, const Pickled *dict, Parts *parts,

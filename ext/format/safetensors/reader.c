@@ -79,7 +79,10 @@ static bool place_tensor(Header *header, Place place, Error *error) {
   Piece *piece = tensor_add_range(tensor, part.file, part.offset, part.size, error);
   if (!piece) return false;
   piece->encoding.is_packed = tensor->dtype == DTYPE(FLOAT4_E2M1FN);
-  if (!tensor_has_values(tensor)) tensor->bytes = place.size;
+  if (!tensor_has_values(tensor)) {
+    tensor->bytes = place.size;
+    tensor->stored_form = "safetensors";
+  }
   if (!APPEND(&header->scratch, header->places, place, error)) return false;
   return range_confines(header->range, place.offset, place.size, error) ||
          tensor_defer(tensor, error);

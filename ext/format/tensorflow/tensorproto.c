@@ -42,10 +42,12 @@ Tensor *tensorproto_add(Checkpoint *checkpoint, Text name, const Tf__TensorProto
   if (!tensor) return NULL;
   Piece *piece = tensor_add_message(tensor, extent, proto->span, proto->n_span, error);
   if (!piece) return NULL;
-  if (tensor_has_values(tensor))
+  if (tensor_has_values(tensor)) {
     piece->locate = locate_values;
-  else
+  } else {
     tensor->bytes = piece->size;
+    tensor->stored_form = "TensorProto";
+  }
   return tensor;
 }
 

@@ -94,6 +94,7 @@ static bool add_pieces(Reader *reader, Tensor *tensor, const Tf__BundleEntryProt
   if (!dtype_is_number(tensor->dtype)) tensor->bytes = 0;
   if (entry->n_slices == 0) {
     Piece *piece = tensor_add_piece(tensor, NULL, error);
+    if (!tensor_has_values(tensor)) tensor->stored_form = "bundle";
     return piece && fill_piece(reader, tensor, piece, entry, error);
   }
   tensor->pieces = NEW(&reader->checkpoint->arena, Piece, entry->n_slices, error);

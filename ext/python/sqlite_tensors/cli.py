@@ -56,7 +56,7 @@ def parse_arguments() -> argparse.Namespace:
     for name, summary in (("ls", "list the tensors"), ("stats", "summarise each tensor's values"),
                           ("check", "list damage, NaN, Inf and unread values; exit with 1 if any")):
         add(name, summary).add_argument("sources", nargs="+", metavar="source")
-    diff = add("diff", "list the tensors that differ; exit with 1 if any do")
+    diff = add("diff", "list the tensors that differ, or may; exit with 1 if there are any")
     diff.add_argument("a")
     diff.add_argument("b")
     sql = add("sql", "run SQL")

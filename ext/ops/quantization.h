@@ -1,0 +1,16 @@
+// The real values of a tensor that carries its own scale. They are a derived tensor whose inputs
+// are the integers and the vectors of coefficients, so all of those are streamed and verified.
+#pragma once
+
+#include "model/checkpoint.h"
+
+// For a format to call on a stored tensor of integers. It copies the description, fills in `real`,
+// and fails if the vectors don't fit the tensor.
+bool tensor_set_quantization(Tensor *tensor, Quantization quantization, Error *error);
+
+// Not for an irregular quantization.
+uint64_t tensor_count_channels(const Tensor *tensor);
+
+// From a prepared vector, on any thread.
+bool coefficient_read(Coefficient coefficient, uint64_t first, uint64_t count, double *out,
+                      Error *error);
