@@ -83,6 +83,7 @@ fixtures: $(call peer,tensorflow torch trainers)
 	$(CAPPED) $(PEERS)/trainers/bin/python -B tests/generate/trainer_fixtures.py
 	$(CAPPED) $(PEERS)/tensorflow/bin/python -B tests/generate/tensorflow_fixtures.py
 	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/torch_fixtures.py
+	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/pickle_fixtures.py
 	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/other_fixtures.py
 	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/quantized_fixtures.py
 
