@@ -18,7 +18,7 @@ import builders
 from builders import pickled_tensor
 from support import FIXTURES, ROOT, bytes_read, fixture, flip
 
-each_protocol = pytest.mark.parametrize("protocol", [1, 2, 3, 4, 5])
+each_protocol = pytest.mark.parametrize("protocol", range(6))
 PRINT = b"cbuiltins\nprint\n)R"
 LEGACY = (FIXTURES / "pytorch/protocol-2-legacy.pt").read_bytes()
 
@@ -132,6 +132,14 @@ def test_scalars_are_plain_values(db, protocol):
         "4": [scalar.item() for scalar in scalars[:-1]] + ["ab"]}
 
 
+def test_the_text_of_protocol_0(db):
+    values = [-1.5, 1e-30, 1e30, "a\\u0041\n\0é€😀", True, None, 7]
+    dump(values, "settings.bin", 0)
+    assert json.loads(db.one("SELECT metadata -> 'values' FROM checkpoints('.')")) == values
+    Path("notes.txt").write_text("(c) nobody.")
+    assert db.codes("notes.txt") == [(None, "not_checkpoint")]
+
+
 def test_pickled_settings_are_sound(db):
     dump(collections.OrderedDict(rate=0.5), "training_args.bin", 4)
     assert db.rows("SELECT format, tensors FROM checkpoints('.')") == [("pickle", 0)]
@@ -171,8 +179,10 @@ def legacy_opcodes():
     (b"\x80\x02" + loaded_from(in_legacy(1)) + b".", "builtins.print"),
     (b"\x80\x02" + loaded_from(PRINT + b".", b"_pickle\nloads") + b".", "builtins.print"),
     (b"\x80\x04\x8c\x02os\x940\x8c\x06system\x940h\0h\1\x93.", "os.system"),
+    (b"cos\nsystem\n(S'ls \\'\\101'\ntR.", "os.system"),
+    (b"(S'\\157\\x73'\nV\\u0073ystem\n\x93l.", "os.system"),
     (b"\x80\x02(ios\nsystem\n.", "os.system"),
-    (b"\x80\x02\x82\xf0.", "copyreg.extension(240)")], ids=range(10))
+    (b"\x80\x02\x82\xf0.", "copyreg.extension(240)")], ids=range(12))
 def test_globals_are_found(db, data, name):
     assert name in globals_of(db, data)
 

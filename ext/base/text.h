@@ -52,7 +52,7 @@ int hex_value(int c);
 // The length of the valid UTF-8 sequence that starts `text`, or 0.
 size_t utf8_length(Text text);
 bool is_utf8(Text text);
-enum { MAX_UTF8_BYTES = 4 };
+enum { MAX_UTF8_BYTES = 4, LAST_CODE_POINT = 0x10ffff };
 // Writes a code point, and returns how many bytes it took.
 size_t utf8_encode(uint32_t point, char *out);
 

@@ -4,6 +4,7 @@
 #include "container/pickle.h"
 
 #include "base/bounds.h"
+#include "container/pickle_text.h"
 
 // clang-format off
 enum {
@@ -49,7 +50,7 @@ static const uint8_t operand_bytes[256] = {[OP_BININT] = 4,
                                            [OP_BYTEARRAY8] = 8};
 
 enum { NEWEST_PROTOCOL = 5, SMALL_INTS = 256, LARGEST_MEMO_LEAP = 256 };
-enum { MAX_LINE_BYTES = MAX_NAME_BYTES, LARGEST_KEPT_STRING = MIB, LARGEST_KEPT_BYTES = 1024 };
+enum { LARGEST_KEPT_STRING = MIB, LARGEST_KEPT_BYTES = 1024 };
 
 typedef struct {
   Stream *in;
@@ -259,7 +260,11 @@ static bool memo_get(Machine *machine, uint64_t index) {
 static bool read_line(Machine *machine, Text *line) {
   uint64_t start = machine->in->at;
   for (char c = 0; c != '\n';) {
-    if (machine->in->at - start > MAX_LINE_BYTES) return invalid(machine, "a line is too long");
+    if (machine->in->at - start > MAX_PICKLE_LINE_BYTES)
+      return fail(machine->error, FAULT_LIMIT, "its pickle has a line over the limit of 128 MiB");
+    Text buffered = stream_buffered(machine->in, machine->in->end);
+    const char *newline = memchr(buffered.data, '\n', buffered.size);
+    machine->in->at += newline ? (size_t)(newline - buffered.data) : buffered.size;
     if (!stream_read(machine->in, 1, &c, machine->error)) return false;
   }
   uint64_t size = machine->in->at - start - 1;
@@ -291,6 +296,22 @@ static bool push_instance(Machine *machine, Text module) {
   return operands && push_object(machine, operands[1], operands[0]);
 }
 
+static bool push_spelt_string(Machine *machine, Text line, bool is_unicode) {
+  Pickled *value = make(machine, PICKLE_STRING);
+  if (!value) return false;
+  value->string.is_unicode = is_unicode;
+  Text *text = &value->string.text;
+  bool ok = is_unicode ? pickle_unescape_unicode(line, machine->arena, text, machine->error)
+                       : pickle_unquote(line, machine->arena, text, machine->error);
+  return ok && push(machine, value);
+}
+
+static bool push_spelt_float(Machine *machine, Text line) {
+  Pickled *value = make(machine, PICKLE_FLOAT);
+  return value && pickle_parse_float(line, machine->arena, &value->real, machine->error) &&
+         push(machine, value);
+}
+
 // The opcodes whose operand is a line of text.
 static bool step_with_line(Machine *machine, int opcode) {
   Text line, name;
@@ -300,6 +321,9 @@ static bool step_with_line(Machine *machine, int opcode) {
   case OP_INT:
   case OP_LONG: return push_decimal(machine, line);
   case OP_GLOBAL: return read_line(machine, &name) && push_global(machine, line, name);
+  case OP_FLOAT: return push_spelt_float(machine, line);
+  case OP_STRING: return push_spelt_string(machine, line, false);
+  case OP_UNICODE: return push_spelt_string(machine, line, true);
   case OP_INST: return push_instance(machine, line);
   default:
     if (!text_take_number(&line, &index)) return invalid(machine, "a memo index is not a number");
@@ -418,6 +442,9 @@ static bool step(Machine *machine, int opcode, uint64_t operand) {
   case OP_LONG:
   case OP_GLOBAL:
   case OP_INST:
+  case OP_FLOAT:
+  case OP_STRING:
+  case OP_UNICODE:
   case OP_GET:
   case OP_PUT: return step_with_line(machine, opcode);
   case OP_POP_MARK:
@@ -429,11 +456,9 @@ static bool step(Machine *machine, int opcode, uint64_t operand) {
   case OP_ADDITEMS:
   case OP_SETITEMS:
   case OP_OBJ: return step_with_mark(machine, opcode);
-  case OP_FLOAT:
-  case OP_STRING:
-  case OP_UNICODE:
   case OP_PERSID:
-    return fail(machine->error, FAULT_UNSUPPORTED, "its pickle uses protocol 0, which is not read");
+    return fail(machine->error, FAULT_UNSUPPORTED,
+                "its pickle names other data in protocol 0, which can't describe a storage");
   default: return invalid(machine, "an unknown opcode");
   }
 }

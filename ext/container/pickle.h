@@ -1,4 +1,4 @@
-// Python's pickle, protocols 1 to 5, read as data. Nothing is imported or called: a call becomes
+// Python's pickle, protocols 0 to 5, read as data. Nothing is imported or called: a call becomes
 // an inert object that remembers what would have been called, and with what.
 #pragma once
 
@@ -24,8 +24,8 @@ typedef struct Pickled Pickled;
 
 // A string or bytes, and where the pickle has them.
 typedef struct {
-  Text text; // `data` is NULL if they were too many to keep
-  Extent *extent;
+  Text text;      // `data` is NULL if they were too many to keep
+  Extent *extent; // NULL if the pickle has them only with escapes, as protocol 0 does
   uint64_t offset;
   bool is_unicode;
 } PickledString;

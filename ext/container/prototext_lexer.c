@@ -1,7 +1,7 @@
 #include "container/prototext_lexer.h"
 
 enum { END_OF_TEXT = -1 };
-enum { HIGH_SURROGATES = 0xd800, LOW_SURROGATES = 0xdc00, LAST_CODE_POINT = 0x10ffff };
+enum { HIGH_SURROGATES = 0xd800, LOW_SURROGATES = 0xdc00 };
 
 // A failed read looks like the end of the file until lexer_advance reports it.
 static int take(Lexer *lexer) {

@@ -195,7 +195,6 @@ static bool read_number(PickledDtype dtype, void *element, NumpyScalar *scalar) 
 
 // From four bytes for each character.
 static bool read_characters(Text utf32, bool is_big_endian, NumpyScalar *scalar) {
-  enum { LAST_CODE_POINT = 0x10ffff };
   size_t size = 0;
   for (size_t at = 0; at + 4 <= utf32.size; at += 4) {
     uint32_t code = (uint32_t)load_le(utf32.data + at, 4);

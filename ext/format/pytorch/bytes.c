@@ -49,8 +49,21 @@ static Extent *add_latin1_extent(TorchFile *torch, const PickledString *bytes, u
   return checkpoint_add_extent(torch->checkpoint, extent, error);
 }
 
+// Such a string is in the file only with escapes, so it is kept in memory. It remembers where, so
+// that one which is shared is copied once.
+static bool keep_in_memory(TorchFile *torch, PickledString *bytes, Error *error) {
+  Checkpoint *checkpoint = torch->checkpoint;
+  Text copy;
+  if (!arena_text(&checkpoint->arena, bytes->text, &copy, error)) return false;
+  File *file = checkpoint_add_memory(checkpoint, torch->range->file, copy, error);
+  bytes->extent = file ? checkpoint_add_extent(checkpoint, whole_file(file), error) : NULL;
+  return bytes->extent != NULL;
+}
+
 bool torch_locate_bytes(TorchFile *torch, const PickledString *bytes, uint64_t size, Span *span,
                         Error *error) {
+  if (!bytes->extent && bytes->text.size && !keep_in_memory(torch, (PickledString *)bytes, error))
+    return false;
   uint64_t stored_size = bytes->text.size;
   if (!bytes->is_unicode || stored_size == 0) {
     *span = (Span){bytes->extent ? bytes->extent : torch->range, bytes->offset, stored_size};

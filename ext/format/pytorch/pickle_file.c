@@ -61,6 +61,14 @@ static bool is_compressed_by_joblib(Text head) {
   return false;
 }
 
+static const char *const suffixes[] = {".pkl", ".pickle", ".pdparams", ".joblib", NULL};
+
+static bool has_pickle_suffix(Text path) {
+  for (size_t i = 0; suffixes[i]; i++)
+    if (text_ends_folded(path, suffixes[i])) return true;
+  return false;
+}
+
 static bool open_pickle(Checkpoint *checkpoint, Extent *range, Error *error) {
   RangeHead head;
   if (!range_accept(range, error) || !range_read_head(range, &head, error)) return false;
@@ -71,17 +79,22 @@ static bool open_pickle(Checkpoint *checkpoint, Extent *range, Error *error) {
   TorchFile torch = torch_file(checkpoint, range);
   bool ok = list_pickles(&torch, error);
   torch_file_free(&torch);
+  bool is_declared = pickle_has_magic(head.text) || has_pickle_suffix(range_path(range));
+  if (!ok && !is_declared) decline_if_unparsed(error);
   return ok;
 }
 
-// Protocols 0 and 1 have no magic number, so only a file's name brings them here.
+// Protocols 0 and 1 have no magic number. They start with a container or a global, and end with
+// STOP.
 static Match probe(const Probe *probe) {
-  return pickle_has_magic(probe->head) ? MATCH_CERTAIN : MATCH_NO;
+  if (pickle_has_magic(probe->head)) return MATCH_CERTAIN;
+  bool may_start = probe->head.size && memchr("(]}c", *probe->head.data, 4);
+  return may_start && text_ends(probe->tail, ".") ? MATCH_POSSIBLE : MATCH_NO;
 }
 
 const Format pickle_format = {
     .name = "pickle",
-    .suffixes = (const char *const[]){".pkl", ".pickle", ".pdparams", ".joblib", NULL},
+    .suffixes = suffixes,
     .may_hold_settings = true,
     .probe = probe,
     .open = open_pickle,

@@ -65,10 +65,6 @@ static bool visit_listed_pairs(Walk *walk, const Pickled *list) {
   return true;
 }
 
-static bool is_module_state(const Pickled *value) {
-  return pickled_is(value, PICKLE_DICT) && pickled_get(value, "_modules");
-}
-
 static bool visit_arguments(Walk *walk, const Pickled *object) {
   Text maker = pickled_maker(object);
   Pickled *first = (Pickled *)pickled_item(object->arguments, 0);
@@ -77,14 +73,21 @@ static bool visit_arguments(Walk *walk, const Pickled *object) {
   // TorchScript wraps a list or a dict in a call that gives its type.
   if (first && text_starts(maker, "torch.jit._pickle.")) return visit(walk, first);
   // An fx module passes its attributes to the function that rebuilds it.
-  if (text_starts(maker, "torch.fx.") && is_module_state(first))
+  if (text_starts(maker, "torch.fx.") && pickled_get(first, "_modules"))
     return visit_pairs(walk, first, true);
-  // A compiled module's arguments are the module that its state has too, and the compiler.
-  if (text_ends(maker, ".OptimizedModule") && is_module_state(object->state)) return true;
   return visit(walk, object->arguments);
 }
 
+// NULL unless the object is a compiled module that is made from the one that it wraps.
+static Pickled *module_compiled_by(const Pickled *object) {
+  if (!text_is(pickled_maker(object), "torch._dynamo.eval_frame.OptimizedModule")) return NULL;
+  return (Pickled *)pickled_item(object->arguments, 0);
+}
+
 static bool visit_object(Walk *walk, const Pickled *object) {
+  static const Pickled wrapped_key = {.kind = PICKLE_STRING, .text = {"_orig_mod", 9}};
+  Pickled *wrapped = module_compiled_by(object);
+  if (wrapped) return visit_under(walk, &wrapped_key, 0, wrapped);
   if (!visit_arguments(walk, object) || !visit_pairs(walk, object, false)) return false;
   if (pickled_is(object->state, PICKLE_DICT)) return visit_pairs(walk, object->state, true);
   return !object->state || visit(walk, object->state);
