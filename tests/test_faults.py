@@ -18,6 +18,7 @@ pytestmark = pytest.mark.skipif(IS_SANITIZED, reason="the injector replaces mall
 SOURCES = ["f/v1/partitioned.ckpt", "f/v2/iterator", "f/tf1", "f/savedmodel/mirrored",
            "f/savedmodel/tf1-text", "f/graphdef/graph.pbtxt", "f/tensorproto/filled-string.pb",
            "f/safetensors/sharded", "f/pytorch/lightning.ckpt", "f/pytorch/views-legacy.pt",
+           "f/pickles/arrays-2.pkl", "f/pickles/tensors-2.pkl", "f/pickles/named.pt", "f/pickles/nested.pt",
            "f/pytorch/script.pt", "f/pytorch/unusual.pt", "f/gguf/split-00001-of-00003.gguf",
            "f/onnx/external.onnx", "f/onnx/model.onnx", "deflated.npz", "snappy"]
 READS = ["SELECT *, hex(data), hex(npy), hex(proto), value, role, hash, ref FROM tensors('{0}')",

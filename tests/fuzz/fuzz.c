@@ -17,8 +17,8 @@
 #include "source/ref.h"
 #include "write/blob.h"
 
-extern const Format savedmodel_format, graphdef_format, pytorch_format, gguf_format, numpy_format,
-    onnx_format;
+extern const Format savedmodel_format, graphdef_format, pytorch_format, pickle_format, gguf_format,
+    numpy_format, onnx_format;
 
 // A few bytes may rightly describe gigabytes, which would only slow the search.
 enum { MOST_ELEMENTS = 1 << 16, MOST_TENSORS = 64, LARGEST_BLOB = 1 << 22 };
@@ -177,11 +177,17 @@ static const struct Target {
   void (*run)(Text input, const Format *format);
   const Format *format;
 } targets[] = {
-    {"table", fuzz_table, NULL},        {"v1", fuzz_file, &tf_v1_format},
-    {"v2", fuzz_bundle, &tf_v2_format}, {"graphs", fuzz_graph, &graphdef_format},
-    {"prototext", fuzz_blob, NULL},     {"pickle", fuzz_file, &pytorch_format},
-    {"gguf", fuzz_file, &gguf_format},  {"npy", fuzz_file, &numpy_format},
-    {"safetensors", fuzz_blob, NULL},   {"onnx", fuzz_file, &onnx_format},
+    {"table", fuzz_table, NULL},
+    {"v1", fuzz_file, &tf_v1_format},
+    {"v2", fuzz_bundle, &tf_v2_format},
+    {"graphs", fuzz_graph, &graphdef_format},
+    {"prototext", fuzz_blob, NULL},
+    {"pickle", fuzz_file, &pytorch_format},
+    {"plain-pickle", fuzz_file, &pickle_format},
+    {"gguf", fuzz_file, &gguf_format},
+    {"npy", fuzz_file, &numpy_format},
+    {"safetensors", fuzz_blob, NULL},
+    {"onnx", fuzz_file, &onnx_format},
     {"refs", fuzz_ref, NULL},
 };
 

@@ -3,6 +3,7 @@
 import argparse
 import io
 import os
+import pickle
 import re
 import shutil
 import subprocess
@@ -22,7 +23,8 @@ SEEDS = {
     "v2": ["v2/*.index", "keras2/first.index", "keras3/tuned/*.index", "tf1/*.index"],
     "graphs": ["graphdef/*.pb", "tensorproto/*", "tf1/old.ckpt.meta", "savedmodel/*/saved_model.pb"],
     "prototext": ["graphdef/*.pbtxt", "savedmodel/*/*.pbtxt"],
-    "pickle": ["pytorch/*.pt"],
+    "pickle": ["pytorch/*.pt", "pickles/*.pt"],
+    "plain-pickle": ["pickles/*.pkl"],
     "gguf": ["gguf/*"],
     "npy": [],
     "safetensors": ["safetensors/**/*.safetensors", "safetensors/*/*.json"],
@@ -40,6 +42,9 @@ def made_seeds(target: str) -> Iterator[bytes]:
     if target == "refs":
         yield from (f"tensor:{operation.format(stored)}".encode()
                     for operation in OPERATIONS for stored in STORED)
+    if target == "plain-pickle":
+        value = {np.str_("k"): np.ones((2, 3), ">f2", "F"), 0.5: np.array([np.ones(1), None], object)}
+        yield from (pickle.dumps(value, protocol) for protocol in range(6))
     arrays = [np.ones((2, 3, 2), ">c8", "F"), np.array(["text"]), np.zeros(2, "f2,i1")]
     for array in arrays if target == "npy" else []:
         for save in (np.save, np.savez, np.savez_compressed):
