@@ -147,6 +147,12 @@ def test_pickled_settings_are_sound(db):
     assert db.codes("training_args.bin") == []
 
 
+def test_a_plain_pickle_among_a_trainers_state(db, copy):
+    copy("trainers/run/checkpoint-5", "checkpoint-5")
+    dump(print, "checkpoint-5/training_args.bin", 4)
+    assert "builtins.print" in globals_of(db, "checkpoint-5")
+
+
 def test_pickles_one_after_another(db):
     both = pickle.dumps({"w": np.ones(2)}) + pickle.dumps([print, np.ones(3)], 1)
     Path("m.pkl").write_bytes(both)

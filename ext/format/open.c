@@ -136,7 +136,8 @@ static bool holds_checkpoint(const Input *input, File *file, Candidates candidat
   if (!probe_file(&probe, file, error)) return false;
   if (certain_format(&probe)) return true;
   Checkpoint *checkpoint = try_formats(input, &probe, candidates, error);
-  if (!checkpoint) return false;
+  // A format may know it for a model of a kind that isn't read.
+  if (!checkpoint) return error->fault == FAULT_UNSUPPORTED;
   checkpoint_release(checkpoint);
   return true;
 }

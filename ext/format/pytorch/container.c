@@ -5,6 +5,8 @@
 #include "format/pytorch/walk.h"
 #include "model/format.h"
 
+extern const Format pickle_format;
+
 // `*extent` is NULL if there is no such member.
 static bool find_member(TorchFile *torch, Text folder, const char *name, Extent **extent,
                         Error *error) {
@@ -138,6 +140,8 @@ static bool open_pytorch(Checkpoint *checkpoint, Extent *range, Error *error) {
   if (!range_accept(range, error) || !range_read_head(range, &head, error)) return false;
   bool is_zip = zip_has_magic(head.text);
   if (!is_zip && !torch_has_legacy_magic(head.text)) {
+    // A shard, or a Trainer's state, is opened in this format by its name alone.
+    if (pickle_has_magic(head.text)) return pickle_format.open(checkpoint, range, error);
     if (!is_torch_tar(head.text))
       return decline(error, "it is neither a zip nor a pickle that torch.save wrote");
     return fail(error, FAULT_UNSUPPORTED,
