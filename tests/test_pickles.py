@@ -3,6 +3,7 @@
 import collections
 import io
 import json
+import lzma
 import pickle
 import pickletools
 import struct
@@ -308,8 +309,9 @@ JOBLIB = b"\x80\x03cjoblib.numpy_pickle\nNumpyArrayWrapper\n)\x81}b\x03\xff\xff\
     (r"unzipped \.pt", "data.pkl", b"\x80\x02" + pickled_tensor([2], [1]) + b"."),
     ("joblib", "m.sav", JOBLIB),
     ("joblib", "m.joblib", zlib.compress(JOBLIB, 3)),
+    ("joblib", "m.pkl", lzma.compress(JOBLIB, lzma.FORMAT_ALONE)),
     ("out-of-band", "m.pkl", pickle.dumps(np.ones(2), 5, buffer_callback=[].append)),
-    ("skip_data", "m.pt", (FIXTURES / "pickles/skipped.pt").read_bytes())], ids=range(9))
+    ("skip_data", "m.pt", (FIXTURES / "pickles/skipped.pt").read_bytes())], ids=range(10))
 def test_the_cause_is_named(db, cause, name, data):
     Path(name).write_bytes(data)
     db.refuses(cause, "SELECT mean FROM tensor_stats(?)", name)

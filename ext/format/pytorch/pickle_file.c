@@ -52,12 +52,13 @@ static bool list_pickles(TorchFile *torch, Error *error) {
   return torch_add_tensors(torch, root, TEXT(""), error);
 }
 
-// zlib at any level, LZ4, or the container of joblib's first versions.
+// zlib at any level, LZMA, LZ4, or the container of joblib's first versions.
 static bool is_compressed_by_joblib(Text head) {
-  static const char *const magics[] = {"\x78\x01", "\x78\x5e",         "\x78\x9c",
-                                       "\x78\xda", "\x04\x22\x4d\x18", "ZF0x"};
+  const Text magics[] = {TEXT("\x78\x01"), TEXT("\x78\x5e"), TEXT("\x78\x9c"),
+                         TEXT("\x78\xda"), TEXT("\x5d\0\0"), TEXT("\x04\x22\x4d\x18"),
+                         TEXT("ZF0x")};
   for (size_t i = 0; i < COUNT(magics); i++)
-    if (text_starts(head, magics[i])) return true;
+    if (text_equal(text_head(head, min_u64(head.size, magics[i].size)), magics[i])) return true;
   return false;
 }
 
