@@ -86,6 +86,9 @@ fixtures: $(call peer,tensorflow torch trainers)
 	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/pickle_fixtures.py
 	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/other_fixtures.py
 	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/quantized_fixtures.py
+	$(CAPPED) $(PEERS)/tensorflow/bin/python -B tests/generate/graph_fixtures.py
+	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/attribute_fixtures.py
+	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/role_fixtures.py
 
 bench: $(EXTENSION) $(call peer,tensorflow torch)
 	$(CAPPED) $(PYTHON) -B tests/bench/run.py $(BUILD)/tensors $(PEERS) $(BENCH_DATA)

@@ -30,6 +30,10 @@ QUERIES = [read.format(source) for read in READS for source in SOURCES] + [
     "SELECT *, hex(data) FROM slices('f/v2/partitioned')",
     "SELECT * FROM tensor_stats('f/v1/dtypes.ckpt')",
     "SELECT *, role FROM tensor_diff('f/keras2/first', 'f/keras2/second')",
+    "SELECT * FROM tensor_diff('f/graphs/constants', 'f/graphs/other-constants')",
+    "SELECT name FROM tensor_diff('f/graphs/layers', 'f/graphs/renamed')",
+    "SELECT name, role FROM tensors('f/attributes/model.onnx')",
+    "SELECT role FROM tensors('f/roles/shared.pt')",
     "SELECT * FROM tensor_values('f/v2/dtypes', 'complex64')",
     "SELECT * FROM tensor_histogram('f/pytorch/alone.pt')",
     "SELECT a.name FROM tensors('f/safetensors/sh*/**') a"

@@ -277,6 +277,8 @@ bool check_checkpoint(Checkpoint *checkpoint, Arena *arena, Problems *problems, 
   // Damage that has been reported would only be met again in the object graph.
   if (ok && problems->count == 0 && !checkpoint_load_variables(checkpoint, error))
     ok = report(&checker, (Text){0}, error);
+  if (ok && problems->count == 0 && !checkpoint_check_graph(checkpoint, error))
+    ok = report(&checker, (Text){0}, error);
   if (ok && problems->count == 0 && !checkpoint_has_weights(checkpoint, error))
     ok = report(&checker, (Text){0}, error);
   ok = ok && report_unexamined(&checker, error);

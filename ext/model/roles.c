@@ -1,6 +1,8 @@
 #include "model/roles.h"
 
 #include "io/path.h"
+#include "model/averages.h"
+#include "model/name_parts.h"
 #include "model/object_graph.h"
 
 // "Adam_1" is "Adam": TensorFlow numbers a name that is already taken.
@@ -9,36 +11,46 @@ static Text without_number(Text name) {
   return text_drop_digits(&stem).size && text_drop(&stem, "_") ? stem : name;
 }
 
-static Text last_part(Text name) {
-  size_t at = name.size;
-  while (at && name.data[at - 1] != '/' && name.data[at - 1] != '.') at--;
-  return name.size ? text_from(name, at) : name;
-}
-
 // Counters, seeds and settings, wherever they are found.
 static bool is_bookkeeping(const Variable *variable) {
-  static const char *const names[] = {"global_step",   "save_counter",
-                                      "step",          "epoch",
-                                      "learning_rate", "lr",
-                                      "rng_state",     "seed_generator_state",
-                                      "StateVar",      "current_loss_scale",
-                                      "loss_scale",    NULL};
+  static const char *const names[] = {"global_step",
+                                      "save_counter",
+                                      "step",
+                                      "epoch",
+                                      "learning_rate",
+                                      "lr",
+                                      "rng_state",
+                                      "seed_generator_state",
+                                      "StateVar",
+                                      "current_loss_scale",
+                                      "loss_scale",
+                                      "rnn_state",
+                                      NULL};
   if (variable->dtype && variable->dtype->kind == KIND_STRING) return true;
   if (variable->dtype == DTYPE(VARIANT) || variable->dtype == DTYPE(RESOURCE)) return true;
   if (variable->trainable == 1 && variable->shape.rank != 0) return false;
-  Text name = without_number(last_part(variable->name));
+  Text name = without_number(name_last_part(variable->name));
   bool is_state = text_ends(name, "_state") || text_is(name, "StateVar");
   bool is_single = variable->shape.rank <= 0 || shape_elements(variable->shape) == 1;
   return text_is_any(name, names) && (is_state || is_single);
 }
 
+// The state of PyTorch's generator for the CPU, or of NumPy's.
+static bool has_size_of_random_state(const Variable *variable) {
+  enum { TORCH_STATE_BYTES = 5056, TWISTER_WORDS = 624 };
+  if (variable->shape.rank != 1 || text_contains(variable->name, "weight")) return false;
+  if (variable->dtype == DTYPE(UINT8)) return variable->shape.dims[0] == TORCH_STATE_BYTES;
+  return variable->dtype == DTYPE(UINT32) && variable->shape.dims[0] == TWISTER_WORDS;
+}
+
 // Scripts save their generators' states under names of their own, such as "rng.cuda.0".
 static bool is_random_state(const Variable *variable) {
-  static const char *const marks[] = {"rng", "RNG", "random_state", "_seed"};
+  static const char *const marks[] = {"rng", "RNG", "_seed", "generator_state"};
+  static const char *const words[] = {"rng", "random", "seed", NULL};
   if (!variable->dtype || !dtype_is_integer(variable->dtype)) return false;
   for (size_t i = 0; i < COUNT(marks); i++)
     if (text_contains(variable->name, marks[i])) return true;
-  return false;
+  return name_find_word(variable->name, words).data || has_size_of_random_state(variable);
 }
 
 bool hash_table_partner(const Tensor *tensor, Tensor **partner, Error *error) {
@@ -115,7 +127,7 @@ static bool is_optimizer_state(const Variable *variable) {
   static const char *const keras[] = {"Adam",   "SGD",   "RMSprop", "Adagrad", "Adadelta",
                                       "Adamax", "Nadam", "Ftrl",    NULL};
   Text name = variable->name;
-  if (text_is_any(without_number(last_part(name)), parts)) return true;
+  if (text_is_any(without_number(name_last_part(name)), parts)) return true;
   Text first = text_head(name, strcspn(name.data, "/."));
   if (first.size >= name.size) return false;
   if (names_an_optimizer(first) && variable->trainable != 1) return true;
@@ -127,24 +139,93 @@ static bool is_optimizer_state(const Variable *variable) {
   return text_is_any(without_number(text_head(name, strcspn(name.data, "/"))), keras);
 }
 
+// Whether the weights are under a key of their own, as in a checkpoint of training.
+static bool has_key_for_model(const Checkpoint *checkpoint) {
+  static const char *const keys[] = {"model", "model_state", "net", "ema", NULL};
+  for (size_t i = 0; i < checkpoint->variables.count; i++) {
+    Text rest = checkpoint->variables.items[i]->name;
+    Text key = name_take_part(&rest);
+    if (rest.size && (text_is_any(key, keys) || text_ends(key, "state_dict"))) return true;
+  }
+  return false;
+}
+
+static bool names_a_score(Text key) {
+  static const char *const scores[] = {"loss", "acc", "accuracy", "score", NULL};
+  Text word = name_find_word(key, scores);
+  bool ends_so = word.data && word.data + word.size == key.data + key.size;
+  return ends_so || text_starts(key, "best_");
+}
+
+// What Lightning, mmengine, fairseq and scripts put beside that key.
+static bool is_trainer_state(const Variable *variable) {
+  static const char *const keys[] = {"callbacks",
+                                     "hyper_parameters",
+                                     "datamodule_hyper_parameters",
+                                     "hparams",
+                                     "loops",
+                                     "lr_schedulers",
+                                     "lr_scheduler",
+                                     "param_schedulers",
+                                     "scheduler_state_dict",
+                                     "scaler_state_dict",
+                                     "amp_scaler",
+                                     "message_hub",
+                                     "extra_state",
+                                     "train_args",
+                                     "train_metrics",
+                                     "train_results",
+                                     NULL};
+  Text rest = variable->name;
+  Text key = name_take_part(&rest);
+  if (text_is_any(key, keys)) return true;
+  bool is_single = variable->shape.rank >= 0 && shape_elements(variable->shape) == 1;
+  return rest.size == 0 && is_single && names_a_score(key);
+}
+
+static bool role_by_name(Variable *variable, bool is_of_training, Role *role, Error *error) {
+  Text key = variable->tensor ? variable->tensor->name : variable->name;
+  bool is_setting = variable->shape.rank == 0 && variable->trainable == 0;
+  Tensor *table_half = NULL;
+  if (variable->tensor && !hash_table_partner(variable->tensor, &table_half, error)) return false;
+  bool is_counter = is_bookkeeping(variable) || is_integer_scalar(variable);
+  bool is_state = is_random_state(variable) || (is_of_training && is_trainer_state(variable));
+  if (link_slot(variable->owner, variable, key) || is_optimizer_state(variable))
+    *role = ROLE_OPTIMIZER;
+  else if (is_counter || is_setting || is_state || table_half)
+    *role = ROLE_OTHER;
+  else
+    *role = ROLE_MODEL;
+  return true;
+}
+
+// What came first in the file may not be the model's. Its copy in the model is then the weight.
+static bool promote_copies(Checkpoint *checkpoint, bool is_of_training, Error *error) {
+  for (size_t i = 0; i < checkpoint->variables.count; i++) {
+    Variable *copy = checkpoint->variables.items[i];
+    if (copy->role != ROLE_COPY || !copy->tensor || !copy->tensor->original) continue;
+    Variable *original = copy->tensor->original->variable;
+    if (!original || original->role != ROLE_OTHER) continue;
+    Role role;
+    if (!role_by_name(copy, is_of_training, &role, error)) return false;
+    if (role != ROLE_MODEL) continue;
+    copy->role = ROLE_MODEL;
+    original->role = ROLE_COPY;
+  }
+  return true;
+}
+
 bool assign_roles_by_name(Checkpoint *checkpoint, Error *error) {
+  bool is_of_training = !checkpoint->records_variables && has_key_for_model(checkpoint);
   for (size_t i = 0; i < checkpoint->variables.count; i++) {
     Variable *variable = checkpoint->variables.items[i];
     if (variable->role != ROLE_UNSET) continue;
     if (!workers_proceed(checkpoint->workers, error)) return false;
-    Text key = variable->tensor ? variable->tensor->name : variable->name;
-    bool is_setting = variable->shape.rank == 0 && variable->trainable == 0;
-    Tensor *table_half = NULL;
-    if (variable->tensor && !hash_table_partner(variable->tensor, &table_half, error)) return false;
-    bool is_counter = is_bookkeeping(variable) || is_integer_scalar(variable);
-    if (link_slot(checkpoint, variable, key) || is_optimizer_state(variable))
-      variable->role = ROLE_OPTIMIZER;
-    else if (is_counter || is_setting || is_random_state(variable) || table_half)
-      variable->role = ROLE_OTHER;
-    else
-      variable->role = ROLE_MODEL;
+    if (!role_by_name(variable, is_of_training, &variable->role, error)) return false;
   }
-  return true;
+  // An average may share the model's frozen weights, so copies are settled after it too.
+  return promote_copies(checkpoint, is_of_training, error) &&
+         set_aside_averages(checkpoint, error) && promote_copies(checkpoint, is_of_training, error);
 }
 
 // By graph: TF2.
@@ -157,6 +238,13 @@ static bool is_metric(const ObjectNode *node) {
   if (node->variable || is_layer) return false;
   if (text_is_any(node->name, lists)) return true;
   return object_child(node, "total") && object_child(node, "count");
+}
+
+// What a stateful RNN carries from one batch to the next; NULL for any other node.
+static const ObjectNode *rnn_states(const ObjectNode *node) {
+  if (!object_child(node, "cell")) return NULL;
+  const ObjectNode *states = object_child(node, "states");
+  return states ? states : object_child(node, "_states");
 }
 
 // A count in a Keras layer, such as Normalization's, is one of its weights.
@@ -188,7 +276,9 @@ static Role role_in_graph(const Variable *variable, Role implied) {
   // tf.Variable has no name of its own by default, so the attribute's is tried too.
   Variable as_attribute = *variable;
   as_attribute.name = node->name;
-  if (node->parent && !node->parent->parent && is_bookkeeping(&as_attribute)) return ROLE_OTHER;
+  bool is_at_root = node->parent && !node->parent->parent;
+  if (is_at_root && (is_bookkeeping(&as_attribute) || is_random_state(&as_attribute)))
+    return ROLE_OTHER;
   return is_integer_scalar(variable) && !is_layer_weight(variable) ? ROLE_OTHER : ROLE_MODEL;
 }
 
@@ -223,7 +313,10 @@ bool assign_roles_by_graph(Checkpoint *checkpoint, Error *error) {
   for (size_t i = 0; i < graph->n_reached; i++) {
     const ObjectNode *node = graph->order[i];
     Role above = node->parent ? implied[object_id(graph, node->parent)] : ROLE_UNSET;
-    implied[object_id(graph, node)] = implied_role(node, above);
+    Role *own = &implied[object_id(graph, node)];
+    if (*own == ROLE_UNSET) *own = implied_role(node, above);
+    const ObjectNode *states = rnn_states(node);
+    if (states) implied[object_id(graph, states)] = ROLE_OTHER;
   }
   for (size_t i = 0; i < checkpoint->variables.count; i++) {
     Variable *variable = checkpoint->variables.items[i];
@@ -233,5 +326,6 @@ bool assign_roles_by_graph(Checkpoint *checkpoint, Error *error) {
     variable->slot = slot->name;
     variable->slot_of = slot->original->variable ? slot->original->variable->tensor : NULL;
   }
-  return graph->n_nodes == 0 || mark_copies(graph, error);
+  if (graph->n_nodes == 0) return true;
+  return mark_copies(graph, error) && set_aside_averages(checkpoint, error);
 }

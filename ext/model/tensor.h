@@ -123,6 +123,7 @@ struct Tensor {
   // With no values to give, it is still known by its pieces' bytes if they are exactly its own.
   // This then says how they are laid out: two tensors that agree in it can be compared.
   const char *stored_form;
+  const Tensor *original; // if the format gives it the role of a copy, the earlier tensor
   struct Variable *variable;
   const struct SlotRecord *slot; // if it is an optimizer's state that names its parameter
   uint8_t role;                  // a Role, if the format itself records one

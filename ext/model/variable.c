@@ -34,6 +34,7 @@ static bool add_one_for_each_tensor(Checkpoint *checkpoint, Error *error) {
     if (!variable) return false;
     variable->name = tensor->name;
     variable->role = tensor->role;
+    tensor->variable = variable;
   }
   return true;
 }
@@ -166,16 +167,52 @@ static bool shape_fits(Shape declared, Shape saved) {
   return true;
 }
 
-bool variable_check_saved(const Variable *variable, Error *error) {
+// An object graph doesn't say which variables are parts, but the tensor then has slices.
+static bool is_part_of(const Variable *variable, const Tensor *tensor) {
+  if (!variable->node || tensor->n_pieces < 2 || variable->shape.rank != tensor->shape.rank)
+    return false;
+  for (int axis = 0; axis < tensor->shape.rank; axis++)
+    if (variable->shape.dims[axis] > tensor->shape.dims[axis]) return false;
+  return true;
+}
+
+bool variable_check_saved(Variable *variable, Error *error) {
   const Tensor *tensor = variable->tensor;
-  if (!tensor && !variable->should_be_saved) return true;
-  if (!tensor)
-    return misuse(error, "it declares '%s', which is absent", shown(variable->name).text);
   Shape shape = variable->whole_name.data ? variable->whole_shape : variable->shape;
-  if (dtype_equal(variable->dtype, tensor->dtype) && shape_fits(shape, tensor->shape)) return true;
-  return misuse(error, "it declares '%s' as %s %s, which is %s %s", shown(tensor->name).text,
-                variable->dtype->name, shape_shown(shape).text, tensor->dtype->name,
-                shape_shown(tensor->shape).text);
+  if (!tensor && !variable->should_be_saved) return true;
+  if (tensor) {
+    bool fits = shape_fits(shape, tensor->shape) || is_part_of(variable, tensor);
+    if (variable->is_converted || (fits && dtype_equal(variable->dtype, tensor->dtype)))
+      return true;
+  }
+  Text name;
+  if (!variable_name(variable, &name, error)) return false;
+  if (!tensor)
+    return fail(error, FAULT_GRAPH_MISMATCH, "the graph declares '%s', which is absent",
+                shown(name).text);
+  return fail(error, FAULT_GRAPH_MISMATCH,
+              "the graph declares '%s' as %s %s, but it is saved as %s %s", shown(name).text,
+              variable->dtype->name, shape_shown(shape).text, tensor->dtype->name,
+              shape_shown(tensor->shape).text);
+}
+
+bool checkpoint_check_graph(const Checkpoint *checkpoint, Error *error) {
+  size_t n_declared = 0, n_wrong = 0;
+  Error first;
+  for (size_t i = 0; i < checkpoint->variables.count; i++) {
+    Variable *variable = checkpoint->variables.items[i];
+    if (!variable->is_in_graph) continue;
+    n_declared++;
+    if (variable_check_saved(variable, error)) continue;
+    if (error->fault != FAULT_GRAPH_MISMATCH) return false;
+    if (n_wrong == 0) first = *error;
+    n_wrong++;
+  }
+  if (n_wrong == 0) return true;
+  error_set(error, FAULT_GRAPH_MISMATCH, "%zu of its %zu variables don't fit: %.900s", n_wrong,
+            n_declared, first.message);
+  error_blame(error, checkpoint->name, (Text){0});
+  return false;
 }
 
 const char *role_name(Role role) {

@@ -15,8 +15,12 @@ bool tensor_variable(Tensor *tensor, Variable **variable, Error *error);
 // The `variable` column: the name of the variable that the tensor stores, or of the whole that its
 // variables are parts of. No two weights of a checkpoint have the same. Absent if it stores none.
 bool tensor_variable_label(Tensor *tensor, Text *label, Error *error);
-// Fails unless the variable is saved if it should be, with the dtype and shape that it declares.
-bool variable_check_saved(const Variable *variable, Error *error);
+// Fails with FAULT_GRAPH_MISMATCH unless the variable is saved if it should be, with the dtype and
+// shape that it declares.
+bool variable_check_saved(Variable *variable, Error *error);
+
+// The same, for all that its graph files name as saved. The variables must have been loaded.
+bool checkpoint_check_graph(const Checkpoint *checkpoint, Error *error);
 
 // Paths are spelt out on demand: in a deep graph they would dwarf the file.
 bool variable_path(Variable *variable, Text *path, Error *error);

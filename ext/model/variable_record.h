@@ -18,6 +18,8 @@ struct Variable {
   int trainable, synchronization, aggregation; // or NOT_RECORDED
   Tensor *tensor, *slot_of;
   bool should_be_saved; // a TF1 saver would look for it
+  bool is_in_graph;     // a graph file names it as saved, so a load fails unless it is
+  bool is_converted;    // its saver casts or rearranges it
   bool is_applied;      // a step of a TF1 optimizer takes it
   Role role;
   const struct ObjectNode *node;

@@ -352,13 +352,16 @@ static bool assign_role(TorchFile *torch, Tensor *tensor, const Pickled *value, 
   describe_view(&torch->key, tensor, value);
   if (!buffer_ok(&torch->key, error)) return false;
   Text view = buffer_text(&torch->key);
-  if (name_index_find(&torch->views, view)) {
+  const NameEntry *earlier = name_index_find(&torch->views, view);
+  if (earlier) {
     tensor->role = ROLE_COPY;
+    tensor->original = torch->checkpoint->tensors.items[earlier->value];
     return true;
   }
   if (role != ROLE_UNSET) return true;
   return arena_text(&torch->scratch, view, &view, error) &&
-         name_index_add(&torch->views, &torch->scratch, view, 0, error);
+         name_index_add(&torch->views, &torch->scratch, view, torch->checkpoint->tensors.count - 1,
+                        error);
 }
 
 bool torch_add_tensor(TorchFile *torch, Text name, const Pickled *value, Role role, Error *error) {

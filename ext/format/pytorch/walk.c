@@ -9,7 +9,8 @@ typedef struct {
   TorchFile *torch;
   Buffer name; // each part is followed by a dot
   int depth;
-  Role role; // of the tensors here, if their place implies one
+  Role role;         // of the tensors here, if their place implies one
+  bool is_lightning; // so that the model is what is under "state_dict", and nothing else
   uint64_t n_visits, n_repeats;
   Error *error;
 } Walk;
@@ -33,6 +34,8 @@ static bool visit_under(Walk *walk, const Pickled *key, size_t position, Pickled
   Role outer_role = walk->role;
   torch_spell_key(&walk->name, key, position);
   buffer_add_byte(&walk->name, '.');
+  bool is_top_of_lightning = walk->is_lightning && walk->depth == 1;
+  if (is_top_of_lightning && !text_is(pickled_text(key), "state_dict")) walk->role = ROLE_OTHER;
   if (leads_to_optimizer(key, value)) walk->role = ROLE_OPTIMIZER;
   bool ok = visit(walk, value);
   walk->name.size = name_size;
@@ -168,6 +171,8 @@ static bool visit(Walk *walk, Pickled *value) {
 
 bool torch_add_tensors(TorchFile *torch, Pickled *root, Text prefix, Error *error) {
   Walk walk = {.torch = torch, .error = error};
+  walk.is_lightning =
+      pickled_get(root, "pytorch-lightning_version") && pickled_get(root, "state_dict");
   buffer_add_text(&walk.name, prefix);
   bool ok = visit(&walk, root);
   buffer_free(&walk.name);

@@ -3,6 +3,7 @@
 #include "format/proto_values.h"
 #include "format/tensorflow/graph.h"
 #include "format/tensorflow/meta_graph.h"
+#include "model/variable.h"
 
 typedef struct {
   Extent *meta_graph; // NULL for a plain GraphDef
@@ -94,7 +95,12 @@ static bool open_graph(Checkpoint *checkpoint, Extent *whole, Error *error) {
 
 static bool add_variables(Checkpoint *checkpoint, Error *error) {
   const Graph *state = checkpoint->state;
-  return !state->meta_graph || meta_graph_add_variables(checkpoint, state->meta_graph, error);
+  if (!state->meta_graph) return true;
+  if (!meta_graph_add_variables(checkpoint, state->meta_graph, error)) return false;
+  // A graph that stands alone claims no values for them.
+  for (size_t i = 0; i < checkpoint->variables.count; i++)
+    checkpoint->variables.items[i]->is_in_graph = false;
+  return true;
 }
 
 static bool add_metadata(Checkpoint *checkpoint, Json *object, Error *error) {

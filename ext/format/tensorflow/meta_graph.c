@@ -114,7 +114,9 @@ static bool add_variable(Reader *reader, const Tf__VariableDef *definition, Erro
   Variable *variable = checkpoint_add_variable(checkpoint, find_saved(reader, definition), error);
   if (!variable || !arena_text(&checkpoint->arena, name, &variable->name, error)) return false;
   variable->trainable = name_index_find(&reader->trainable, name) != NULL;
-  variable->should_be_saved = !reader->graph.lists_keys || saver_key(&reader->graph, name).data;
+  variable->is_in_graph = saver_key(&reader->graph, name).data != NULL;
+  variable->should_be_saved = !reader->graph.lists_keys || variable->is_in_graph;
+  variable->is_converted = saver_converts(&reader->graph, name);
   variable->is_applied = name_index_find(&reader->graph.applied, name);
   variable->synchronization = definition->synchronization;
   variable->aggregation = definition->aggregation;

@@ -10,14 +10,17 @@
 #define VARIABLES "variables"
 #define INDEX_PATH VARIABLES "/" VARIABLES INDEX_ENDING
 
+#define CHUNKED_NAME "saved_model.cpb"
+
 extern const Format savedmodel_format;
 
 static const char *const model_names[] = {"saved_model.pb", "saved_model.pbtxt", NULL};
 
 typedef struct {
-  File *file;
+  File *file;     // NULL if it has been lost
   Extent *extent; // from its first use: listing a bundle doesn't need the graph
   Bundle bundle;
+  bool lists_constants; // since it has no variables
 } Model;
 
 static bool find_extent(Checkpoint *checkpoint, Model *model, Error *error) {
@@ -53,17 +56,36 @@ static bool declares_variables(const Tf__SavedModel *saved) {
 
 static bool add_constants(Checkpoint *checkpoint, Error *error) {
   static const LeftInFile left[] = {TENSOR_PROTO_VALUES, {0}};
-  const Model *model = checkpoint->state;
+  Model *model = checkpoint->state;
   Arena scratch = message_arena();
   const Tf__SavedModel *saved = load(checkpoint, left, &scratch, error);
   bool ok = saved != NULL;
-  if (ok && declares_variables(saved))
+  model->lists_constants = saved && !declares_variables(saved);
+  if (model->lists_constants)
+    ok = graph_add_constants(checkpoint, saved->meta_graphs[0]->graph_def, model->extent, error);
+  else if (saved && !model->bundle.prefix.data)
     ok = fail(error, FAULT_MISSING_SHARD,
               "it declares variables, but " INDEX_PATH " is missing beside it");
-  ok =
-      ok && graph_add_constants(checkpoint, saved->meta_graphs[0]->graph_def, model->extent, error);
   arena_free(&scratch);
   return ok;
+}
+
+// TF2 writes a bundle even for a model that has no variables, to hold the object graph.
+static bool may_hold_variables(const Checkpoint *checkpoint) {
+  for (size_t i = 0; i < checkpoint->tensors.count; i++) {
+    Text name = checkpoint->tensors.items[i]->name;
+    if (text_ends(name, VALUE_KEY_ENDING)) return true;
+    if (!is_object_key(name) && !text_is(name, OBJECT_GRAPH_KEY)) return true;
+  }
+  return checkpoint->flaws.count > 0;
+}
+
+// The variables can still be read.
+static bool open_without_graph(Checkpoint *checkpoint, File *index, Model *model, Error *error) {
+  if (!bundle_open(checkpoint, index, &model->bundle, error)) return false;
+  error_set(error, FAULT_GRAPH_MISMATCH, "%s: it has a SavedModel's variables, but %s is missing",
+            checkpoint->name, model_names[0]);
+  return checkpoint_defer(checkpoint, (Text){0}, false, error);
 }
 
 // For a BLOB, or a file under another name.
@@ -86,8 +108,13 @@ static bool open_model(Checkpoint *checkpoint, Extent *whole, Error *error) {
   Model *model = NEW(&checkpoint->arena, Model, 1, error);
   if (!model) return false;
   checkpoint->state = model;
+  Text path = text_of(whole->file->path);
+  if (text_ends(path, INDEX_PATH)) return open_without_graph(checkpoint, whole->file, model, error);
+  if (path.data && text_is(path_base(path), CHUNKED_NAME))
+    return fail(error, FAULT_UNSUPPORTED,
+                "it is a chunked SavedModel (" CHUNKED_NAME "): that format is not read. For its "
+                "variables alone, name " INDEX_PATH " in it");
   model->file = whole->file;
-  Text path = text_of(model->file->path);
   if (!path.data || !text_is_any(path_base(path), model_names))
     return check_is_model(checkpoint, model, error) && add_constants(checkpoint, error);
 
@@ -97,7 +124,8 @@ static bool open_model(Checkpoint *checkpoint, Extent *whole, Error *error) {
   if (snapshot_status(checkpoint->snapshot, index_path).kind == PATH_ABSENT)
     return add_constants(checkpoint, error);
   File *index = checkpoint_add_file(checkpoint, index_path, error);
-  return index && bundle_open(checkpoint, index, &model->bundle, error);
+  if (!index || !bundle_open(checkpoint, index, &model->bundle, error)) return false;
+  return may_hold_variables(checkpoint) || add_constants(checkpoint, error);
 }
 
 // TF2 records them in an object graph, which is far quicker to read than TF1's collections.
@@ -118,8 +146,8 @@ static bool read_variables(Checkpoint *checkpoint, Arena *scratch, Error *error)
 
 static bool add_variables(Checkpoint *checkpoint, Error *error) {
   const Model *model = checkpoint->state;
-  bool has_bundle = model->bundle.prefix.data != NULL;
-  if (!has_bundle) return true;
+  if (model->lists_constants) return true;
+  if (!model->file) return trackable_add_variables(checkpoint, NULL, error);
   Arena scratch = message_arena();
   bool ok = read_variables(checkpoint, &scratch, error);
   arena_free(&scratch);
@@ -190,6 +218,8 @@ static bool add_metadata(Checkpoint *checkpoint, Json *object, Error *error) {
   static const LeftInFile left[] = {
       {&tf__meta_graph_def__descriptor, ~(FIELD(META_GRAPH_INFO) | FIELD(META_GRAPH_SIGNATURES))},
       {0}};
+  const Model *model = checkpoint->state;
+  if (!model->file) return true;
   Arena scratch = message_arena();
   const Tf__SavedModel *saved = load(checkpoint, left, &scratch, error);
   bool ok = saved && put_meta_graphs(object, saved, &scratch, error);
@@ -204,23 +234,37 @@ static Match probe(const Probe *probe) {
   return is_possible ? MATCH_POSSIBLE : MATCH_NO;
 }
 
-// Claims the folder if it holds a model's main file.
+// Claims the folder if it holds that file, which is then the one to open.
+static bool claim_by(Finder *finder, Text folder, const char *name, Location *location,
+                     Error *error) {
+  const char *path = path_join(finder->arena, folder, text_of(name), error);
+  if (!path) return false;
+  PathKind kind = snapshot_kind(finder->snapshot, text_of(path), "");
+  if (kind == PATH_ABSENT || kind == PATH_DENIED) return true;
+  *location = (Location){path_with(finder->arena, folder, "", error), path, &savedmodel_format};
+  return location->name;
+}
+
+// Claims the folder if it holds a model's main file, or variables that have lost theirs.
 static bool claim_model(Finder *finder, Text folder, Location *location, Error *error) {
-  for (const char *const *name = model_names; *name; name++) {
-    const char *path = path_join(finder->arena, folder, text_of(*name), error);
-    if (!path) return false;
-    PathKind kind = snapshot_kind(finder->snapshot, text_of(path), "");
-    if (kind == PATH_ABSENT || kind == PATH_DENIED) continue;
-    *location = (Location){path_with(finder->arena, folder, "", error), path, &savedmodel_format};
-    return location->name;
-  }
+  static const char *const files[] = {"saved_model.pb", "saved_model.pbtxt", CHUNKED_NAME,
+                                      INDEX_PATH};
+  for (size_t i = 0; i < COUNT(files) && !location->name; i++)
+    if (!claim_by(finder, folder, files[i], location, error)) return false;
+  return true;
+}
+
+// The variables of a chunked model are left to be read as a checkpoint of their own.
+static bool claim_for_variables(Finder *finder, Text folder, Location *location, Error *error) {
+  if (!claim_model(finder, folder, location, error)) return false;
+  if (text_ends(text_of(location->path), CHUNKED_NAME)) *location = (Location){0};
   return true;
 }
 
 // Whether it is named like something that lies directly in a model's folder.
 static bool is_model_entry(Text path) {
   static const char *const companions[] = {"fingerprint.pb", "keras_metadata.pb", "tfhub_module.pb",
-                                           VARIABLES, NULL};
+                                           CHUNKED_NAME,     VARIABLES,           NULL};
   return text_is_any(path_base(path), model_names) || text_is_any(path_base(path), companions);
 }
 
@@ -229,7 +273,7 @@ static bool claim(Finder *finder, Text path, Location *location, Error *error) {
   bundle_drop_ending(&prefix);
   Text folder = path_folder(path);
   if (text_is(path_base(prefix), VARIABLES) && text_is(path_base(folder), VARIABLES))
-    return claim_model(finder, path_folder(folder), location, error);
+    return claim_for_variables(finder, path_folder(folder), location, error);
   return !is_model_entry(path) || claim_model(finder, folder, location, error);
 }
 
@@ -237,7 +281,7 @@ static bool claim(Finder *finder, Text path, Location *location, Error *error) {
 static bool claim_folder(Finder *finder, Text folder, FolderClaim *claimed, Error *error) {
   if (!claim_model(finder, folder, &claimed->location, error)) return false;
   if (claimed->location.name || !is_model_entry(folder)) return true;
-  if (!claim_model(finder, path_folder(folder), &claimed->location, error)) return false;
+  if (!claim_for_variables(finder, path_folder(folder), &claimed->location, error)) return false;
   claimed->is_exclusive = claimed->location.name != NULL;
   return true;
 }

@@ -27,6 +27,11 @@ Text saver_key(const SaverGraph *graph, Text variable) {
   return entry ? graph->keys[entry->value] : (Text){0};
 }
 
+bool saver_converts(const SaverGraph *graph, Text variable) {
+  const NameEntry *entry = name_index_find(&graph->by_name, variable);
+  return entry && graph->is_converted[entry->value];
+}
+
 bool saver_uses_key(const SaverGraph *graph, Text key) {
   return name_index_find(&graph->used_keys, key);
 }
@@ -39,15 +44,21 @@ static bool is_variable(const Tf__NodeDef *node) {
 // A saved value comes from its variable through a few reads and identities.
 static bool note_key(SaverGraph *graph, ProtobufCBinaryData input, Text key, Arena *arena,
                      Error *error) {
+  static const char *const plain[] = {"Identity", "ReadVariableOp", NULL};
+  bool is_converted = false;
   for (int step = 0; step < MOST_STEPS_TO_VARIABLE; step++) {
     const NameEntry *entry = find_node(graph, input);
     if (!entry) break;
     const Tf__NodeDef *node = graph->nodes[entry->value];
     if (is_variable(node)) {
-      if (!graph->keys[entry->value].data) graph->keys[entry->value] = key;
+      if (!graph->keys[entry->value].data) {
+        graph->keys[entry->value] = key;
+        graph->is_converted[entry->value] = is_converted;
+      }
       return name_index_add(&graph->used_keys, arena, key, 0, error);
     }
     if (node->n_input == 0) break;
+    is_converted |= !text_is_any(bytes_text(node->op), plain);
     input = node->input[0];
   }
   return true;
@@ -128,7 +139,10 @@ bool saver_graph_read(SaverGraph *graph, const Tf__MetaGraphDef *meta, Snapshot 
   size_t n_nodes = meta->graph_def->n_node;
   graph->nodes = meta->graph_def->node;
   graph->keys = NEW(arena, Text, n_nodes, error);
-  if (!graph->keys || !name_index_reserve(&graph->by_name, arena, n_nodes, error)) return false;
+  if (!graph->keys) return false;
+  graph->is_converted = NEW(arena, bool, n_nodes, error);
+  if (!graph->is_converted || !name_index_reserve(&graph->by_name, arena, n_nodes, error))
+    return false;
   for (size_t i = 0; i < n_nodes; i++) {
     graph->has_variable_nodes |= is_variable(graph->nodes[i]);
     if (!note_applied(graph, graph->nodes[i], arena, error)) return false;

@@ -8,7 +8,8 @@ typedef struct {
   Snapshot *snapshot;
   Tf__NodeDef **nodes;
   NameIndex by_name;
-  Text *keys; // by node
+  Text *keys;         // by node
+  bool *is_converted; // by node
   NameIndex used_keys;
   NameIndex applied; // the inputs of the nodes that are an optimizer's steps
   bool has_variable_nodes;
@@ -21,6 +22,8 @@ bool saver_graph_read(SaverGraph *graph, const Tf__MetaGraphDef *meta, Snapshot 
 const Tf__NodeDef *saver_node(const SaverGraph *graph, Text name);
 // `data` is NULL if the saver is not known to save that variable.
 Text saver_key(const SaverGraph *graph, Text variable);
+// Whether what it saves is computed from the variable, and so may have another dtype or shape.
+bool saver_converts(const SaverGraph *graph, Text variable);
 bool saver_uses_key(const SaverGraph *graph, Text key);
 
 // "^save/Const:1" names the node "save/Const".

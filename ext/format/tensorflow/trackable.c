@@ -1,6 +1,9 @@
 #include "format/tensorflow/trackable.h"
 
 #include "model/variable.h"
+#include <assert.h>
+
+#include "format/tensorflow/twins.h"
 #include "read/read.h"
 
 typedef struct {
@@ -71,16 +74,20 @@ static bool copy_attributes(Builder *builder, ObjectNode *node, const Tf__Tracka
   return true;
 }
 
-static bool copy_tracked(Builder *builder, ObjectNode *node, const Tf__TrackableObject *object) {
+static bool copy_values(Builder *builder, ObjectNode *node, const Tf__TrackableObject *object) {
   if (!copy_attributes(builder, node, object)) return false;
   const Tf__RegisteredSaver *saver = object->registered_saver;
-  if (saver && !keep(builder, saver->name, &node->saver)) return false;
-  if (saver && !keep(builder, saver->object_name, &node->saver_object)) return false;
+  if (!saver) return true;
+  return keep(builder, saver->name, &node->saver) &&
+         keep(builder, saver->object_name, &node->saver_object);
+}
+
+static bool link_tracked(Builder *builder, ObjectNode *node, const Tf__TrackableObject *object) {
   if (!link_children(builder, node, object->children, object->n_children)) return false;
   return link_slots(builder, node, object->slot_variables, object->n_slot_variables);
 }
 
-static bool copy_saved(Builder *builder, ObjectNode *node, const Tf__SavedObject *object) {
+static bool link_saved(Builder *builder, ObjectNode *node, const Tf__SavedObject *object) {
   if (!link_children(builder, node, object->children, object->n_children)) return false;
   return link_slots(builder, node, object->slot_variables, object->n_slot_variables);
 }
@@ -165,35 +172,50 @@ static bool add_variable(Builder *builder, ObjectNode *node, const Tf__SavedVari
   return !saved || describe_saved(builder, node->variable, saved);
 }
 
-// Either record of the node may be NULL.
-static bool build_node(Builder *builder, ObjectNode *node, const Tf__TrackableObject *tracked,
-                       const Tf__SavedObject *saved) {
-  if (tracked && !copy_tracked(builder, node, tracked)) return false;
-  if (!saved) return !value_attribute(node) || add_variable(builder, node, NULL);
-
-  if (!tracked && !copy_saved(builder, node, saved)) return false;
-  const Tf__SavedUserObject *user = saved->user_object;
-  if (user && !keep(builder, user->identifier, &node->identifier)) return false;
-  return !saved->variable || add_variable(builder, node, saved->variable);
+static bool build_tracked(Builder *builder, ObjectNode *node, const Tf__TrackableObject *tracked) {
+  if (!copy_values(builder, node, tracked) || !link_tracked(builder, node, tracked)) return false;
+  return !value_attribute(node) || add_variable(builder, node, NULL);
 }
 
+static bool build_saved(Builder *builder, ObjectNode *node, const Tf__SavedObject *saved,
+                        Twin twin) {
+  if (twin.tracked && !copy_values(builder, node, twin.tracked)) return false;
+  if (!link_saved(builder, node, saved)) return false;
+  const Tf__SavedUserObject *user = saved->user_object;
+  if (user && !keep(builder, user->identifier, &node->identifier)) return false;
+  if (!saved->variable) return true;
+  if (!add_variable(builder, node, saved->variable)) return false;
+  // An object that is there with no value leaves that to a saver, or to the object above it.
+  bool is_expected = twin.tracked ? value_attribute(node) != NULL : twin.is_sought;
+  node->variable->should_be_saved = is_expected;
+  node->variable->is_in_graph = is_expected;
+  return true;
+}
+
+static bool build_all_saved(Builder *builder, const Tf__TrackableObjectGraph *tracked,
+                            const Tf__SavedObjectGraph *saved, Arena *scratch) {
+  Twin *twins = find_twins(tracked, saved, scratch, builder->error);
+  if (!twins) return false;
+  for (size_t i = 0; i < saved->n_nodes; i++)
+    if (!build_saved(builder, &builder->graph->nodes[i], saved->nodes[i], twins[i])) return false;
+  return true;
+}
+
+// Either may be NULL. If there is a `saved`, it gives the nodes, and `tracked` only their values.
 static bool build_graph(Checkpoint *checkpoint, const Tf__TrackableObjectGraph *tracked,
-                        const Tf__SavedObjectGraph *saved, Error *error) {
+                        const Tf__SavedObjectGraph *saved, Arena *scratch, Error *error) {
+  assert(tracked || saved);
   Arena *arena = &checkpoint->arena;
   ObjectGraph *graph = NEW(arena, ObjectGraph, 1, error);
   if (!graph) return false;
-  size_t n_tracked = tracked ? tracked->n_nodes : 0;
-  size_t n_saved = saved ? saved->n_nodes : 0;
-  graph->n_nodes = max_u64(n_tracked, n_saved);
+  graph->n_nodes = saved ? saved->n_nodes : tracked->n_nodes;
   graph->nodes = NEW(arena, ObjectNode, graph->n_nodes, error);
   if (!graph->nodes) return false;
 
   Builder builder = {checkpoint, arena, graph, error};
-  for (size_t i = 0; i < graph->n_nodes; i++) {
-    const Tf__TrackableObject *tracked_node = i < n_tracked ? tracked->nodes[i] : NULL;
-    const Tf__SavedObject *saved_node = i < n_saved ? saved->nodes[i] : NULL;
-    if (!build_node(&builder, &graph->nodes[i], tracked_node, saved_node)) return false;
-  }
+  if (saved && !build_all_saved(&builder, tracked, saved, scratch)) return false;
+  for (size_t i = 0; !saved && i < graph->n_nodes; i++)
+    if (!build_tracked(&builder, &graph->nodes[i], tracked->nodes[i])) return false;
   checkpoint->graph = graph;
   return true;
 }
@@ -219,7 +241,7 @@ bool trackable_add_variables(Checkpoint *checkpoint, const Tf__SavedObjectGraph 
   const Tf__TrackableObjectGraph *tracked = NULL;
   bool ok = true;
   if (tensor && !read_tracked(tensor, &scratch, &tracked, error)) ok = blame_tensor(tensor, error);
-  ok = ok && build_graph(checkpoint, tracked, saved, error);
+  ok = ok && build_graph(checkpoint, tracked, saved, &scratch, error);
   arena_free(&scratch);
   return ok;
 }

@@ -5,8 +5,8 @@
 #include "model/object_graph.h"
 #include "saved_model.pb-c.h"
 
-// From the checkpoint's own graph and, for a SavedModel, from `saved`, whose nodes have the same
-// ids. Does nothing if there is neither.
+// From the checkpoint's own graph and, for a SavedModel, from `saved`. Does nothing if there
+// is neither.
 bool trackable_add_variables(Checkpoint *checkpoint, const Tf__SavedObjectGraph *saved,
                              Error *error);
 
