@@ -244,7 +244,10 @@ static bool is_metric(const ObjectNode *node) {
 static const ObjectNode *rnn_states(const ObjectNode *node) {
   if (!object_child(node, "cell")) return NULL;
   const ObjectNode *states = object_child(node, "states");
-  return states ? states : object_child(node, "_states");
+  if (!states) states = object_child(node, "_states");
+  // Keras 2 moves them in a SavedModel.
+  const ObjectNode *api = states ? NULL : object_child(node, "keras_api");
+  return api && api->parent == node ? object_child(api, "states") : states;
 }
 
 // A count in a Keras layer, such as Normalization's, is one of its weights.
