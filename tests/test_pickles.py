@@ -280,7 +280,8 @@ def test_slots_follow_recorded_names(db):
 
 def test_slots_of_models_that_are_alike_are_not_guessed(db):
     served = {name: served for name, (_, served) in slots(db, "pickles/alike.pt").items() if served}
-    assert served == {f"opt_c.state.{number}.{slot}": f"c.{name}" for slot in ("step", "exp_avg", "exp_avg_sq")
+    assert served == {f"opt_c.state.{number}.{slot}": f"c.{name}"
+                      for slot in ("step", "exp_avg", "exp_avg_sq")
                       for number, name in enumerate(["bias", "weight"])}
 
 
