@@ -22,13 +22,13 @@ typedef struct {
   const char *name;
   // An extent's checksum is then of its bytes as they are stored, and not as they are read.
   bool sums_stored_bytes;
+  bool has_no_trailer; // so that input which is left after the last byte is an error
 
   // Set if it can only inflate a run whole. False unless it gives exactly `size` bytes.
   bool (*inflate_whole)(Text stored, void *out, size_t size);
 
   // Otherwise it streams, forwards only, with a state that owns no other memory.
   size_t state_bytes;
-  bool has_no_trailer; // so that input which is left after the last byte is an error
   void (*start)(void *state);
   // Takes what it can off `input`, and fills what it can of `room`.
   InflateStatus (*step)(void *state, Text *input, Room *room);

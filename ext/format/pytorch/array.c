@@ -88,7 +88,7 @@ typedef struct {
 
 static PickledDtype read_dtype(const Pickled *dtype) {
   PickledDtype read = {.code = TEXT(""), .byte_order = TEXT("")};
-  if (!text_is(pickled_maker(dtype), "numpy.dtype")) return read;
+  if (!dtype || !text_is(pickled_maker(dtype), "numpy.dtype")) return read;
   Text byte_order = pickled_text(pickled_item(dtype->state, DTYPE_BYTE_ORDER));
   if (byte_order.size == 1) read.byte_order = byte_order;
   const Pickled *type = pickled_item(dtype->arguments, 0);

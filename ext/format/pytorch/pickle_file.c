@@ -89,7 +89,8 @@ static bool open_pickle(Checkpoint *checkpoint, Extent *range, Error *error) {
 // STOP.
 static Match probe(const Probe *probe) {
   if (pickle_has_magic(probe->head)) return MATCH_CERTAIN;
-  bool may_start = probe->head.size && memchr("(]}c", *probe->head.data, 4);
+  static const char openers[] = {'(', ']', '}', 'c'};
+  bool may_start = probe->head.size && memchr(openers, *probe->head.data, sizeof openers);
   return may_start && text_ends(probe->tail, ".") ? MATCH_POSSIBLE : MATCH_NO;
 }
 

@@ -76,7 +76,7 @@ static bool visit_arguments(Walk *walk, const Pickled *object) {
   // TorchScript wraps a list or a dict in a call that gives its type.
   if (first && text_starts(maker, "torch.jit._pickle.")) return visit(walk, first);
   // An fx module passes its attributes to the function that rebuilds it.
-  if (text_starts(maker, "torch.fx.") && pickled_get(first, "_modules"))
+  if (first && text_starts(maker, "torch.fx.") && pickled_get(first, "_modules"))
     return visit_pairs(walk, first, true);
   return visit(walk, object->arguments);
 }
