@@ -235,6 +235,26 @@ def test_a_compressed_member_read_out_of_order(db):
     assert [value for [value] in rows] == array.ravel()[::-20_000].tolist()
 
 
+def test_a_large_compressed_member_read_in_several_passes(db):
+    array = np.random.default_rng(0).integers(0, 9, (4096, 4096), np.uint8).astype("f4").T
+    with zipfile.ZipFile("a.npz", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        with archive.open("w.npy", "w") as member:
+            np.save(member, array)
+    total = db.one("SELECT sum(value) FROM tensor_values('a.npz') WHERE position < 1000000")
+    assert total == array.ravel()[:1000000].sum(dtype="f8")
+    sql = "SELECT hash FROM tensors(?)"
+    assert db.one(sql, "a.npz") == db.one(sql, db.ref_of(array.copy()))
+
+
+def test_many_compressed_members_side_by_side_are_each_read_a_few_times(db):
+    arrays = np.random.default_rng(0).integers(0, 9, (48, 1 << 18)).astype("f4")
+    np.savez_compressed("a", *arrays)
+    mean = db.one("SELECT tensor_mean(json_group_array(ref)) FROM tensors('a.npz')")
+    before = bytes_read()
+    assert np.allclose(db.array(mean), arrays.mean(0), rtol=1e-6)
+    assert bytes_read() - before < 4 * Path("a.npz").stat().st_size
+
+
 def test_a_saved_model_with_no_bundle(db, copy):
     graph = (FIXTURES / "graphdef/graph.pb").read_bytes()
     Path("saved_model.pb").write_bytes(builders.field(1, 1) + builders.field(2, builders.field(2, graph)))

@@ -25,7 +25,7 @@ FORMATS = {".safetensors": "safetensors", ".pt": "pytorch", ".gguf": "gguf", ".o
 
 
 @pytest.fixture(params=SOURCES)
-def source(request):
+def source(request, db):
     arrays = {"a": np.arange(600.0).reshape(20, 30).T, "b": np.arange(7, dtype=">i2")}
     np.save("lone.npy", arrays["a"])
     np.savez("stored.npz", **arrays)

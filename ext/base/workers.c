@@ -67,9 +67,18 @@ typedef struct Crew {
   Error *error;
 } Crew;
 
+// A task that is taken is run, even if an earlier one fails meanwhile: a later one may await it.
+static bool take_task(Crew *crew, size_t *task) {
+  *task = crew->next;
+  while (*task < crew->end)
+    if (atomic_compare_exchange_weak(&crew->next, task, *task + 1)) return true;
+  return false;
+}
+
 static void work(Crew *crew, unsigned worker) {
   Error error;
-  for (size_t task = crew->next++; task < crew->end; task = crew->next++) {
+  size_t task;
+  while (take_task(crew, &task)) {
     bool ok = workers_proceed(crew->workers, &error);
     if (ok && crew->task(crew->context, task, worker, &error)) continue;
     pthread_mutex_lock(&crew->lock);

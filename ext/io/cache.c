@@ -5,10 +5,11 @@
 #include <xxhash.h>
 
 #include "base/arena.h"
+#include "base/bounds.h"
 
 // For each thread, the last few entries stay whatever the budget, for as long as they are in use.
 // Otherwise two large blocks that are read side by side would push each other out at every step.
-enum { KEPT_ENTRIES = 2, RECENT_USES = 16 };
+enum { KEPT_ENTRIES = 2, RECENT_USES = 16, MOST_EXTRA_BYTES = 512 * MIB };
 
 void cache_init(Cache *cache, uint64_t budget_bytes, const Workers *workers) {
   *cache =
@@ -37,7 +38,7 @@ static void remove_entry(Cache *cache, CacheEntry *entry) {
 static void make_room(Cache *cache) {
   uint64_t threads = cache->workers->threads;
   CacheEntry *entry = TAILQ_FIRST(&cache->entries);
-  while (entry && cache->bytes > cache->budget_bytes) {
+  while (entry && cache->bytes > cache->budget_bytes + cache->extra_bytes) {
     bool is_in_use = cache->n_uses - entry->last_use < RECENT_USES * threads;
     if (is_in_use && cache->n_entries <= KEPT_ENTRIES * threads) return;
     CacheEntry *younger = TAILQ_NEXT(entry, by_age);
@@ -110,11 +111,18 @@ void cache_let_go(Cache *cache, CacheEntry *entry) {
   pthread_mutex_unlock(&cache->lock);
 }
 
+void cache_widen(Cache *cache, uint64_t bytes) {
+  pthread_mutex_lock(&cache->lock);
+  cache->extra_bytes = min_u64(cache->extra_bytes + bytes, MOST_EXTRA_BYTES);
+  pthread_mutex_unlock(&cache->lock);
+}
+
 void cache_drop_file(Cache *cache, const void *file) {
   pthread_mutex_lock(&cache->lock);
   for (CacheEntry *entry = TAILQ_FIRST(&cache->entries), *next; entry; entry = next) {
     next = TAILQ_NEXT(entry, by_age);
     if (entry->key.file == file) remove_entry(cache, entry);
   }
+  if (cache->n_entries == 0) cache->extra_bytes = 0;
   pthread_mutex_unlock(&cache->lock);
 }

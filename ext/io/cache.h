@@ -35,6 +35,7 @@ typedef struct {
 
   pthread_mutex_t lock; // guards all below, and the entries' holders and links
   uint64_t bytes, n_entries, n_uses;
+  uint64_t extra_bytes; // beyond the budget
   LIST_HEAD(, CacheEntry) buckets[CACHE_BUCKETS];
   TAILQ_HEAD(, CacheEntry) entries; // least recently used first
 } Cache;
@@ -50,5 +51,7 @@ typedef void *CacheMaker(void *context, size_t *bytes, CacheFreer **free_value, 
 CacheEntry *cache_hold(Cache *cache, const CacheKey *key, CacheMaker *make, void *context,
                        Error *error);
 void cache_let_go(Cache *cache, CacheEntry *entry);
+// Allows it that much more until it is next empty, for work that goes round more than fits.
+void cache_widen(Cache *cache, uint64_t bytes);
 // Frees the file's entries. None of them may be held.
 void cache_drop_file(Cache *cache, const void *file);

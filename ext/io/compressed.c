@@ -6,7 +6,7 @@
 #include "base/bounds.h"
 
 // A stream's first chunk is short, since listing reads only a header from it.
-enum { FIRST_CHUNK_BYTES = KIB, CHUNK_BYTES = 256 * KIB };
+enum { FIRST_CHUNK_BYTES = KIB, CHUNK_BYTES = 128 * KIB };
 
 typedef struct {
   const CompressedRun *run;
@@ -42,9 +42,20 @@ static bool inflate_whole(const CompressedRun *run, void *out, Error *error) {
 
 static void free_inflater(void *inflater) { inflater_free(inflater); }
 
-static void *make_inflater(void *run, size_t *bytes, CacheFreer **free_value, Error *error) {
+// A run whose inflater keeps being dropped is one of many that are read side by side. Starting each
+// again at every step would take the square of the time, so the caches make room for it.
+static void *make_inflater(void *context, size_t *bytes, CacheFreer **free_value, Error *error) {
+  enum { ONE_TOO_MANY = 3 }; // listing it and reading it may each take one
+  const CompressedRun *run = context;
   *free_value = free_inflater;
-  return inflater_new(run, bytes, error);
+  Inflater *inflater = inflater_new(run, bytes, error);
+  if (inflater && ++*run->n_inflaters == ONE_TOO_MANY) {
+    Storage *storage = run->file->storage;
+    cache_widen(&storage->inflaters, *bytes + sizeof(CacheEntry));
+    // A read may lie across two chunks.
+    cache_widen(&storage->inflated, min_u64(run->size, 2 * CHUNK_BYTES) + FIRST_CHUNK_BYTES);
+  }
+  return inflater;
 }
 
 static bool inflate_part(const InflatedChunk *chunk, void *out, Error *error) {

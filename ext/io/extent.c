@@ -102,8 +102,8 @@ static bool read_stored(Extent *extent, uint64_t offset, size_t size, void *out,
 bool extent_peek(Extent *extent, uint64_t offset, size_t size, void *out, Error *error) {
   if (!check_range(extent, offset, size, error)) return false;
   if (!extent->compression) return read_stored(extent, offset, size, out, error);
-  CompressedRun run = {extent->file, codec_for(extent), extent->offset, extent->stored_size,
-                       extent->size};
+  CompressedRun run = {extent->file,        codec_for(extent), extent->offset,
+                       extent->stored_size, extent->size,      &extent->n_inflaters};
   if (compressed_read(&run, offset, size, out, error)) return true;
   // A checksum of the stored bytes tells damage from a writer's mistake.
   return sums_stored_bytes(extent) && extent_explain(extent, error);
@@ -206,6 +206,7 @@ static bool sum_the_rest(Extent *extent, Error *error) {
 }
 
 bool extent_verify(Extent *extent, Error *error) {
+  extent->n_inflaters = 0;
   if (extent->verdict == VERDICT_DAMAGED) return mismatch(extent, error);
   if (!file_holds(extent->file, extent->offset, extent_stored_size(extent), error)) return false;
   return !awaits_verdict(extent) || sum_the_rest(extent, error);

@@ -22,6 +22,7 @@ typedef struct Extent {
   uint8_t checksum;    // a Checksum
   uint8_t compression; // a Compression
   atomic_uchar verdict;
+  atomic_uchar n_inflaters; // as in CompressedRun
 } Extent;
 
 static inline Extent whole_file(File *file) { return (Extent){.file = file, .size = file->size}; }

@@ -8,7 +8,8 @@ typedef struct {
   File *file;
   const Codec *codec;
   uint64_t offset, stored_size;
-  uint64_t size; // once inflated
+  uint64_t size;             // once inflated
+  atomic_uchar *n_inflaters; // that have been made for it in one job
 } CompressedRun;
 
 bool fail_corrupt(const CompressedRun *run, Error *error);

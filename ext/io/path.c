@@ -25,26 +25,36 @@ const char *path_with(Arena *arena, Text stem, const char *suffix, Error *error)
   return arena_printf(arena, error, "%.*s%s", (int)stem.size, stem.data, suffix);
 }
 
+// "./~" is a folder named "~", and must stay so when it is given back as a source.
+static bool guards_tilde(const char *rest) {
+  return strcmp(rest, "./~") == 0 || text_starts(text_of(rest), "./~/");
+}
+
+// Drops empty parts and ".", in place.
+static void drop_needless_parts(char *path) {
+  size_t root_size = path[0] == '/' ? 1 : 0;
+  size_t size = root_size;
+  for (const char *part = path; *part;) {
+    size_t length = strcspn(part, "/");
+    bool is_dot = length == 1 && *part == '.';
+    bool is_needed = is_dot ? size == 0 && guards_tilde(part) : length > 0;
+    if (is_needed) {
+      if (size > root_size) path[size++] = '/';
+      memmove(path + size, part, length);
+      size += length;
+    }
+    part += length;
+    if (*part == '/') part++;
+  }
+  if (size == 0) path[size++] = '.';
+  path[size] = '\0';
+}
+
 const char *path_clean(Arena *arena, Text path, Error *error) {
   const char *home = text_is(path, "~") || text_starts(path, "~/") ? getenv("HOME") : NULL;
   if (home) path = text_from(path, 1);
   char *clean = arena_printf(arena, error, "%s%.*s", home ? home : "", (int)path.size, path.data);
-  if (!clean || !*clean) return clean;
-  size_t root = *clean == '/', size = root;
-  for (const char *part = clean; *part;) {
-    size_t length = strcspn(part, "/");
-    // "./~" is a folder named "~", and must stay so when it is given back as a source.
-    bool guards_tilde = size == 0 && !strncmp(part, "./~", 3) && strchr("/", part[3]);
-    bool is_needless = length == 0 || (length == 1 && *part == '.' && !guards_tilde);
-    if (!is_needless) {
-      if (size > root) clean[size++] = '/';
-      memmove(clean + size, part, length);
-      size += length;
-    }
-    part += length + (part[length] == '/');
-  }
-  if (size == 0) clean[size++] = '.';
-  clean[size] = '\0';
+  if (clean && *clean) drop_needless_parts(clean);
   return clean;
 }
 

@@ -20,14 +20,17 @@ static void choose_cuts(PlannedJob *planned) {
   Pace pace = tensor_pace(planned->tensors, job_sides(job));
   planned->chunk = pace.chunk;
   planned->threads = pace.threads;
-  if (job->destination && planned->tensors[0]->order && pace.threads > 1) {
-    // It needs no buffer, and as one chunk it is read in the order of the file.
-    planned->share = planned->chunk = max_u64(planned->end - planned->first, 1);
-  } else if (pace.threads == 1) {
-    // Other threads can still work on other jobs.
+  bool is_sequential = pace.threads == 1;
+  bool has_large_chunks = pace.threads < MAX_THREADS;
+  if (is_sequential) {
+    // It is one share, and other threads can still work on other jobs.
     planned->share = planned->end - planned->first;
     planned->threads = MAX_THREADS;
-  } else if (pace.threads < MAX_THREADS) {
+  } else if (job->destination && planned->tensors[0]->order) {
+    // It needs no buffer, and as one chunk it is read in the order of the file.
+    planned->chunk = max_u64(planned->end - planned->first, 1);
+    planned->share = planned->chunk;
+  } else if (has_large_chunks) {
     planned->share = pace.chunk;
   } else if (job->reducer->turns == TURNS_NONE) {
     planned->share = CHUNKS_IN_SHARE * pace.chunk;

@@ -159,10 +159,15 @@ bool tensor_stream(Tensor *tensor, Sink *sink, void *context, Error *error) {
 bool tensor_load(Tensor *tensor, Buffer *out, Error *error) {
   if (tensor->dtype->kind == KIND_STRING) return tensor_stream(tensor, buffer_sink, out, error);
   if (!tensor_prepare(tensor, error)) return false;
-  char *space = buffer_extend(out, tensor->bytes);
+  // After a header of any length, the place may not be aligned as the kernels need.
+  size_t padding = -out->size % _Alignof(uint64_t);
+  char *space = buffer_extend(out, padding + tensor->bytes);
   if (!space) return fail_memory(error);
   ask_for_huge_pages(space, tensor->bytes);
-  return tensor_load_range(tensor, 0, tensor->elements, space, error);
+  if (!tensor_load_range(tensor, 0, tensor->elements, space + padding, error)) return false;
+  if (padding) memmove(space, space + padding, tensor->bytes);
+  out->size -= padding;
+  return true;
 }
 
 static bool piece_stream_stored(const Piece *piece, Sink *sink, void *context, Error *error) {

@@ -21,6 +21,8 @@ typedef struct {
   atomic_bool has_failed; // so that no later task takes its turn
 } Engine;
 
+static bool takes_turns(const Engine *engine) { return engine->reducer->turns != TURNS_NONE; }
+
 // Whether the engine goes on after a job has failed so.
 static bool give_up_on(Engine *engine, PlannedJob *planned, const Error *error) {
   if (planned) planned->has_failed = true;
@@ -58,7 +60,7 @@ static bool await_turn(Engine *engine, size_t task, Error *error) {
 static bool consume_chunk(Engine *engine, size_t share, const Chunk *chunk, Error *error) {
   const Reducer *reducer = engine->reducer;
   if (!reducer->add) return true;
-  if (reducer->turns != TURNS_NONE) return reducer->add(chunk->job->result, chunk, error);
+  if (takes_turns(engine)) return reducer->add(chunk->job->result, chunk, error);
   return chunk->count == 0 ||
          reducer->add(engine->partials + share * reducer->size, chunk, error) ||
          blame_tensor(chunk->job->tensors[0], error);
@@ -73,8 +75,9 @@ static bool run_share(Engine *engine, size_t task, size_t index, unsigned worker
                    .worker = worker};
     if (!fetch_chunk(planned, engine->buffers[worker], &chunk, error)) return false;
     if (!await_turn(engine, task, error)) return false;
-    // What an earlier task failed to add must not be followed.
-    if (engine->reducer->turns && (planned->has_failed || engine->has_failed)) return true;
+    // What an earlier task failed to add must not be followed. That task reports the failure.
+    bool follows_failure = planned->has_failed || engine->has_failed;
+    if (takes_turns(engine) && follows_failure) return true;
     if (!consume_chunk(engine, index, &chunk, error)) return false;
     at += chunk.count;
   } while (at < share->end);
@@ -105,7 +108,7 @@ static bool run_shares(Engine *engine, size_t task, unsigned worker, Error *erro
 static bool run_task(void *context, size_t task, unsigned worker, Error *error) {
   Engine *engine = context;
   bool ok = run_shares(engine, task, worker, error);
-  if (engine->reducer->turns)
+  if (takes_turns(engine))
     workers_announce(engine->workers, &engine->batch.tasks.items[task].is_finished);
   return ok;
 }
@@ -146,7 +149,7 @@ static void clear_batch(Engine *engine) {
 static bool run_batch(Engine *engine, Error *error) {
   Batch *batch = &engine->batch;
   if (batch->shares.count == 0) return true;
-  size_t partial_bytes = engine->reducer->turns ? 0 : engine->reducer->size;
+  size_t partial_bytes = takes_turns(engine) ? 0 : engine->reducer->size;
   engine->partials = arena_array(&batch->arena, batch->shares.count, partial_bytes, error);
   if (!engine->partials) return false;
   forecast_batch(batch);

@@ -8,7 +8,7 @@ enum {
   CACHED_BYTES = 256 * KIB, // a chunk that is still in cache when it is summed and used
   // A chunk that is gathered from all over is larger, for the sake of fewer and longer reads.
   SCATTERED_BYTES = 16 * MIB, // while each thread has its own
-  SHARED_BYTES = 40 * MIB,    // where there is only one, which the threads fill together
+  SHARED_BYTES = 34 * MIB,    // where there is only one, which the threads fill together
   ALL_THREADS_BYTES = 32 * MIB,
   LARGEST_BLOCK = 256,
 };
@@ -121,30 +121,53 @@ static uint64_t power_of_two_within(uint64_t most) {
   return power;
 }
 
-Pace tensor_pace(Tensor *const *tensors, size_t count) {
-  const Tensor *neediest = tensors[0];
-  bool is_sequential = false, has_blocks = false;
-  uint64_t element_bytes = 0, buffer_bytes = 0;
+// What the tensors of one job ask for together.
+typedef struct {
+  const Tensor *neediest; // it wants the largest chunk
+  bool is_sequential, has_blocks;
+  uint64_t element_bytes; // of one element of each
+  uint64_t buffer_bytes;  // the most that any needs while it is read
+} Needs;
+
+static Needs needs_of(Tensor *const *tensors, size_t count) {
+  Needs needs = {.neediest = tensors[0]};
   for (size_t i = 0; i < count; i++) {
     const Tensor *tensor = tensors[i];
-    if (tensor->chunk > neediest->chunk) neediest = tensor;
-    is_sequential |= tensor->is_sequential;
-    has_blocks |= tensor->dtype->block > 1;
-    element_bytes += max_u64(divide_up(tensor->dtype->size, tensor->dtype->block), 1);
-    buffer_bytes = max_u64(buffer_bytes, tensor->buffer_bytes);
+    if (tensor->chunk > needs.neediest->chunk) needs.neediest = tensor;
+    needs.is_sequential |= tensor->is_sequential;
+    needs.has_blocks |= tensor->dtype->block > 1;
+    needs.element_bytes += divide_up(tensor->dtype->size, tensor->dtype->block);
+    needs.buffer_bytes = max_u64(needs.buffer_bytes, tensor->buffer_bytes);
   }
-  element_bytes = max_u64(element_bytes, 1);
-  bool can_be_shared = boxed_tensor(neediest)->order && !is_sequential;
-  uint64_t room = can_be_shared ? SHARED_BYTES : SCATTERED_BYTES;
-  room -= min_u64(2 * buffer_bytes, room / 2);
-  uint64_t wanted = min_u64(neediest->chunk, room / element_bytes);
-  wanted -= wanted % LARGEST_BLOCK;
-  uint64_t chunk = max_u64(wanted, power_of_two_within(CACHED_BYTES / element_bytes));
-  if (has_blocks)
-    chunk = power_of_two_within(chunk);
-  else if (neediest->is_reordered && neediest->elements > chunk)
-    chunk = whole_rows(boxed_tensor(neediest)->shape, chunk);
+  needs.element_bytes = max_u64(needs.element_bytes, count);
+  return needs;
+}
 
-  uint64_t threads = ALL_THREADS_BYTES / (chunk * element_bytes + buffer_bytes + SLAB_BYTES);
-  return (Pace){chunk, is_sequential ? 1 : (unsigned)min_u64(max_u64(threads, 2), MAX_THREADS)};
+// The most elements that memory allows in a chunk, beside two threads' buffers.
+static uint64_t largest_chunk(const Needs *needs) {
+  bool can_be_shared = boxed_tensor(needs->neediest)->order && !needs->is_sequential;
+  uint64_t room = can_be_shared ? SHARED_BYTES : SCATTERED_BYTES;
+  room -= min_u64(2 * needs->buffer_bytes, room / 2);
+  return room / needs->element_bytes;
+}
+
+// One that fits the cache, unless a tensor wants more.
+static uint64_t choose_chunk(const Needs *needs) {
+  const Tensor *neediest = needs->neediest;
+  uint64_t wanted = min_u64(neediest->chunk, largest_chunk(needs));
+  wanted -= wanted % LARGEST_BLOCK;
+  uint64_t chunk = max_u64(wanted, power_of_two_within(CACHED_BYTES / needs->element_bytes));
+  if (needs->has_blocks) return power_of_two_within(chunk);
+  if (neediest->is_reordered && neediest->elements > chunk)
+    return whole_rows(boxed_tensor(neediest)->shape, chunk);
+  return chunk;
+}
+
+Pace tensor_pace(Tensor *const *tensors, size_t count) {
+  Needs needs = needs_of(tensors, count);
+  uint64_t chunk = choose_chunk(&needs);
+  if (needs.is_sequential) return (Pace){chunk, 1};
+  uint64_t thread_bytes = chunk * needs.element_bytes + needs.buffer_bytes + SLAB_BYTES;
+  uint64_t threads = max_u64(ALL_THREADS_BYTES / thread_bytes, 2);
+  return (Pace){chunk, (unsigned)min_u64(threads, MAX_THREADS)};
 }

@@ -82,7 +82,9 @@ static uint64_t waste_of(const Tensor *tensor, const Box *box) {
   return max_u64(waste, multiply_capped(box_elements(box), REQUEST_BYTES));
 }
 
-// The axes along which the box is thinnest become the slowest.
+// The axes along which the box is thinnest become the slowest. Thinness is how many times the box
+// fits into the axis, in fixed point, where any length from LONG_ENOUGH on is as good as another.
+// Sorting axes by it is the same as sorting them by their strides.
 static AxisOrder order_to_suit(const Box *box, Shape shape) {
   enum { LONG_ENOUGH = 1024 };
   int64_t thinness[MAX_RANK];

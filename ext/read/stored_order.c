@@ -33,11 +33,11 @@ static bool is_row_major(Shape shape, const int64_t *strides) {
 
 static Tensor *sorted_view(const Tensor *view, Arena *arena, Error *error) {
   size_t most_axes = (size_t)view->shape.rank;
-  int64_t *dims = NEW(arena, int64_t, 2 * most_axes, error);
-  Piece *piece = dims ? arena_copy(arena, view->pieces, sizeof *piece, error) : NULL;
-  Tensor *sorted = piece ? NEW(arena, Tensor, 1, error) : NULL;
-  if (!sorted) return NULL;
-  int64_t *strides = dims + most_axes;
+  int64_t *dims = NEW(arena, int64_t, most_axes, error);
+  int64_t *strides = NEW(arena, int64_t, most_axes, error);
+  Piece *piece = arena_copy(arena, view->pieces, sizeof *piece, error);
+  Tensor *sorted = NEW(arena, Tensor, 1, error);
+  if (!dims || !strides || !piece || !sorted) return NULL;
   Shape shape = {sort_axes(view, dims, strides), dims};
   piece->region.dims = dims;
   piece->encoding.strides = is_row_major(shape, strides) ? NULL : strides;
