@@ -134,7 +134,8 @@ def test_the_column(db):
 def test_the_same_integers_with_other_scales(db, other):
     other = fixture(f"quantized/{other}.pt")
     assert db.hashes(BASE)["rows"] == db.hashes(other)["rows"]
-    assert db.one("SELECT data FROM tensors(?) WHERE name = 'rows'", other) == np.arange(-3, 3, dtype="i1").tobytes()
+    assert db.one("SELECT data FROM tensors(?) WHERE name = 'rows'", other) \
+        == np.arange(-3, 3, dtype="i1").tobytes()
     assert db.rows("SELECT status, differing FROM tensor_diff(?, ?)", BASE, other) in (
         [("changed", 5), ("changed", 2), ("changed", 0)], [("changed", 6), ("changed", 3), ("changed", 0)])
     shutil.copy(BASE, "m.pt")

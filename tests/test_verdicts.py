@@ -30,7 +30,8 @@ def test_what_is_not_decoded_is_unexamined(db):
     assert db.codes(db.ref("m.gguf", "iq")) == [("iq", "unexamined")]
     # The size of an unknown type is not known, so its padding would be compared too.
     assert statuses(db, "m.gguf", "m.gguf") == {"iq": "same", "q1": "same", "q2": "same", "new": "unknown"}
-    np.savez("m", text=np.array(["a"]), day=np.array([1], "M8[D]"), raw=np.zeros(2, "V2"), none=np.zeros(0, "V2"))
+    np.savez("m", text=np.array(["a"]), day=np.array([1], "M8[D]"), raw=np.zeros(2, "V2"),
+             none=np.zeros(0, "V2"))
     assert db.codes("m.npz") == [("raw", "unexamined")]
 
 
@@ -64,7 +65,8 @@ def test_files_with_no_elements(db):
     assert db.codes("lone.npy") == db.codes("some.safetensors") == db.codes("graph.pbtxt") == []
 
 
-@pytest.mark.parametrize("kept, is_found", [(7, True), (311, True), (596, True), (597, False), (300, False)])
+@pytest.mark.parametrize("kept, is_found", [
+    (7, True), (311, True), (596, True), (597, False), (300, False)])
 @pytest.mark.parametrize("name", ["m.safetensors", "m.gguf"])
 def test_a_zero_tail_with_no_checksum(db, name, kept, is_found):
     data = np.vstack([WEIGHTS, WEIGHTS[:12]]).astype("<f4").tobytes()
@@ -100,3 +102,11 @@ def test_a_file_of_another_kind_is_not_called_cut_off(db):
     assert {name: db.one("SELECT code FROM tensor_check(?)", name) for name in os.listdir()} == {
         "m.h5": "unsupported", "m.msgpack": "unsupported", "m.pt": "unsupported",
         "m.weights": "not_checkpoint", "zeros.h5": "zero_filled"}
+
+
+def test_a_zero_tail_in_a_legacy_torch_file(db):
+    """The zeros cover the records of the later storages' sizes too."""
+    data = Path(fixture("quantized/dense-legacy.pt")).read_bytes()
+    kept = len(data) - 2400 - 8 - 1000
+    Path("m.pt").write_bytes(data[:kept] + bytes(len(data) - kept))
+    assert sorted(code for _, code in db.codes("m.pt")) == ["malformed", "zero_filled"]

@@ -1,4 +1,5 @@
-"""Writes PyTorch's quantized tensors, each file beside an .npz of what dequantize() gives."""
+"""Writes PyTorch's quantized tensors, each file beside an .npz of what dequantize() gives, and
+the other files of torch's that the tests of verdicts need."""
 
 from pathlib import Path
 
@@ -84,6 +85,8 @@ def main() -> None:
     write_layers()
     write_rescaled()
     write_undecoded()
+    torch.save([torch.randn(20, 30), torch.randn(20, 30)], "quantized/dense-legacy.pt",
+               _use_new_zipfile_serialization=False)
 
 
 if __name__ == "__main__":
