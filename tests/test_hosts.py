@@ -39,7 +39,8 @@ def test_many_connections_on_many_threads(big):
                 own.one("SELECT count(std) FROM tensor_stats(?)", fixture("pytorch/dtypes.pt")))
 
     with ThreadPoolExecutor(8) as pool:
-        assert list(pool.map(work, range(8))) == [(big, [], [], 21)] * 8
+        results = list(pool.map(work, range(8)))
+    assert results == [(big, [], Database().codes(fixture("**")), 21)] * 8
 
 
 def test_a_cursor_left_half_way_holds_no_thread_and_then_no_file(db, big):

@@ -105,7 +105,8 @@ def test_loading_is_left_off_and_its_absence_explained(python):
 
 @pytest.mark.parametrize("source, name", [
     ("v2/dtypes", "bfloat16"), ("v2/dtypes", "empty"), ("v2/dtypes", "scalar"), ("v2/dtypes", "qint8"),
-    ("v2/dtypes", "strings"), ("gguf/quantized.gguf", "q5_k"), ("pytorch/views.pt", "permuted")])
+    ("v2/dtypes", "strings"), ("gguf/quantized.gguf", "q5_k"), ("pytorch/views.pt", "permuted"),
+    ("quantized/all.pt", "channels_last")])
 def test_array_in_pieces(db, python, source, name):
     ref = db.ref(fixture(source), name)
     assert python(f"""if True:
@@ -121,6 +122,18 @@ def test_array_past_the_blob_limit(db, python):
         import sqlite_tensors
         array = sqlite_tensors.array(sqlite_tensors.connect(), 'big.safetensors')
         print(array.nbytes, array.any())""") == "1024064000 False\n"
+
+
+def test_what_was_not_read_is_no_success(command):
+    undecoded = fixture("quantized/undecoded-first.pt")
+    builders.save("empty.safetensors")
+    Path("nan.gguf").write_bytes(
+        builders.gguf_bytes([("iq", [32], 20, 0), ("w", [8], 0, 32)], data=b"\xff" * 64))
+    for words, *arguments in [("(?s)unexamined.*not_finite", "check", "nan.gguf"),
+                              (" empty ", "check", "empty.safetensors"),
+                              ("meta +unknown", "diff", undecoded, undecoded)]:
+        done = command(*arguments)
+        assert done.returncode == 1 and re.search(words, done.stdout), arguments
 
 
 def test_exit_statuses(command, copy):

@@ -78,8 +78,9 @@ def test_a_zero_tail_with_no_checksum(db, name, kept, is_found):
 
 
 @pytest.mark.parametrize("last", [
-    WEIGHTS, np.ones(30), np.eye(20, 30), np.pad(WEIGHTS, ((0, 3), (0, 0))), np.pad(WEIGHTS, ((0, 0), (0, 8))),
-    np.pad(WEIGHTS, ((0, 3), (0, 1))), WEIGHTS * (np.arange(600).reshape(20, 30) % 11 == 0)])
+    WEIGHTS, np.ones(30), np.eye(20, 30), np.pad(WEIGHTS, ((0, 3), (0, 0))),
+    np.pad(WEIGHTS, ((0, 0), (0, 8))), np.pad(WEIGHTS, ((0, 3), (0, 1))),
+    WEIGHTS * (np.arange(600).reshape(20, 30) % 11 == 0)])
 def test_fresh_padded_and_pruned_weights_are_sound(db, last):
     save("m.safetensors", a=last, b=ZEROS)
     assert db.codes("m.safetensors") == []
@@ -97,11 +98,12 @@ def test_a_file_of_another_kind_is_not_called_cut_off(db):
     Path("m.msgpack").write_bytes(b"\x81\xa1w\xc5\x0f\xa0" + bytes(4000))
     Path("m.weights").write_bytes(b"\xff" * 9 + bytes(4000))
     Path("zeros.h5").write_bytes(bytes(4000))
+    Path("m.weights.json").write_text('{"weight_map": {"/layers/a/vars": ["m_00000.weights.h5"]}}')
     with tarfile.open("m.pt", "w") as archive:
         archive.add("m.weights")
     assert {name: db.one("SELECT code FROM tensor_check(?)", name) for name in os.listdir()} == {
         "m.h5": "unsupported", "m.msgpack": "unsupported", "m.pt": "unsupported",
-        "m.weights": "not_checkpoint", "zeros.h5": "zero_filled"}
+        "m.weights.json": "unsupported", "m.weights": "not_checkpoint", "zeros.h5": "zero_filled"}
 
 
 def test_a_zero_tail_in_a_legacy_torch_file(db):

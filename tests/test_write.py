@@ -28,7 +28,7 @@ def write(db, path, tensors, **options):
 def test_every_hash_survives_from_any_mix_of_formats(db, target):
     rows = [row for case in EXPECTED for row in db.rows(
         "SELECT ref, hash, dtype, shape FROM tensors(?) WHERE name NOT LIKE '%OBJECT_GRAPH'"
-        " AND hash IS NOT NULL AND (?2 != 'tf-v2' OR file NOT GLOB '*/[ks][ea][rv]*'"
+        " AND hash IS NOT NULL AND quantization IS NULL AND (?2 != 'tf-v2' OR file NOT GLOB '*/[ks][ea][rv]*'"
         " AND file NOT GLOB '*iterator')", fixture(case["source"]), target) if row[2] in HELD[target]]
     assert {row[2] for row in rows} == HELD[target]
     assert write(db, "./out", {f"t{i}": row[0] for i, row in enumerate(rows)}, format=target) == "out"

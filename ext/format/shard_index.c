@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "format/foreign.h"
 #include "format/huggingface/names.h"
 #include "format/shard_name.h"
 
@@ -40,6 +41,11 @@ static bool read_member(void *context, Text key, const Json *map, Error *error) 
   index->has_map = json_is(map, JSON_OBJECT);
   if (!index->has_map) return true;
   for (const Json *member = json_first(map); member; member = member->next) {
+    // Keras gives a list of files for each layer.
+    Text listed = json_text(json_first(member));
+    if (listed.data && is_foreign_name(listed))
+      return fail(error, FAULT_UNSUPPORTED,
+                  "its shards, such as '%s', are in a format that is not read", shown(listed).text);
     if (!json_is(member, JSON_STRING))
       return malformed(error, "its weight_map holds something other than file names");
     size_t shard;
