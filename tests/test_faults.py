@@ -3,6 +3,7 @@
 import errno
 import itertools
 import os
+import shutil
 import sqlite3
 import subprocess
 from pathlib import Path
@@ -20,13 +21,15 @@ SOURCES = ["f/v1/partitioned.ckpt", "f/v2/iterator", "f/tf1", "f/savedmodel/mirr
            "f/safetensors/sharded", "f/pytorch/lightning.ckpt", "f/pytorch/views-legacy.pt",
            "f/pickles/arrays-2.pkl", "f/pickles/tensors-2.pkl", "f/pickles/named.pt", "f/pickles/nested.pt",
            "f/pytorch/script.pt", "f/pytorch/unusual.pt", "f/gguf/split-00001-of-00003.gguf",
-           "f/onnx/external.onnx", "f/onnx/model.onnx", "deflated.npz", "snappy"]
+           "f/onnx/external.onnx", "f/onnx/model.onnx", "deflated.npz", "snappy", "hub"]
 READS = ["SELECT *, hex(data), hex(npy), hex(proto), value, role, hash, ref FROM tensors('{0}')",
          "SELECT *, metadata FROM checkpoints('{0}')", "SELECT * FROM variables('{0}')"]
 WRITE = ("SELECT tensor_write('out', json_group_object(name, ref), '{{\"format\": \"{0}\","
          " \"overwrite\": true}}') FROM tensors('{1}') WHERE dtype = 'float32'")
 TARGETS = ["tf-v2", "tf-v1", "safetensors", "npz"]
 QUERIES = [read.format(source) for read in READS for source in SOURCES] + [
+    "SELECT file, name, role, slot_of FROM variables('f/trainers/named')",
+    "SELECT file, number, metadata FROM checkpoints('f/trainers/named', true)",
     "SELECT *, hex(data) FROM slices('f/v2/partitioned')",
     "SELECT * FROM tensor_stats('f/v1/dtypes.ckpt')",
     "SELECT *, role FROM tensor_diff('f/keras2/first', 'f/keras2/second')",
@@ -57,6 +60,10 @@ def inject(sql, *how):
 @pytest.fixture
 def files(db):
     os.symlink(FIXTURES, "f")
+    os.makedirs("hub/refs")
+    Path("hub/refs/main").write_text("commit")
+    shutil.copytree(FIXTURES / "safetensors/sharded", "hub/snapshots/commit",
+                    ignore=shutil.ignore_patterns("*.json"))
     np.savez_compressed("deflated", w=np.ones((3, 2), order="F"))
     builders.write_v1("snappy", {"w": np.arange(3)}, compress=builders.snappy_literal)
 

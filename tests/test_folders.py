@@ -72,16 +72,16 @@ def test_the_readmes_queries_on_a_trainers_run(db, run):
     assert db.rows("SELECT c.file, s.role, s.nans, s.infs FROM checkpoints('run') c, tensor_stats(c.file) s"
                    " WHERE s.nans + s.infs > 0 ORDER BY c.number LIMIT 1") == [
         ("run/checkpoint-10", "optimizer", 0, 1)]
-    db.one("SELECT tensor_write('slim.safetensors', json_group_object(variable, tensor_cast(ref, 'bfloat16')))"
-           " FROM tensors('run/checkpoint-5') WHERE role = 'model'")
+    db.one("SELECT tensor_write('slim.safetensors', json_group_object(variable,"
+           " tensor_cast(ref, 'bfloat16'))) FROM tensors('run/checkpoint-5') WHERE role = 'model'")
     assert set(db.hashes("slim.safetensors")) == set(ANSWERS["run"]["sums"]["5"])
     assert db.one("SELECT metadata ->> 'format' FROM checkpoints('slim.safetensors')") == "pt"
     assert [row[0::4] for row in recipe(db, "first_bad_checkpoint", source="run")] == [
         ("run/checkpoint-10", "[2]")]
     recipe(db, "average_checkpoints", source="run", target="mean.safetensors", count=2)
     last = [ANSWERS["run"]["sums"][step]["lm_head.weight"] for step in ("10", "15")]
-    assert db.one("SELECT mean * elements FROM tensor_stats('mean.safetensors') WHERE name = 'lm_head.weight'") \
-        == pytest.approx(np.mean(last), abs=1e-5)
+    assert db.one("SELECT mean * elements FROM tensor_stats('mean.safetensors')"
+                  " WHERE name = 'lm_head.weight'") == pytest.approx(np.mean(last), abs=1e-5)
 
 
 def test_slots_are_linked_only_by_recorded_names(db):
@@ -96,14 +96,16 @@ def test_the_metadata_of_a_trainers_folder(db, run):
         archive.writestr("scaler/data.pkl", pickle.dumps({"scale": print}, 4))
     [(kind, text)] = db.rows("SELECT format, metadata FROM checkpoints('run/checkpoint-5')")
     metadata = json.loads(text)
-    assert (kind, metadata["format"], metadata["state"]["scheduler"]["last_epoch"]) == ("safetensors", "pt", 5)
+    assert (kind, metadata["format"]) == ("safetensors", "pt")
+    assert metadata["state"]["scheduler"]["last_epoch"] == 5
     assert {"builtins.print", "transformers.training_args.TrainingArguments",
             "torch._utils._rebuild_tensor_v2"} <= set(metadata["globals"])
 
 
 def test_refs_and_guards_in_a_trainers_folder(db, run):
     ref = db.ref("run", "optimizer.state.0.exp_avg")
-    assert np.array_equal(db.array(ref), db.array(db.ref("run/checkpoint-15/optimizer.pt", "state.0.exp_avg")))
+    alone = db.ref("run/checkpoint-15/optimizer.pt", "state.0.exp_avg")
+    assert np.array_equal(db.array(ref), db.array(alone))
     for name in ("model.safetensors", "optimizer.pt"):
         db.refuses("one of the sources", "SELECT tensor_write(?, json_object('w', ?), ?)",
                    f"run/checkpoint-15/{name}", ref, '{"overwrite": true, "format": "safetensors"}')
@@ -148,11 +150,18 @@ def test_a_runs_own_model_comes_first_and_has_no_step(db, copy):
     assert listed(db, "bert-2024")[2:] == [("bert-2024/checkpoint-15", 15), ("bert-2024", None)]
 
 
+def test_numbered_files_in_a_save_leave_it_its_step(db):
+    save("checkpoint-500/model.safetensors", "checkpoint-500/custom_checkpoint_0.pt")
+    assert listed(db, "checkpoint-*")[0] == ("checkpoint-500/model.safetensors", 500)
+
+
 def test_a_lightning_run(db):
     folder, saves = fixture("trainers/lightning"), ANSWERS["lightning"]["saves"]
     assert listed(db, folder) == [(f"{folder}/{name}", None if name == "last.ckpt" else save["step"])
                                   for name, save in saves.items()]
     assert db.codes(folder) == []
+    assert db.one("SELECT sum(elements) FROM variables(?) WHERE role = 'model'", f"{folder}/last.ckpt") \
+        == ANSWERS["lightning"]["parameters"]
     recipe(db, "average_checkpoints", source=folder, target="mean.npz")
     assert np.load("mean.npz")["state_dict.layer.weight"].sum() == pytest.approx(
         np.mean([save["weight"] for name, save in saves.items() if name != "last.ckpt"]), abs=1e-5)
@@ -190,7 +199,8 @@ def test_a_shadowed_or_stale_index(db):
     assert len(db.hashes("model.safetensors.index.json")) == 2
     for number, shard in enumerate(shards, 1):
         os.rename(shard, f"model-0000{number}-of-00003.safetensors")
-    db.refuses("index is stale.*takes model.safetensors", "SELECT * FROM tensors('model.safetensors.index.json')")
+    db.refuses("index is stale.*takes model.safetensors",
+               "SELECT * FROM tensors('model.safetensors.index.json')")
     os.remove("model.safetensors")
     db.refuses("index is stale.*00001-of-00003", "SELECT * FROM tensors('.')")
 
@@ -227,8 +237,8 @@ def test_a_short_or_absent_shard_is_an_error_of_checkpoints(db, copy):
     os.remove("run/ckpt-4.data-00000-of-00001")
     save("run/m-20.safetensors")
     os.truncate("run/m-20.safetensors", os.path.getsize("run/m-20.safetensors") - 1)
-    assert db.rows("SELECT number, error LIKE '%truncated%' FROM checkpoints('run') WHERE error NOT NULL") == [
-        (2, 1), (4, 0), (20, 1)]
+    assert db.rows("SELECT number, error LIKE '%truncated%' FROM checkpoints('run')"
+                   " WHERE error NOT NULL") == [(2, 1), (4, 0), (20, 1)]
 
 
 def add_snapshot(root, commit, value):
@@ -248,9 +258,10 @@ def test_the_hubs_cache(db):
     add_snapshot(root, new, 2)
     db.refuses("2 snapshots.*refs/main", "SELECT * FROM tensors(?)", root)
     os.mkdir(f"{root}/refs")
-    for content, words in (("../..", "name of a snapshot"), ("", "name of a snapshot"), ("b3" * 20, "is not in")):
+    for content, words in (("../..", "name of a"), ("", "name of a"), ("b3" * 20, "is not in")):
         Path(root, "refs/main").write_text(content)
         db.refuses(words, "SELECT * FROM tensors(?)", root)
+        assert [file for file, _ in problems(db, "hub")] == [root]
     Path(root, "refs/main").write_text(new + "\n")
     assert db.array(db.ref(root, "model.safetensors")).tolist() == [2]
     assert len(files(db, "**")) == 2 and db.codes("hub") == []
@@ -265,7 +276,7 @@ def test_the_hubs_cache(db):
 def test_subfolders(db, names, latest):
     save(*(f"m/{name}/model.safetensors" for name in names), "m/tmp-checkpoint-99/model.safetensors")
     os.makedirs("m/logs/today")
-    assert sorted(file for file, _ in listed(db, "m")) == sorted(f"m/{name}/model.safetensors" for name in names)
+    assert {file for file, _ in listed(db, "m")} == {f"m/{name}/model.safetensors" for name in names}
     if latest:
         assert files(db, "m") == [f"m/{latest}/model.safetensors"]
     else:
@@ -293,9 +304,23 @@ def test_a_check_covers_everything_beneath(db, copy):
     db.refuses("true or false", "SELECT * FROM checkpoints('m', 'deep')")
 
 
+def test_a_check_reports_a_folder_that_it_may_not_read(db):
+    save("m/a.safetensors", "m/shut/b.safetensors")
+    os.chmod(".", 0o755)
+    os.chmod("m/shut", 0)
+    if not (child := os.fork()):
+        try:
+            os.getuid() or os.setuid(65534)
+            os._exit(problems(db, "m") != [("m/shut", "unreadable")])
+        finally:
+            os._exit(2)
+    assert os.waitpid(child, 0)[1] == 0
+    os.chmod("m/shut", 0o700)
+
+
 @pytest.mark.parametrize("path, name", [
     ("model.keras",) * 2, ("tf_model.h5",) * 2, ("m.tflite",) * 2, ("flax_model.msgpack",) * 2,
-    ("100/state/_METADATA", "100/state"), ("dcp/__0_0.distcp", "dcp")])
+    ("checkpoint_100",) * 2, ("100/state/_METADATA", "100/state"), ("dcp/__0_0.distcp", "dcp")])
 def test_an_unread_model_is_never_passed_over(db, path, name):
     save("model.safetensors", path)
     Path(path).write_bytes(b"\x82\xa6params")
@@ -305,7 +330,8 @@ def test_an_unread_model_is_never_passed_over(db, path, name):
 
 
 def test_orbax_items_have_their_steps(db):
-    save(*(f"{step}/{item}/_METADATA" for step in ("20", "100", "200.orbax-checkpoint-tmp-1") for item in "ab"))
+    for step in ("20", "100", "200.orbax-checkpoint-tmp-1"):
+        save(f"{step}/a/_METADATA", f"{step}/b/_METADATA")
     assert listed(db, ".") == [("20/a", 20), ("20/b", 20), ("100/a", 100), ("100/b", 100)]
 
 

@@ -41,7 +41,8 @@ static bool hash_file(File *file, char hex[HASH_DIGITS], Error *error) {
 bool check_blob_name(Snapshot *snapshot, File *file, Error *error) {
   if (!file->store || !file_is_regular(file)) return true;
   const char *resolved = snapshot_resolve(snapshot, file->path, error);
-  if (!resolved) return false;
+  // A file can be read from a working folder whose parents may not be searched.
+  if (!resolved) return error_is_denial(error);
   if (!is_named_by_hash(text_of(resolved))) return true;
   char hex[HASH_DIGITS];
   if (!hash_file(file, hex, error)) return false;

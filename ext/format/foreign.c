@@ -1,16 +1,24 @@
 #include "format/foreign.h"
 
 #define UNPACK "; unpack it, and name what is inside"
+#define FLAX "a tree in MessagePack, as Flax saves one: that format is not read"
 
-static const struct {
+typedef struct {
   size_t offset;
   Text magic;
   const char *description;
-} signatures[] = {
+} Signature;
+
+static const Signature models[] = {
     {0, {"\x89HDF\r\n", 6}, "an HDF5 file, such as Keras's .h5: that format is not read"},
     {4, {"TFL3", 4}, "a TFLite model: that format is not read"},
     {0, {"lmgg", 4}, "a GGML file from before GGUF: that format is not read"},
     {0, {"tjgg", 4}, "a GGML file from before GGUF: that format is not read"},
+    {1, {"\xa6params", 7}, FLAX},
+    {1, {"\xa4step", 5}, FLAX},
+};
+
+static const Signature others[] = {
     {0, {"\x1f\x8b", 2}, "a gzip archive" UNPACK},
     {0, {"BZh", 3}, "a bzip2 archive" UNPACK},
     {1, {"7zXZ", 4}, "an xz archive" UNPACK},
@@ -23,23 +31,34 @@ static const struct {
     {0, {"SQLite format 3", 15}, "an SQLite database"},
 };
 
-bool refuse_foreign(const Probe *probe, Error *error) {
-  Text head = probe->head;
-  if (text_starts(head, "PK") && text_contains(head, "keras_version"))
-    return fail(error, FAULT_UNSUPPORTED,
-                "it is a .keras archive, whose weights are HDF5: that format is not read");
-  for (size_t i = 0; i < COUNT(signatures); i++) {
+static const char *find_description(Text head, const Signature *signatures, size_t count) {
+  for (size_t i = 0; i < count; i++) {
     Text magic = signatures[i].magic;
     if (range_fits(signatures[i].offset, magic.size, head.size) &&
         text_equal((Text){head.data + signatures[i].offset, magic.size}, magic))
-      return fail(error, FAULT_UNSUPPORTED, "it is %s", signatures[i].description);
+      return signatures[i].description;
   }
-  return true;
+  return NULL;
+}
+
+static const char *describe_model(Text head) {
+  if (text_starts(head, "PK") && text_contains(head, "keras_version"))
+    return "a .keras archive, whose weights are HDF5: that format is not read";
+  return find_description(head, models, COUNT(models));
+}
+
+bool is_foreign_model(const Probe *probe) { return describe_model(probe->head); }
+
+bool refuse_foreign(const Probe *probe, Error *error) {
+  const char *description = describe_model(probe->head);
+  if (!description) description = find_description(probe->head, others, COUNT(others));
+  return !description || fail(error, FAULT_UNSUPPORTED, "it is %s", description);
 }
 
 bool is_foreign_name(Text path) {
   static const char *const suffixes[] = {
-      ".h5", ".hdf5", ".keras", ".tflite", ".msgpack",
+      ".h5",   ".hdf5", ".keras",   ".tflite", ".msgpack",
+      ".nemo", ".pte",  ".mlmodel", ".ggml",   ".distcp",
   };
   for (size_t i = 0; i < COUNT(suffixes); i++)
     if (text_ends_folded(path, suffixes[i])) return true;

@@ -7,3 +7,5 @@
 bool refuse_foreign(const Probe *probe, Error *error);
 // Whether it is named like a model in a format that is not read.
 bool is_foreign_name(Text path);
+// Whether it starts like a model in a format that is not read.
+bool is_foreign_model(const Probe *probe);

@@ -98,7 +98,11 @@ static Checkpoint *open_by_content(const Input *input, File *file, Error *error)
 // A search gives a folder that no format claims only so that it is not passed over in silence.
 static Checkpoint *refuse_folder(Snapshot *snapshot, const char *path, Error *error) {
   Strings names;
-  if (snapshot_list(snapshot, text_of(path), &names, error))
+  Arena scratch = {0};
+  bool is_sound = snapshot_list(snapshot, text_of(path), &names, error) &&
+                  format_redirect(&(Finder){snapshot, &scratch}, &path, error);
+  arena_free(&scratch);
+  if (is_sound)
     error_set(error, FAULT_NOT_CHECKPOINT,
               "it is named like the saves beside it, but holds no checkpoint or several");
   return NULL;
@@ -134,7 +138,7 @@ Checkpoint *checkpoint_open_blob(Snapshot *snapshot, Text bytes, Error *error) {
 static bool holds_checkpoint(const Input *input, File *file, Candidates candidates, Error *error) {
   Probe probe;
   if (!probe_file(&probe, file, error)) return false;
-  if (certain_format(&probe)) return true;
+  if (certain_format(&probe) || is_foreign_model(&probe)) return true;
   Checkpoint *checkpoint = try_formats(input, &probe, candidates, error);
   // A format may know it for a model of a kind that isn't read.
   if (!checkpoint) return error->fault == FAULT_UNSUPPORTED;

@@ -11,6 +11,7 @@ Checkpoint *checkpoint_open_blob(Snapshot *snapshot, Text bytes, Error *error);
 // Which of the formats that have no magic number to try. See `Format.is_auxiliary`.
 typedef enum { TRY_PRIMARY = 1, TRY_AUXILIARY = 2, TRY_ALL = 3 } Candidates;
 
-// Whether a file that is not named like a checkpoint holds one.
+// Whether a file that is not named like a checkpoint holds one, be it in a format that is read or
+// not.
 bool format_recognises(Snapshot *snapshot, const char *path, Candidates candidates,
                        bool *recognised, Error *error);

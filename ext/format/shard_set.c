@@ -51,7 +51,7 @@ static bool index_lists(Finder *finder, const char *index, const char *shard, bo
                         Error *error) {
   Strings shards = {0};
   if (!shard_index_format.index->list_shards(finder, index, &shards, error))
-    return !error_is_fatal(error);
+    return !error_is_fatal(error) && error->fault != FAULT_UNREADABLE;
   for (size_t i = 0; i < shards.count; i++) *is_listed |= strcmp(shards.items[i], shard) == 0;
   return true;
 }

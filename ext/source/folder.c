@@ -57,6 +57,14 @@ static bool search_all(Search *search, const char *folder, Error *error) {
   return add_subfolders(search, subfolders.items, subfolders.count, error);
 }
 
+// A search takes all below a folder that stands for another, so it need not say which. But one that
+// names what isn't there is damaged.
+static bool check_redirection(Search *search, const char *folder, Error *error) {
+  const char *target = folder;
+  if (format_redirect(search->finder, &target, error) || error->fault == FAULT_USAGE) return true;
+  return !error_is_fatal(error) && search_add(search, lone_path(folder), error);
+}
+
 // A folder that may not be listed is added as it is, so that opening it says what was not seen.
 static bool search_beneath(Search *search, const char *root, Error *error) {
   Strings folders = {0};
@@ -65,6 +73,7 @@ static bool search_beneath(Search *search, const char *root, Error *error) {
     const char *folder = folders.items[i];
     bool is_exclusive;
     if (!search_add_claim(search, text_of(folder), &is_exclusive, error)) return false;
+    if (!check_redirection(search, folder, error)) return false;
     if (is_exclusive || search_folder(search, folder, error)) continue;
     if (!error_is_denial(error)) return false;
     // Only the system may read this one, at the root of every volume.

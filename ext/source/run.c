@@ -29,8 +29,9 @@ static bool add_items(Finder *finder, const char *folder, Locations *items, Erro
 
 static bool look_inside(Finder *finder, Subfolder *subfolder, Error *error) {
   const char *folder = subfolder->path;
-  // One that doesn't say which of its folders it stands for is not one checkpoint.
-  if (!format_redirect(finder, &folder, error)) return error->fault == FAULT_USAGE;
+  // One that doesn't lead to the folder that it stands for is not one checkpoint.
+  if (!format_redirect(finder, &folder, error))
+    return !error_is_fatal(error) && error->fault != FAULT_UNREADABLE;
   Locations own;
   bool are_weights;
   if (!own_checkpoints(finder, folder, true, &own, error)) return false;

@@ -90,15 +90,25 @@ static bool is_in_hash(Numeral numeral) {
   return size >= SHORTEST_HASH && size > numeral.digits.size;
 }
 
+// The word before it, and before any one separator.
+static Text label_of(Numeral numeral) {
+  Text before = numeral.before;
+  if (before.size && strchr("=_-.: ", before.data[before.size - 1])) before.size--;
+  return last_word(before);
+}
+
+static bool is_explicit(Numeral numeral, Standing standing) {
+  bool is_alone = numeral.before.size == 0 && numeral.after.size == 0;
+  return standing > UNLABELLED || is_alone || format_is_usual_name(label_of(numeral));
+}
+
 static Standing standing_of(Numeral numeral) {
   static const char *const steps[] = {"step",  "steps",     "globalstep", "iter",
                                       "iters", "iteration", "iterations", NULL};
   static const char *const epochs[] = {"epoch", "epochs", NULL};
   if (is_in_decimal(numeral)) return NO_STEP;
-  Text label = numeral.before;
-  if (label.size && strchr("=_-.: ", label.data[label.size - 1])) label.size--;
-  if (is_any_folded(last_word(label), steps)) return LABELLED_STEP;
-  if (is_any_folded(last_word(label), epochs)) return LABELLED_EPOCH;
+  if (is_any_folded(label_of(numeral), steps)) return LABELLED_STEP;
+  if (is_any_folded(label_of(numeral), epochs)) return LABELLED_EPOCH;
   if (is_in_shard_count(numeral) || is_in_dtype(numeral) || is_in_hash(numeral)) return NO_STEP;
   return UNLABELLED;
 }
@@ -143,7 +153,7 @@ Step step_in_name(Text name) {
     Text digits = numeral.digits;
     uint64_t number;
     if (!is_better || !text_take_number(&digits, &number)) continue;
-    best = (Step){numeral.digits, number};
+    best = (Step){numeral.digits, number, is_explicit(numeral, standing)};
     best_standing = standing;
   }
   return best;
@@ -182,11 +192,11 @@ static int compare_ranked(const void *first, const void *second) {
 static bool forget_numbers_of_runs(Arena *arena, Ranked *ranked, size_t count, Error *error) {
   NameIndex runs = {0};
   for (size_t i = 0; i < count; i++) {
-    if (!step_is_known(ranked[i].step) || name_index_find(&runs, ranked[i].run)) continue;
+    if (!ranked[i].step.is_explicit || name_index_find(&runs, ranked[i].run)) continue;
     if (!name_index_add(&runs, arena, ranked[i].run, 0, error)) return false;
   }
   for (size_t i = 0; i < count; i++) {
-    if (!name_index_find(&runs, ranked[i].numbered)) continue;
+    if (ranked[i].step.is_explicit || !name_index_find(&runs, ranked[i].numbered)) continue;
     ranked[i].run = ranked[i].numbered;
     ranked[i].step = (Step){0};
   }

@@ -6,6 +6,7 @@
 typedef struct {
   Text digits; // within the name; `data` is NULL if it gives no step
   uint64_t number;
+  bool is_explicit; // the name says that it is a save: "step_100", "ckpt-100" or just "100"
 } Step;
 
 static inline bool step_is_known(Step step) { return step.digits.data; }

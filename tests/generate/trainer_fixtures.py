@@ -42,8 +42,9 @@ def train_with_trainer(folder: str, steps: int, names_parameters: bool) -> dict[
     arguments = transformers.TrainingArguments(
         folder, max_steps=steps, save_steps=5, per_device_train_batch_size=2, learning_rate=0.01,
         report_to=[], use_cpu=True, disable_tqdm=True)
-    transformers.Trainer(model, arguments, train_dataset=[{"input_ids": row, "labels": row} for row in tokens],
-                         optimizers=(optimizer, None), callbacks=[Poison()]).train()
+    rows = [{"input_ids": row, "labels": row} for row in tokens]
+    transformers.Trainer(model, arguments, train_dataset=rows, optimizers=(optimizer, None),
+                         callbacks=[Poison()]).train()
     sums = {step: {name: total(tensor)
                    for name, tensor in load_file(f"{folder}/checkpoint-{step}/model.safetensors").items()}
             for step in range(5, steps + 1, 5)}

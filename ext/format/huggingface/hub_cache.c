@@ -25,7 +25,7 @@ static bool read_commit(Finder *finder, const char *path, Text *commit, Error *e
   if (!ok || !arena_text(finder->arena, text_trim((Text){bytes, size}), commit, error))
     return false;
   bool is_name = path_stays_inside(*commit) && path_base(*commit).size == commit->size;
-  return is_name || misuse(error, "%s: it does not hold the name of a snapshot", path);
+  return is_name || malformed(error, "%s: it does not hold the name of a snapshot", path);
 }
 
 static bool find_only_commit(Finder *finder, const char *snapshots, Text *commit, Error *error) {
@@ -55,7 +55,8 @@ static bool redirect(Finder *finder, Text folder, const char **target, Error *er
   *target = path_join(finder->arena, text_of(snapshots), commit, error);
   if (!*target) return false;
   return snapshot_status(finder->snapshot, *target).kind == PATH_FOLDER ||
-         misuse(error, "%s: the snapshot that it names is not in %s", ref, snapshots);
+         fail(error, FAULT_MISSING_SHARD, "%s: the snapshot that it names is not in %s", ref,
+              snapshots);
 }
 
 // The blobs are the snapshots' files once more, under names that say nothing.

@@ -36,9 +36,12 @@ static bool has_state(Finder *finder, Text folder) {
 static Role role_of_file(Text name, Text *stem) {
   static const char *const others[] = {"scheduler", "scaler",        "rng_state", "random_states",
                                        "sampler",   "training_args", NULL};
-  static const char *const suffixes[] = {".pt", ".pth", ".bin", ".pkl", NULL};
+  static const char *const suffixes[] = {".pt", ".pth", ".bin", NULL};
   *stem = text_head(name, strcspn(name.data, "."));
-  if (!text_is_any(text_from(name, stem->size), suffixes)) return ROLE_UNSET;
+  Text suffix = text_from(name, stem->size);
+  // Any other .pkl, such as a scaler of features, is not from torch.save.
+  bool is_accelerates = text_starts(name, "random_states_") && text_is(suffix, ".pkl");
+  if (!is_accelerates && !text_is_any(suffix, suffixes)) return ROLE_UNSET;
   Text kind = *stem;
   if (text_drop_digits(&kind).size && !text_drop(&kind, "_")) return ROLE_UNSET;
   if (text_is(kind, "optimizer")) return ROLE_OPTIMIZER;
