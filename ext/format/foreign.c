@@ -16,6 +16,8 @@ static const Signature models[] = {
     {0, {"tjgg", 4}, "a GGML file from before GGUF: that format is not read"},
     {1, {"\xa6params", 7}, FLAX},
     {1, {"\xa4step", 5}, FLAX},
+    {1, {"\xa9opt_state", 10}, FLAX},
+    {1, {"\253batch_stats", 12}, FLAX},
 };
 
 static const Signature others[] = {
