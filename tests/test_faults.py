@@ -37,6 +37,7 @@ QUERIES = [read.format(source) for read in READS for source in SOURCES] + [
     "SELECT name FROM tensor_diff('f/graphs/layers', 'f/graphs/renamed')",
     "SELECT name, role FROM tensors('f/attributes/model.onnx')",
     "SELECT role FROM tensors('f/roles/shared.pt')",
+    "SELECT role FROM tensors('f/graphs/rnn-keras2')", "SELECT * FROM variables('swapped')",
     "SELECT * FROM tensor_values('f/v2/dtypes', 'complex64')",
     "SELECT * FROM tensor_histogram('f/pytorch/alone.pt')",
     "SELECT a.name FROM tensors('f/safetensors/sh*/**') a"
@@ -66,6 +67,9 @@ def files(db):
                     ignore=shutil.ignore_patterns("*.json"))
     np.savez_compressed("deflated", w=np.ones((3, 2), order="F"))
     builders.write_v1("snappy", {"w": np.arange(3)}, compress=builders.snappy_literal)
+    shutil.copytree("f/graphs/layers", "swapped")
+    for file in FIXTURES.glob("graphs/shifted.*"):
+        shutil.copy(file, f"swapped/variables/variables{file.suffix}")
 
 
 @pytest.mark.parametrize("kind", ["memory", "read"])

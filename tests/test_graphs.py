@@ -1,5 +1,6 @@
 """What TensorFlow's and ONNX's graphs hold, and whether they fit the values saved with them."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from builders import field
 from support import FIXTURES, ROOT, fixture
 
 NODE = 'name: "c" op: "Const" attr { key: "value" value { tensor { dtype: DT_FLOAT float_val: 7 } } }'
+CONTAINERS = json.loads((FIXTURES / "attributes/containers.json").read_text())
 COMMENTS = "# a licence\n" * 1000
 
 
@@ -73,9 +75,9 @@ def test_roles_in_an_onnx_model(db):
         "training_info/0/initialization/first": "other", "training_info/0/algorithm/rate": "optimizer"}
 
 
-@pytest.mark.parametrize("path", sorted(FIXTURES.glob("attributes/container-*")), ids=lambda path: path.stem)
-def test_an_onnx_container_is_no_tensor(db, path):
-    db.refuses("ONNX sequence, map or optional", "SELECT * FROM tensors(?)", path)
+@pytest.mark.parametrize("kind", CONTAINERS)
+def test_an_onnx_container_is_no_tensor(db, kind):
+    db.refuses("ONNX sequence, map or optional", "SELECT * FROM tensors(?)", bytes.fromhex(CONTAINERS[kind]))
 
 
 def test_a_nameless_onnx_tensor_is_no_container(db):
@@ -119,13 +121,21 @@ def test_a_saver_may_cast_or_leave_out(db):
     assert db.codes(fixture("graphs/narrowed")) == []
 
 
-@pytest.mark.parametrize("source", ["m", "m/variables", "m/variables/variables", "m/**"])
+@pytest.mark.parametrize("source", ["m", "m/variables", "m/variables/variables.index", "m/**"])
 def test_a_saved_model_that_has_lost_its_graph(db, copy, source):
     copy("graphs/layers", "m")
     Path("m/saved_model.pb").unlink()
     assert db.rows("SELECT file, code FROM tensor_check(?)", source) == [("m", "graph_mismatch")]
     assert db.one("SELECT sum(elements) FROM variables(?)", source) == 4
     assert db.one("SELECT metadata FROM checkpoints(?)", source) == "{}"
+
+
+def test_variables_may_be_written_before_their_graph(db):
+    Path("m/variables").mkdir(parents=True)
+    for source in "graphs/wider", "graphs/renamed":
+        db.one("SELECT tensor_write('m/variables/variables', json_group_object(name, ref), ?)"
+               " FROM tensors(?)", '{"overwrite": true}', fixture(source))
+    assert db.rows("SELECT format, elements FROM checkpoints('m/variables/variables')") == [("tf-v2", 5)]
 
 
 def test_a_chunked_saved_model(db, copy):

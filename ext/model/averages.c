@@ -1,6 +1,5 @@
 // A word in a name is not enough: EMA is also a kind of layer, and an average may be all that a
-// file holds. So a scope with such a word is an average only if most of it mirrors weights outside
-// it.
+// file holds. So a scope with such a word counts only if most of it mirrors weights outside it.
 #include "model/averages.h"
 
 #include "model/name_parts.h"
@@ -157,8 +156,8 @@ static bool list_weights(Survey *survey, const Checkpoint *checkpoint) {
     bool is_shared = weight.variable->role == ROLE_COPY && !weight.variable->node;
     if (weight.variable->role != ROLE_MODEL && !is_shared) continue;
     weight.name = weight.variable->name;
-    if (weight.variable->node && !variable_path(weight.variable, &weight.name, survey->error))
-      return false;
+    const ObjectNode *node = weight.variable->node;
+    if (node && !object_path(&survey->arena, node, &weight.name, survey->error)) return false;
     weight.split = split_name(weight.name);
     if (is_shared && weight.split.scope.data) continue;
     if (is_decay(&weight))

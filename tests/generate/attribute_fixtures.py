@@ -1,5 +1,6 @@
 """Writes, with ONNX, a model that has weights outside its initializers, and values that are no tensors."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,7 @@ def containers() -> None:
         return helper.make_sequence(name, kind, values)
 
     Sequence, Optional = onnx.SequenceProto, onnx.OptionalProto
+    written = {}
     for name in "", "x":
         tensors = sequence(name, Sequence.TENSOR, [tensor([1, 2])])
         mapping = helper.make_map(name, onnx.TensorProto.INT64, [3], tensors)
@@ -53,7 +55,8 @@ def containers() -> None:
                 "optionals": sequence(name, Sequence.OPTIONAL, [optional]),
                 "words": helper.make_map(name, onnx.TensorProto.STRING, [b"a"], tensors),
                 "optional-sequence": helper.make_optional(name, Optional.SEQUENCE, tensors)}.items():
-            Path(f"attributes/container-{kind}-{len(name)}.pb").write_bytes(value.SerializeToString())
+            written[f"{kind} '{name}'"] = value.SerializeToString().hex()
+    Path("attributes/containers.json").write_text(json.dumps(written, indent=0) + "\n")
 
 
 def main() -> None:

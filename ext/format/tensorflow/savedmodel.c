@@ -270,11 +270,14 @@ static bool is_model_entry(Text path) {
 
 static bool claim(Finder *finder, Text path, Location *location, Error *error) {
   Text prefix = path;
-  bundle_drop_ending(&prefix);
+  bool is_prefix = !bundle_drop_ending(&prefix);
   Text folder = path_folder(path);
-  if (text_is(path_base(prefix), VARIABLES) && text_is(path_base(folder), VARIABLES))
-    return claim_for_variables(finder, path_folder(folder), location, error);
-  return !is_model_entry(path) || claim_model(finder, folder, location, error);
+  if (!text_is(path_base(prefix), VARIABLES) || !text_is(path_base(folder), VARIABLES))
+    return !is_model_entry(path) || claim_model(finder, folder, location, error);
+  if (!claim_for_variables(finder, path_folder(folder), location, error)) return false;
+  // With no graph, whoever names the prefix means a plain checkpoint, and may write it again.
+  if (is_prefix && text_ends(text_of(location->path), INDEX_PATH)) *location = (Location){0};
+  return true;
 }
 
 // Only variables/ is the model's alone: a run may keep its checkpoints in the model's own folder.
