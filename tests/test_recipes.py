@@ -69,6 +69,12 @@ def test_checking_a_download(recipe):
     assert [row[:2] for row in recipe("check_download", source="run")] == [("run/ckpt-2", "truncated")]
 
 
+def test_listing_what_pickles_import(recipe):
+    assert recipe("pickle_imports", source="run") == []
+    Path("run/settings.pkl").write_bytes(b"cos\nsystem\n.")
+    assert recipe("pickle_imports", source="run") == [("run/settings.pkl", "os.system", None)]
+
+
 def test_duplicates(recipe):
     assert ("adam/learning_rate", "float32", "[]", 11, 11, 40) in recipe("duplicate_tensors", source="run/*")
 
