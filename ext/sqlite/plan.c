@@ -125,7 +125,8 @@ int plan_query(const Layout *layout, int preparation, sqlite3_index_info *info) 
       continue;
     if (!info->aConstraint[i].usable) continue;
     if (column->key) info->idxNum |= IS_SELECTIVE;
-    char use = is_misspelt_literal(column, info, i) ? USE_MISSPELT : use_for(column, info, i);
+    char use = use_for(column, info, i);
+    if (is_misspelt_literal(column, info, i)) use = USE_MISSPELT;
     if (use != USE_NONE && !plan_has(&plan, use, ANY_COLUMN)) add_use(&plan, use, i);
   }
   info->orderByConsumed = is_ordered_by_row(layout, info);
