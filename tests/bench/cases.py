@@ -80,6 +80,7 @@ def of_mean(dtype: str, target: float) -> Case:
 
 
 FLOATS = "float32.safetensors"
+SYNCED_WRITE = "dd if=/dev/zero of=out.safetensors bs=256k count=512 conv=fsync status=none"
 DTYPES = [
     *(case for dtype in ("bfloat16", "float16", "float64", "int32", "int64")
       for case in of_dtype(dtype, f"{dtype}.safetensors", 1.5)),
@@ -108,7 +109,6 @@ OPERATIONS = [
     against_cat("`tensor_histogram`", f"SELECT h.* FROM tensors('{FLOATS}') t, tensor_histogram(t.ref) h",
                 FLOATS, 5, "histogram"),
     Case("Convert float32 to float16 safetensors", CONVERT.format("tensor_cast(ref, 'float16')", FLOATS),
-         "convert_float16", 1.5, "dd if=/dev/zero of=out.safetensors bs=256k count=512 conv=fsync status=none",
-         memory_target=64),
+         "convert_float16", 1.5, SYNCED_WRITE, memory_target=64),
 ]
 CASES = MODELS + DTYPES + OPERATIONS
