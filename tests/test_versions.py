@@ -41,6 +41,19 @@ def test_a_ref_knows_the_values_that_it_was_made_from(db, kind, monkeypatch):
     assert db.array("tensor:at(m,w,float32,[2])").tolist() == [3, 0]
 
 
+@pytest.mark.parametrize("file, former, name", [
+    ("keys.pt", "7,float32,[1]", "head"), ("keys.pt", "8,float32,[1]", "2"),
+    ("fx.pt", "0._modules.0.bias,float32,[3]", "0.bias"),
+    ("compiled.pt", "0.0.weight,float32,[3,2]", "_orig_mod.0.weight"),
+    ("dtensor.pt", "w.1._local_tensor,float32,[2,4]", "w"),
+    ("float4.pt", "rows,unknown%28float4_e2m1fn_x2%29,[2,6]", "rows")])
+def test_a_ref_of_version_1_keeps_its_tensor_under_a_new_name(db, file, former, name):
+    shutil.copy(fixture(f"pickles/{file}"), file)
+    [expected] = db.rows("SELECT shape, data FROM tensors(?) WHERE name = ?", file, name)
+    assert db.rows("SELECT shape, data FROM tensors(?)", f"tensor:at({file},{former})") == [expected]
+    assert db.rows("SELECT shape, data FROM tensors(?)", db.ref(file, name)) == [expected]
+
+
 def test_a_ref_with_a_checksum_outlives_its_files_time_and_its_neighbours(db):
     np.savez("a", w=[1, 2], other=3)
     ref = db.ref("a.npz", "w")

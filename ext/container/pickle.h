@@ -36,9 +36,10 @@ typedef LIST(Pickled *) PickledList;
 struct Pickled {
   uint8_t kind;
   // For whoever walks the values.
-  bool is_open;   // the walk is inside it
-  bool is_barren; // it was walked, and held nothing of interest
-  bool is_listed; // it was itself of interest
+  bool is_open;            // the walk is inside it
+  bool is_barren;          // it was walked, and held nothing of interest
+  bool is_listed;          // it was itself of interest
+  bool is_listed_formerly; // the same, in the walk for former names
   union {
     int64_t integer;
     double real;

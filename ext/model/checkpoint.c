@@ -130,6 +130,19 @@ void checkpoint_keep_tensors(Checkpoint *checkpoint, size_t count) {
   checkpoint->tensors.count = count;
 }
 
+bool checkpoint_retire_tensors(Checkpoint *checkpoint, size_t count, Error *error) {
+  Arena *arena = &checkpoint->arena;
+  for (size_t i = count; i < checkpoint->tensors.count; i++) {
+    Tensor *tensor = checkpoint->tensors.items[i];
+    size_t place = checkpoint->former_tensors.count;
+    if (!APPEND(arena, checkpoint->former_tensors, tensor, error)) return false;
+    if (!name_index_add(&checkpoint->by_former_name, arena, tensor->name, place, error))
+      return false;
+  }
+  checkpoint_keep_tensors(checkpoint, count);
+  return true;
+}
+
 Piece *tensor_add_piece(Tensor *tensor, Extent *extent, Error *error) {
   Piece *piece = NEW(&tensor->owner->arena, Piece, 1, error);
   if (!piece) return NULL;
@@ -228,10 +241,21 @@ Tensor *checkpoint_find(const Checkpoint *checkpoint, Text name) {
   return checkpoint_find_occurrence(checkpoint, name, 0);
 }
 
+static const NameEntry *find_entry(const NameIndex *index, Text name, uint64_t occurrence) {
+  const NameEntry *entry = name_index_find(index, name);
+  for (; entry && occurrence; occurrence--) entry = name_index_next(index, entry);
+  return entry;
+}
+
 Tensor *checkpoint_find_occurrence(const Checkpoint *checkpoint, Text name, uint64_t occurrence) {
-  const NameEntry *entry = name_index_find(&checkpoint->by_name, name);
-  for (; entry && occurrence; occurrence--) entry = name_index_next(&checkpoint->by_name, entry);
+  const NameEntry *entry = find_entry(&checkpoint->by_name, name, occurrence);
   return entry ? checkpoint->tensors.items[entry->value] : NULL;
+}
+
+Tensor *checkpoint_find_former(const Checkpoint *checkpoint, Text name, uint64_t occurrence) {
+  const NameEntry *entry = find_entry(&checkpoint->by_former_name, name, occurrence);
+  if (entry) return checkpoint->former_tensors.items[entry->value];
+  return checkpoint_find_occurrence(checkpoint, name, occurrence);
 }
 
 bool tensor_each_stored(Tensor *tensor, TensorVisitor *visit, void *context, Error *error) {

@@ -27,6 +27,9 @@ struct Checkpoint {
   LIST(File *) files;
   uint64_t n_shards;
   LIST(Tensor *) tensors;
+  // Where this release names some tensors anew: those that refs of version 1 name. Never listed.
+  LIST(Tensor *) former_tensors;
+  NameIndex by_former_name;
   LIST(Flaw *) flaws;
   LIST(ZipArchive) archives; // whose members a check verifies, whether tensors use them or not
 
@@ -66,6 +69,8 @@ Tensor *checkpoint_add_tensor(Checkpoint *checkpoint, Text name, const Dtype *dt
                               Error *error);
 // Takes back all but the first `count` tensors that were added.
 void checkpoint_keep_tensors(Checkpoint *checkpoint, size_t count);
+// The same, but those that are taken back become former tensors.
+bool checkpoint_retire_tensors(Checkpoint *checkpoint, size_t count, Error *error);
 bool tensor_count_allowed(uint64_t count, Error *error);
 // Gives the tensor a single piece, which is all of `extent` until the caller says otherwise.
 Piece *tensor_add_piece(Tensor *tensor, Extent *extent, Error *error);
@@ -92,6 +97,9 @@ bool checkpoint_index(Checkpoint *checkpoint, Error *error);
 // The first tensor of that name, or NULL.
 Tensor *checkpoint_find(const Checkpoint *checkpoint, Text name);
 Tensor *checkpoint_find_occurrence(const Checkpoint *checkpoint, Text name, uint64_t occurrence);
+
+// As a ref of version 1 means it.
+Tensor *checkpoint_find_former(const Checkpoint *checkpoint, Text name, uint64_t occurrence);
 
 typedef bool TensorVisitor(void *context, Tensor *tensor, Error *error);
 // Visits the tensor or, if it is computed, the stored ones that it comes from.

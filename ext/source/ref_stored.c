@@ -74,6 +74,8 @@ static Tensor *add_stand_in(Checkpoint *holder, const Recorded *recorded, Error 
 
 static bool check_is_as_recorded(const Tensor *tensor, const Recorded *recorded, Error *error) {
   Shape shape = recorded->shape;
+  // A type that version 1 didn't know may have a name by now, and its elements another count.
+  if (!recorded->has_fingerprint && text_starts(recorded->dtype, "unknown(")) return true;
   if (!text_is(recorded->dtype, tensor->dtype->name) || !shape_equal(shape, tensor->shape))
     return fail(error, FAULT_CHANGED,
                 "it has changed: it was %s %s when the ref was made, and is now %s %s",
@@ -98,7 +100,9 @@ static Tensor *find_stored(RefParser *parser, const Recorded *recorded) {
     return NULL;
   }
   if (!checkpoint_index(source, error)) return NULL;
-  Tensor *tensor = checkpoint_find_occurrence(source, recorded->name, recorded->occurrence);
+  Tensor *tensor = recorded->has_fingerprint
+                       ? checkpoint_find_occurrence(source, recorded->name, recorded->occurrence)
+                       : checkpoint_find_former(source, recorded->name, recorded->occurrence);
   if (!tensor && checkpoint_is_whole(source, error))
     error_set(error, FAULT_CHANGED, "%s: it has no tensor '%s' any more", source->name,
               shown(recorded->name).text);

@@ -115,6 +115,14 @@ Pickled *torch_attributes(const Pickled *tensor) {
   return is_nested(call) ? NULL : (Pickled *)call.attributes;
 }
 
+Pickled *torch_former_parts(const Pickled *tensor) {
+  Call outer = remove_wrappers(tensor);
+  if (is_nested(outer)) return tensor->arguments;
+  if (!text_is(outer.function, "_rebuild_wrapper_subclass")) return NULL;
+  bool is_dtensor = !text_equal(unwrap(tensor).function, outer.function);
+  return is_dtensor ? (Pickled *)outer.attributes : NULL;
+}
+
 static Tensor *add_undecoded(TorchFile *torch, Text name, const Dtype *dtype, Shape shape,
                              Error *error) {
   Tensor *tensor = checkpoint_add_tensor(torch->checkpoint, name, dtype, shape, error);

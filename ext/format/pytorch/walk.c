@@ -1,5 +1,6 @@
 #include "format/pytorch/walk.h"
 
+#include "format/pytorch/array.h"
 #include "format/pytorch/key.h"
 #include "format/pytorch/optimizer.h"
 #include "format/pytorch/tensor.h"
@@ -11,6 +12,9 @@ typedef struct {
   int depth;
   Role role;         // of the tensors here, if their place implies one
   bool is_lightning; // so that the model is what is under "state_dict", and nothing else
+  // Users have stored refs of version 1, which named a few things otherwise. If the walk meets one,
+  // it is made again by those rules, for the former tensors.
+  bool has_new_names, uses_former_names;
   uint64_t n_visits, n_repeats;
   Error *error;
 } Walk;
@@ -28,10 +32,21 @@ static bool leads_to_optimizer(const Pickled *key, const Pickled *value) {
   return !torch_is_tensor(value) && names_an_optimizer(name);
 }
 
+// Version 1 named any other key by its position.
+static bool was_always_spelt(const Pickled *key) {
+  if (!key) return true;
+  PickleKind kind = key->kind;
+  return kind == PICKLE_STRING || kind == PICKLE_INT || kind == PICKLE_BOOL || kind == PICKLE_NONE;
+}
+
 static bool visit_under(Walk *walk, const Pickled *key, size_t position, Pickled *value) {
   if (!is_compound(value)) return visit(walk, value);
   size_t name_size = walk->name.size;
   Role outer_role = walk->role;
+  if (!was_always_spelt(key)) {
+    walk->has_new_names = true;
+    if (walk->uses_former_names) key = NULL;
+  }
   torch_spell_key(&walk->name, key, position);
   buffer_add_byte(&walk->name, '.');
   bool is_top_of_lightning = walk->is_lightning && walk->depth == 1;
@@ -76,8 +91,9 @@ static bool visit_arguments(Walk *walk, const Pickled *object) {
   // TorchScript wraps a list or a dict in a call that gives its type.
   if (first && text_starts(maker, "torch.jit._pickle.")) return visit(walk, first);
   // An fx module passes its attributes to the function that rebuilds it.
-  if (first && text_starts(maker, "torch.fx.") && pickled_get(first, "_modules"))
-    return visit_pairs(walk, first, true);
+  bool is_fx = first && text_starts(maker, "torch.fx.") && pickled_get(first, "_modules");
+  walk->has_new_names |= is_fx;
+  if (is_fx && !walk->uses_former_names) return visit_pairs(walk, first, true);
   return visit(walk, object->arguments);
 }
 
@@ -90,7 +106,8 @@ static Pickled *module_compiled_by(const Pickled *object) {
 static bool visit_object(Walk *walk, const Pickled *object) {
   static const Pickled wrapped_key = {.kind = PICKLE_STRING, .text = {"_orig_mod", 9}};
   Pickled *wrapped = module_compiled_by(object);
-  if (wrapped) return visit_under(walk, &wrapped_key, 0, wrapped);
+  walk->has_new_names |= wrapped != NULL;
+  if (wrapped && !walk->uses_former_names) return visit_under(walk, &wrapped_key, 0, wrapped);
   if (!visit_arguments(walk, object) || !visit_pairs(walk, object, false)) return false;
   if (pickled_is(object->state, PICKLE_DICT)) return visit_pairs(walk, object->state, true);
   return !object->state || visit(walk, object->state);
@@ -115,17 +132,23 @@ static bool is_numpy_random_state(const Pickled *value) {
 static bool visit_optimizer_dict(Walk *walk, const Pickled *dict) {
   size_t first = walk->torch->checkpoint->tensors.count;
   if (!visit_pairs(walk, dict, false)) return false;
+  if (walk->uses_former_names) return true;
   return torch_note_slots(walk->torch, dict, first, walk->name.size, &walk->n_visits, walk->error);
 }
 
 static bool visit_tensor(Walk *walk, Pickled *value) {
+  Pickled *former_parts = torch_former_parts(value);
+  walk->has_new_names |= former_parts != NULL;
+  if (walk->uses_former_names && former_parts) return visit(walk, former_parts);
+  if (walk->uses_former_names && pickled_is_array(value)) return true;
   // A long name costs as much memory as several tensors.
-  if (value->is_listed) walk->n_repeats += 1 + walk->name.size / 256;
+  bool *is_listed = walk->uses_former_names ? &value->is_listed_formerly : &value->is_listed;
+  if (*is_listed) walk->n_repeats += 1 + walk->name.size / 256;
   if (walk->n_repeats > MAX_PICKLE_REPEATS)
     return fail(walk->error, FAULT_LIMIT,
                 "its pickle shares tensors under more names than the limit of %d",
                 MAX_PICKLE_REPEATS);
-  value->is_listed = true;
+  *is_listed = true;
   if (!buffer_ok(&walk->name, walk->error)) return false;
   Text name = buffer_text(&walk->name);
   text_drop(&name, ".");
@@ -169,12 +192,28 @@ static bool visit(Walk *walk, Pickled *value) {
   return ok;
 }
 
+static bool walk_from(Walk *walk, Pickled *root, Text prefix) {
+  buffer_add_text(&walk->name, prefix);
+  bool ok = visit(walk, root);
+  buffer_free(&walk->name);
+  return ok;
+}
+
+// What is wrong with them matters only to a ref that names one.
+static bool add_former_tensors(TorchFile *torch, Pickled *root, Text prefix, Error *error) {
+  Checkpoint *checkpoint = torch->checkpoint;
+  size_t n_listed = checkpoint->tensors.count;
+  size_t n_flaws = checkpoint->flaws.count;
+  Walk walk = {.torch = torch, .role = ROLE_OTHER, .uses_former_names = true, .error = error};
+  if (!walk_from(&walk, root, prefix) && error_is_fatal(error)) return false;
+  checkpoint->flaws.count = n_flaws;
+  return checkpoint_retire_tensors(checkpoint, n_listed, error);
+}
+
 bool torch_add_tensors(TorchFile *torch, Pickled *root, Text prefix, Error *error) {
   Walk walk = {.torch = torch, .error = error};
   walk.is_lightning =
       pickled_get(root, "pytorch-lightning_version") && pickled_get(root, "state_dict");
-  buffer_add_text(&walk.name, prefix);
-  bool ok = visit(&walk, root);
-  buffer_free(&walk.name);
-  return ok;
+  if (!walk_from(&walk, root, prefix)) return false;
+  return !walk.has_new_names || add_former_tensors(torch, root, prefix, error);
 }
