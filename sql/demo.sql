@@ -12,7 +12,7 @@ FROM tensors('run') WHERE dtype = 'float32' AND rank = 2 AND role = 'model';
 .print 'Where the run first went bad'
 SELECT c.file, s.variable, s.nans, s.infs
 FROM checkpoints('run') c, tensor_stats(c.file) s
-WHERE s.nans + s.infs > 0 ORDER BY c.number LIMIT 1;
+WHERE s.nans + s.infs > 0 AND s.role IS NOT 'other' ORDER BY c.number NULLS LAST LIMIT 1;
 
 .print 'What fine-tuning changed'
 SELECT variable, differing, format('%.1e', relative) AS relative

@@ -375,3 +375,53 @@ def test_recipes_refuse_a_run_with_no_order(db, name, saves, words):
 def test_the_first_bad_checkpoint_is_by_number_across_folders(db):
     save("a/m-3", "b/m-2", "b/last", value=np.nan)
     assert [row[0] for row in recipe(db, "first_bad_checkpoint", source="*")] == ["b/m-2"]
+
+
+def test_a_sound_lightning_run_has_no_bad_checkpoint(db, copy):
+    copy("trainers/lightning", "run")
+    assert db.column("SELECT DISTINCT role FROM tensor_stats('run/**') WHERE infs") == ["other"]
+    assert recipe(db, "first_bad_checkpoint", source="run/**") == []
+
+
+def test_shards_with_no_index_and_logged_steps_have_their_numbers(db):
+    save(*(f"run/checkpoint-500/model-0000{n}-of-00002.safetensors" for n in (1, 2)))
+    save("logged/epoch=1-global_step=50.0.safetensors")
+    assert [listed(db, source)[0][1] for source in ("run", "logged")] == [500, 50]
+
+
+@pytest.mark.parametrize("left", [["config.json"], ["trainer_state.json", "training_args.bin"]])
+@pytest.mark.parametrize("source", ["run", "run/checkpoint-*", "run/**"])
+def test_a_save_that_has_lost_its_weights_is_never_passed_over(db, source, left):
+    save("run/checkpoint-1/model.safetensors", "run/checkpoint-2/model.safetensors")
+    os.makedirs("run/checkpoint-4")
+    os.makedirs("run/checkpoint-3")
+    for name in left:
+        Path("run/checkpoint-3", name).write_bytes(pickle.dumps({"rate": 1}) if "bin" in name else b"{}")
+    assert [file for file, _ in problems(db, source)] == ["run/checkpoint-3"]
+    assert db.rows("SELECT number, error IS NULL FROM checkpoints(?)", source) == [(1, 1), (2, 1), (3, 0)]
+
+
+def test_every_model_that_accelerate_saves_is_compared(db):
+    for step in 1, 2:
+        save(f"step_{step}/model.safetensors")
+        save(f"step_{step}/model_1.safetensors", value=step)
+        shutil.copy(fixture("trainers/run/checkpoint-5/rng_state.pth"), f"step_{step}/random_states_0.pkl")
+    assert db.rows("SELECT name, role FROM tensor_diff('step_1', 'step_2') WHERE status != 'same'") == [
+        ("model_1.model_1.safetensors", "model")]
+
+
+def test_stray_files_are_not_what_a_run_or_a_pipeline_means(db, run):
+    np.save("run/predictions.npy", [1])
+    assert files(db, "run") == ["run/checkpoint-15"]
+    np.savez("run/model.npz", w=[1])
+    os.remove("run/predictions.npy")
+    assert files(db, "run") == ["run/model.npz"]
+    save("pipe/lora.safetensors", *(f"pipe/{part}/model.safetensors" for part in ("unet", "vae")))
+    Path("pipe/model_index.json").write_text("{}")
+    db.refuses("unet.*vae", "SELECT * FROM tensors('pipe')")
+
+
+def test_pickles_with_no_tensors_are_not_called_the_same(db):
+    for name in "ab":
+        Path(f"{name}.pkl").write_bytes(pickle.dumps({"w": [ord(name)]}))
+    db.refuses("a.pkl: it holds no tensors to compare", "SELECT * FROM tensor_diff('a.pkl', 'b.pkl')")

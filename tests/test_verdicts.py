@@ -46,7 +46,8 @@ def test_undecoded_tensors_are_compared_only_by_their_own_bytes(db):
 
 
 @pytest.mark.parametrize("value, is_empty", [({}, True), ({"state_dict": {}, "epoch": 3}, True),
-                                             ({"rate": 0.5}, False), ([1, 2], False)])
+                                             ({"model": {}}, True), ({"rate": 0.5}, False),
+                                             ([1, 2], False)])
 def test_a_pickle_with_no_tensors(db, value, is_empty):
     write_torch("m.pt", pickle.dumps(value, 2)[2:-1])
     assert db.codes("m.pt") == [(None, "empty")] * is_empty

@@ -8,12 +8,14 @@ static bool is_empty_object(const Json *value) {
 
 // A pickle with no tensors holds settings, unless it is, or has, a state dict with nothing in it.
 static bool find_if_settings(Checkpoint *checkpoint, bool *is_settings, Error *error) {
+  static const char *const state_dicts[] = {"state_dict", "model_state_dict", "model"};
   Arena scratch = {0};
   Json *metadata = json_new(&scratch, json_object(), error);
   bool was_read = metadata && checkpoint->format->add_metadata(checkpoint, metadata, error);
   const Json *values = was_read ? json_get(metadata, "values") : NULL;
-  *is_settings = !is_empty_object(values) && !is_empty_object(json_get(values, "state_dict")) &&
-                 !is_empty_object(json_get(values, "model_state_dict"));
+  *is_settings = !is_empty_object(values);
+  for (size_t i = 0; i < COUNT(state_dicts); i++)
+    if (is_empty_object(json_get(values, state_dicts[i]))) *is_settings = false;
   arena_free(&scratch);
   return was_read || !error_is_fatal(error);
 }

@@ -128,6 +128,8 @@ struct Format {
   bool is_auxiliary;
   // A small file with no tensors is a trainer's settings, and not what its folder means.
   bool may_hold_settings;
+  // Its files hold any arrays, so beside a run's saves one is no model, unless it is named as one.
+  bool may_hold_results;
   // Its files are graphs or lone values, so one with no elements has not lost its weights.
   bool needs_no_weights;
   // Its checksums are in another file than its values, so the two can be from different saves.

@@ -2,6 +2,7 @@
 
 #include "format/registry.h"
 #include "source/glob.h"
+#include "source/lost_saves.h"
 #include "source/own.h"
 #include "source/pointer.h"
 #include "source/run.h"
@@ -30,6 +31,17 @@ static bool choose_subfolder(Finder *finder, const Subfolders *subfolders, Folde
   return true;
 }
 
+// Such as predictions that were saved beside a run's checkpoints.
+static bool may_all_be_results(const Locations *locations) {
+  for (size_t i = 0; i < locations->count; i++) {
+    Text path = text_of(locations->items[i].path);
+    const Format *format = format_suggested_by(path);
+    if (!format || !format->may_hold_results) return false;
+    if (format_is_usual_name(path_base(path))) return false;
+  }
+  return true;
+}
+
 static bool locate_one(Finder *finder, const char *folder, FolderAnswer *answer, Error *error) {
   Location one;
   if (!locate_path(finder, folder, &one, error)) return false;
@@ -40,10 +52,11 @@ static bool locate_one(Finder *finder, const char *folder, FolderAnswer *answer,
   if (!own_checkpoints(finder, folder, false, &answer->locations, error)) return false;
   answer->is_unsettled = answer->locations.count > 1;
   if (!any_are_weights(finder, &answer->locations, &has_own_model, error)) return false;
-  if (has_own_model) return true;
+  if (has_own_model && !may_all_be_results(&answer->locations)) return true;
 
   Subfolders subfolders;
   if (!list_subfolders(finder, folder, &subfolders, error)) return false;
+  if (has_own_model && !latest_of_run(&subfolders)) return true;
   return subfolders.count == 0 || choose_subfolder(finder, &subfolders, answer, error);
 }
 
@@ -80,7 +93,7 @@ static bool search_beneath(Search *search, const char *root, Error *error) {
     if (text_is(path_base(text_of(folder)), "lost+found")) continue;
     if (!search_add(search, lone_path(folder), error)) return false;
   }
-  return true;
+  return search_add_lost_saves(search, &folders, error);
 }
 
 bool locate_in_folder(Finder *finder, const char *folder, FolderMeaning meaning,

@@ -5,6 +5,7 @@
 #include "format/registry.h"
 #include "io/folder_lock.h"
 #include "source/glob.h"
+#include "source/lost_saves.h"
 #include "source/pointer.h"
 
 static bool locate_folder(Finder *finder, const char *folder, FolderMeaning meaning,
@@ -73,6 +74,7 @@ static bool locate_glob(Finder *finder, const char *pattern, FolderMeaning meani
     if (!workers_proceed(finder->snapshot->storage->workers, error)) return false;
     if (!consider_match(&search, pattern, paths.items[i], meaning, error)) return false;
   }
+  if (!search_add_lost_saves(&search, &paths, error)) return false;
   if (!search_finish(&search, error)) return false;
   *locations = search.found;
   return true;

@@ -50,6 +50,8 @@ static bool is_in_decimal(Numeral numeral) {
 }
 
 static bool is_in_shard_count(Numeral numeral) {
+  // A set with no index is named by a pattern.
+  if (text_ends(numeral.before, "*-of-")) return true;
   return is_joined_by(numeral, (const char *const[]){"-of-", NULL});
 }
 
@@ -106,8 +108,13 @@ static Standing standing_of(Numeral numeral) {
   static const char *const steps[] = {"step",  "steps",     "globalstep", "iter",
                                       "iters", "iteration", "iterations", NULL};
   static const char *const epochs[] = {"epoch", "epochs", NULL};
+  // Lightning writes a step that was logged as a metric as "step=100.0".
+  Text after = numeral.after;
+  bool is_whole = text_take(&after, ".0") && !starts_with_digit(after);
+  bool is_step = is_any_folded(label_of(numeral), steps);
+  if (is_step && is_whole) return LABELLED_STEP;
   if (is_in_decimal(numeral)) return NO_STEP;
-  if (is_any_folded(label_of(numeral), steps)) return LABELLED_STEP;
+  if (is_step) return LABELLED_STEP;
   if (is_any_folded(label_of(numeral), epochs)) return LABELLED_EPOCH;
   if (is_in_shard_count(numeral) || is_in_dtype(numeral) || is_in_hash(numeral)) return NO_STEP;
   return UNLABELLED;

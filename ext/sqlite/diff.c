@@ -18,6 +18,18 @@ static bool parse_pairing(Text word, Pairing *pairing, Error *error) {
                 shown(word).text);
 }
 
+// No rows would say that they are the same, though their other values were never compared.
+static bool check_has_compared(const State *state, Error *error) {
+  if (state->pairs.count > 0) return true;
+  for (int side = 0; side < 2; side++) {
+    const Contents *contents = &state->sides[side];
+    if (!contents->stored->format->may_hold_settings) continue;
+    return misuse(error, "%s: it holds no tensors to compare. Its plain values are in `metadata`",
+                  contents->file ? contents->file : "the BLOB");
+  }
+  return true;
+}
+
 static bool enter(Scan *scan, Error *error) {
   State *state = scan->state;
   Pairing pairing;
@@ -32,7 +44,7 @@ static bool enter(Scan *scan, Error *error) {
                     error))
     return false;
   scan->n_rows = state->pairs.count;
-  return true;
+  return check_has_compared(state, error);
 }
 
 static void leave(Scan *scan) {

@@ -62,7 +62,8 @@ static void read_graph(Checkpoint *checkpoint, Arena *arena) {
   for (size_t i = 0; i < min_u64(checkpoint->variables.count, MOST_TENSORS); i++)
     variable_path(checkpoint->variables.items[i], &(Text){0}, &error);
   Contents contents = contents_of_checkpoint(checkpoint);
-  pair_tensors(&contents, &contents, arena, &pairs, &error);
+  pair_tensors(&contents, &contents, PAIR_BY_VARIABLE, arena, &pairs, &error);
+  pair_tensors(&contents, &contents, PAIR_AS_RESTORED, arena, &(Pairs){0}, &error);
   if (!checkpoint->graph || !checkpoint->tensors.count) return;
   Tensor *kept = checkpoint->tensors.items[checkpoint->tensors.count - 1];
   WriteJob job = {.holder = checkpoint_new(&snapshot, NULL, &error),

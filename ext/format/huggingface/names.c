@@ -83,9 +83,10 @@ static unsigned rank_of(const Location *location) {
 }
 
 static bool choose(Finder *finder, Text folder, Locations *candidates, Error *error) {
-  (void)finder;
-  (void)folder;
   (void)error;
+  // A diffusers pipeline is its subfolders, whatever lies beside them.
+  if (snapshot_kind(finder->snapshot, folder, "/model_index.json") == PATH_FILE)
+    candidates->count = 0;
   uint64_t best = NOT_PRETRAINED;
   for (size_t i = 0; i < candidates->count; i++)
     best = min_u64(best, rank_of(&candidates->items[i]));

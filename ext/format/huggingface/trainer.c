@@ -5,7 +5,7 @@
 #include "format/shard_set.h"
 #include "model/globals.h"
 
-extern const Format trainer_format, pytorch_format;
+extern const Format trainer_format, pytorch_format, safetensors_format;
 
 // A file of the checkpoint, or a set of them, as the reader of its own format left it.
 typedef struct {
@@ -48,12 +48,21 @@ static Role role_of_file(Text name, Text *stem) {
   return text_is_any(kind, others) ? ROLE_OTHER : ROLE_UNSET;
 }
 
+// accelerate numbers the models after the first, as in "model_1.safetensors".
+static bool is_further_model(Text name) {
+  bool has_suffix = text_drop(&name, ".safetensors") || text_drop(&name, ".bin");
+  if (!has_suffix || text_drop_digits(&name).size == 0) return false;
+  return text_is(name, "model_") || text_is(name, "pytorch_model_");
+}
+
 static bool list_state_files(Finder *finder, Text folder, Strings *paths, Error *error) {
   Strings names;
   if (!snapshot_list(finder->snapshot, folder, &names, error)) return false;
+  bool is_accelerates = has_file(finder, folder, "/random_states_0.pkl");
   for (size_t i = 0; i < names.count; i++) {
     Text name = text_of(names.items[i]), stem;
-    if (role_of_file(name, &stem) == ROLE_UNSET) continue;
+    bool is_model = is_accelerates && is_further_model(name);
+    if (!is_model && role_of_file(name, &stem) == ROLE_UNSET) continue;
     const char *path = path_join(finder->arena, folder, name, error);
     if (!path || !APPEND(finder->arena, *paths, path, error)) return false;
   }
@@ -95,11 +104,13 @@ static bool find_weights(Finder *finder, Text folder, Location *weights, Error *
 // Whether a Trainer has saved its state here, and there is nothing that could be the weights.
 // DeepSpeed and FSDP keep them in subfolders, or under names of their own.
 static bool has_lost_weights(Finder *finder, Text folder, bool *has_lost, Error *error) {
-  static const char *const companions[] = {".json", ".txt", ".md", ".jinja", ".model"};
+  static const char *const companions[] = {".json", ".txt", ".md", ".jinja", ".model", ".tiktoken"};
   Strings names;
   if (!snapshot_list(finder->snapshot, folder, &names, error)) return false;
-  *has_lost =
-      has_file(finder, folder, "/trainer_state.json") && has_file(finder, folder, "/optimizer.pt");
+  // With `save_only_model` there is no optimizer. Nor is there in a folder of a run's results.
+  bool is_save =
+      has_file(finder, folder, "/optimizer.pt") || text_starts(path_base(folder), "checkpoint-");
+  *has_lost = is_save && has_file(finder, folder, "/trainer_state.json");
   for (size_t i = 0; i < names.count && *has_lost; i++) {
     Text name = text_of(names.items[i]), stem;
     bool is_known = text_starts(name, ".") || role_of_file(name, &stem) != ROLE_UNSET;
@@ -120,7 +131,7 @@ static bool claim_folder(Finder *finder, Text folder, FolderClaim *claim, Error 
     bool has_lost;
     if (!has_lost_weights(finder, folder, &has_lost, error)) return false;
     if (!has_lost) return true;
-    first = path_join(finder->arena, folder, TEXT("optimizer.pt"), error);
+    first = path_join(finder->arena, folder, TEXT("trainer_state.json"), error);
     if (!first) return false;
   }
   if (!list_state_files(finder, folder, &claim->parts, error)) return false;
@@ -170,12 +181,13 @@ static bool open_state_file(Checkpoint *checkpoint, const char *path, Parts *par
   Text stem;
   Role role = role_of_file(path_base(text_of(file->path)), &stem);
   size_t first = checkpoint->tensors.count;
-  checkpoint->format = &pytorch_format;
+  bool is_safetensors = text_ends(text_of(file->path), ".safetensors");
+  checkpoint->format = is_safetensors ? &safetensors_format : &pytorch_format;
   bool is_listed;
   if (!checkpoint_open_shard(checkpoint, file, &is_listed, error)) return false;
   for (size_t i = first; i < checkpoint->tensors.count; i++) {
     Tensor *tensor = checkpoint->tensors.items[i];
-    tensor->role = role;
+    if (role != ROLE_UNSET) tensor->role = role;
     if (!name_after_file(tensor, stem, error)) return false;
   }
   return keep_part(checkpoint, parts, stem, error);

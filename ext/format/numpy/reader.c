@@ -72,6 +72,7 @@ static bool add_metadata(Checkpoint *checkpoint, Json *object, Error *error) {
 const Format numpy_format = {
     .name = "numpy",
     .suffixes = (const char *const[]){".npy", ".npz", NULL},
+    .may_hold_results = true,
     .probe = probe,
     .open = open_numpy,
     .add_metadata = add_metadata,

@@ -98,6 +98,7 @@ const Format pickle_format = {
     .name = "pickle",
     .suffixes = suffixes,
     .may_hold_settings = true,
+    .may_hold_results = true,
     .probe = probe,
     .open = open_pickle,
     .add_metadata = torch_add_metadata,

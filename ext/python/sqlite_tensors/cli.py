@@ -23,13 +23,15 @@ LISTINGS = {
 DIFF = """SELECT name, name_b, variable, status, dtype_a, dtype_b, shape_a, shape_b, differing,
                  max_abs, relative, cosine
           FROM tensor_diff(:a, :b) WHERE status != 'same'"""
+# A trainer's own single values, such as the best score so far, are often Inf on purpose.
 CHECK = """WITH damage AS MATERIALIZED (SELECT * FROM tensor_check(:source))
            SELECT * FROM damage UNION ALL
            SELECT s.file, s.name, 'not_finite', format('%d NaN and %d Inf', s.nans, s.infs)
            FROM (SELECT DISTINCT iif(:source GLOB 'tensor:*', :source, file) AS sound
                  FROM checkpoints(:source, true) WHERE file NOT IN (
                    SELECT file FROM damage WHERE code NOT IN ('unexamined', 'trailing_bytes')))
-           CROSS JOIN tensor_stats(sound) s WHERE s.nans + s.infs > 0"""
+           CROSS JOIN tensor_stats(sound) s
+           WHERE s.nans OR s.infs AND (s.role IS NOT 'other' OR s.elements > 1)"""
 
 
 class Parser(argparse.ArgumentParser):
