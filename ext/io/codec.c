@@ -19,9 +19,10 @@ static InflateStatus step_deflate(void *context, Text *input, Room *room) {
   state->next_out = (uint8_t *)room->next;
   state->avail_out = (uint32_t)room->left;
   int status = isal_inflate(state);
+  // On corrupt data, ISA-L may count more input than it was given.
+  if (status != ISAL_DECOMP_OK || state->avail_in > input->size) return INFLATE_CORRUPT;
   *input = text_from(*input, input->size - state->avail_in);
   *room = (Room){room->next + (room->left - state->avail_out), state->avail_out};
-  if (status != ISAL_DECOMP_OK) return INFLATE_CORRUPT;
   return state->block_state == ISAL_BLOCK_FINISH ? INFLATE_ENDED : INFLATE_MORE;
 }
 
