@@ -6,7 +6,7 @@
 
 #include "base/bounds.h"
 
-enum { GATHERED_BYTES = 256 * KIB, WRITEBACK_BYTES = 16 * MIB };
+enum { GATHERED_BYTES = 256 * KIB, WRITEBACK_BYTES = 2 * MIB };
 
 // Keeps the disk busy while we read, and the final fsync, which can't be interrupted, short.
 static void start_writeback(Output *output, uint64_t end) {
