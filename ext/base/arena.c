@@ -3,10 +3,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/bounds.h"
+#include "base/pages.h"
 
 // Checking builds set this to 0, so that each object is an allocation that can fail or overflow.
 #ifndef ARENA_LARGEST_BLOCK
@@ -19,18 +18,6 @@ struct ArenaBlock {
   struct ArenaBlock *previous;
   _Alignas(ALIGNMENT) char bytes[];
 };
-
-// A large listing fills block after block, and one call costs far less than a fault for each page.
-static void populate(char *block, size_t size) {
-#ifdef MADV_POPULATE_WRITE
-  size_t page = (size_t)getpagesize();
-  size_t skipped = -(uintptr_t)block % page;
-  if (size >= MIB) madvise(block + skipped, (size - skipped) / page * page, MADV_POPULATE_WRITE);
-#else
-  (void)block;
-  (void)size;
-#endif
-}
 
 static void *add_block(Arena *arena, size_t size, Error *error) {
   size_t limit = arena->limit ? arena->limit : MAX_LISTING_BYTES;
@@ -60,7 +47,8 @@ void *arena_array(Arena *arena, size_t count, size_t item_size, Error *error) {
     if (padded > block_size / 4) return add_block(arena, size, error);
     char *block = add_block(arena, block_size, error);
     if (!block) return NULL;
-    populate(block, block_size);
+    // A large listing fills block after block.
+    if (block_size >= MIB) populate_pages(block, block_size);
     arena->next = block;
     arena->left = block_size;
   }

@@ -2,13 +2,13 @@
 
 #include <stdlib.h>
 
+#include "base/pages.h"
 #include "read/read.h"
 #include "read/slabs.h"
 
 enum {
   INPUT_BYTES = 128 * KIB, // of each input, while they are few
   ALL_INPUTS_BYTES = 2 * MIB,
-  CACHE_LINE = 64,
 };
 
 // Of one element of every input.

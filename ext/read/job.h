@@ -1,9 +1,8 @@
 // What the engine is asked to do: go through one tensor, or two side by side, with a reducer.
 #pragma once
 
+#include "base/pages.h"
 #include "model/checkpoint.h"
-
-enum { CACHE_LINE = 64 };
 
 typedef struct Job Job;
 

@@ -2,10 +2,11 @@
 
 #include <stdlib.h>
 
+#include "base/pages.h"
 #include "kernel/permute.h"
 #include "read/slabs.h"
 
-enum { RUNS_AT_ONCE = 128, CACHE_LINE = 64 };
+enum { RUNS_AT_ONCE = 128 };
 
 // The runs that hold a box. Each takes in the fastest axes, and any short gaps along them.
 typedef struct {
