@@ -41,6 +41,7 @@ struct Checkpoint {
   NameIndex by_name; // built on first use
   Memos memos;
   uint64_t expansion; // bytes of values that its files describe but don't hold
+  uint64_t n_grid_pieces;
   unsigned references;
   LIST(struct Cleanup) cleanups;
   LIST(Checkpoint *) borrowed; // released with this one

@@ -128,6 +128,7 @@ struct Tensor {
   const struct SlotRecord *slot; // if it is an optimizer's state that names its parameter
   uint8_t role;                  // a Role, if the format itself records one
   bool is_undecoded;             // sparse, say: the dtype is known but the values can't be given
+  bool is_grid;                  // its pieces are chunks, which are cheapest to read one by one
 
   // Kept by ext/read/, which sets them as it prepares the tensor.
   bool is_prepared;
@@ -156,6 +157,20 @@ static inline Shape piece_shape(const Tensor *tensor, const Piece *piece) {
 
 static inline int64_t piece_start(const Piece *piece, int axis) {
   return piece->region.start ? piece->region.start[axis] : 0;
+}
+
+// One piece as a tensor of its own. It borrows from the whole.
+static inline Tensor piece_as_tensor(const Tensor *whole, Piece *piece) {
+  Tensor alone = {.name = whole->name,
+                  .dtype = whole->dtype,
+                  .shape = piece_shape(whole, piece),
+                  .owner = whole->owner,
+                  .pieces = piece,
+                  .n_pieces = 1};
+  alone.elements = shape_elements(alone.shape);
+  bool is_sized = whole->dtype->kind != KIND_STRING;
+  alone.bytes = is_sized ? dtype_bytes(whole->dtype, alone.elements) : UNKNOWN_SIZE;
+  return alone;
 }
 
 // The stored tensor whose variable this one holds, or NULL.

@@ -11,7 +11,9 @@ static uint64_t scalars_for(const Piece *piece, const Dtype *dtype, uint64_t ele
 }
 
 static bool check_view(Tensor *tensor, Piece *piece, Error *error) {
-  uint64_t span = shape_span(tensor->shape, piece->encoding.strides);
+  Shape shape = piece_shape(tensor, piece);
+  uint64_t elements = shape_elements(shape);
+  uint64_t span = shape_span(shape, piece->encoding.strides);
   uint64_t element_size = tensor->dtype->size;
   piece->state.stored = piece->size / element_size;
   if (piece->encoding.is_packed) piece->state.stored *= 8 / tensor->dtype->bits;
@@ -19,8 +21,8 @@ static bool check_view(Tensor *tensor, Piece *piece, Error *error) {
     return malformed(error,
                      "its strides reach %" PRIu64 " elements, outside the %" PRIu64 " stored", span,
                      piece->state.stored);
-  if (span >= tensor->elements) return true;
-  return checkpoint_expand(tensor->owner, (tensor->elements - span) * element_size, error);
+  if (span >= elements) return true;
+  return checkpoint_expand(tensor->owner, (elements - span) * element_size, error);
 }
 
 static bool check_fill(Tensor *tensor, Piece *piece, uint64_t elements, uint64_t scalars,

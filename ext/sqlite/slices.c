@@ -77,15 +77,7 @@ static Tensor *row_as_tensor(const Scan *scan, Tensor *alone, Error *error) {
     blame_tensor(whole, error);
     return NULL;
   }
-  *alone = (Tensor){.name = whole->name,
-                    .dtype = whole->dtype,
-                    .shape = piece_shape(whole, piece),
-                    .owner = whole->owner,
-                    .pieces = piece,
-                    .n_pieces = 1};
-  alone->elements = shape_elements(alone->shape);
-  alone->bytes =
-      whole->dtype->kind == KIND_STRING ? UNKNOWN_SIZE : dtype_bytes(whole->dtype, alone->elements);
+  *alone = piece_as_tensor(whole, piece);
   return alone;
 }
 
