@@ -90,7 +90,7 @@ bool stream_pour(Stream *stream, uint64_t size, Sink *sink, void *context, Error
 }
 
 bool stream_varint_slowly(Stream *stream, uint64_t *value, Error *error) {
-  uint8_t bytes[MAX_VARINT_BYTES];
+  uint8_t bytes[MAX_VARINT_BYTES] = {0};
   for (size_t size = 1; size <= sizeof bytes; size++) {
     if (!stream_read(stream, 1, &bytes[size - 1], error)) return false;
     if (varint_decode(bytes, size, value)) return true;

@@ -62,9 +62,10 @@ static bool add_share(Batch *batch, Share share, Error *error) {
   uint64_t cost = job_bytes(share.planned->job, share.end - share.first) + SHARE_COST_BYTES;
   size_t place = batch->shares.count;
   if (!APPEND(arena, batch->shares, share, error)) return false;
-  BatchTask *last = batch->tasks.count ? &batch->tasks.items[batch->tasks.count - 1] : NULL;
-  if (!last || last->cost + cost > TASK_COST_BYTES)
+  size_t n_tasks = batch->tasks.count;
+  if (n_tasks == 0 || batch->tasks.items[n_tasks - 1].cost + cost > TASK_COST_BYTES)
     return APPEND(arena, batch->tasks, ((BatchTask){place, place + 1, .cost = cost}), error);
+  BatchTask *last = &batch->tasks.items[n_tasks - 1];
   last->end_share++;
   last->cost += cost;
   return true;

@@ -1,5 +1,7 @@
 #include "read/pace.h"
 
+#include <assert.h>
+
 #include "read/boxes.h"
 #include "read/stage.h"
 #include "read/strided.h"
@@ -130,6 +132,7 @@ typedef struct {
 } Needs;
 
 static Needs needs_of(Tensor *const *tensors, size_t count) {
+  assert(count > 0);
   Needs needs = {.neediest = tensors[0]};
   for (size_t i = 0; i < count; i++) {
     const Tensor *tensor = tensors[i];
