@@ -2,6 +2,10 @@
 
 #include <isa-l/igzip_lib.h>
 #include <snappy-c.h>
+#include <zstd.h>
+#include <zstd_errors.h>
+
+#include "base/bounds.h"
 
 // A table's block ends with a byte that names its compression, which the checksum covers too.
 static bool inflate_snappy_block(Text stored, void *out, size_t size) {
@@ -49,6 +53,46 @@ static InflateStatus step_latin1(void *state, Text *input, Room *room) {
   return is_corrupt ? INFLATE_CORRUPT : INFLATE_MORE;
 }
 
+// The decoder lives only from a frame's first byte to its last, since its window is large.
+typedef struct {
+  ZSTD_DCtx *decoder;
+  bool has_ended;
+} ZstdState;
+
+static void reset_zstd(void *context) {
+  ZstdState *state = context;
+  ZSTD_freeDCtx(state->decoder);
+  *state = (ZstdState){0};
+}
+
+static InflateStatus zstd_failure(size_t result) {
+  switch (ZSTD_getErrorCode(result)) {
+  case ZSTD_error_memory_allocation: return INFLATE_NO_MEMORY;
+  case ZSTD_error_frameParameter_windowTooLarge: return INFLATE_TOO_WIDE;
+  default: return INFLATE_CORRUPT;
+  }
+}
+
+static InflateStatus step_zstd(void *context, Text *input, Room *room) {
+  ZstdState *state = context;
+  if (state->has_ended) return INFLATE_ENDED;
+  if (!state->decoder) {
+    state->decoder = ZSTD_createDCtx();
+    if (!state->decoder) return INFLATE_NO_MEMORY;
+    ZSTD_DCtx_setParameter(state->decoder, ZSTD_d_windowLogMax, MAX_ZSTD_WINDOW_LOG);
+  }
+  ZSTD_inBuffer in = {input->data, input->size, 0};
+  ZSTD_outBuffer out = {room->next, room->left, 0};
+  size_t result = ZSTD_decompressStream(state->decoder, &out, &in);
+  if (ZSTD_isError(result)) return zstd_failure(result);
+  *input = text_from(*input, in.pos);
+  *room = (Room){room->next + out.pos, room->left - out.pos};
+  if (result > 0) return INFLATE_MORE;
+  reset_zstd(state);
+  state->has_ended = true;
+  return INFLATE_ENDED;
+}
+
 static const Codec codecs[] = {
     [COMPRESSION_SNAPPY] = {"Snappy block", .sums_stored_bytes = true,
                             .inflate_whole = inflate_snappy_block},
@@ -56,6 +100,9 @@ static const Codec codecs[] = {
                              .start = start_deflate, .step = step_deflate},
     [COMPRESSION_LATIN1] = {"string of bytes", .state_bytes = 1, .has_no_trailer = true,
                             .start = start_latin1, .step = step_latin1},
+    [COMPRESSION_ZSTD] = {"zstd frame", .state_bytes = sizeof(ZstdState), .has_no_trailer = true,
+                          .has_end_mark = true, .start = reset_zstd, .step = step_zstd,
+                          .stop = reset_zstd, .window_bytes = 2 * MIB},
 };
 
 const Codec *codec_of(Compression compression) {

@@ -28,9 +28,11 @@ bool fail_corrupt(const CompressedRun *run, Error *error) {
 }
 
 Inflater *inflater_new(const CompressedRun *run, size_t *bytes, Error *error) {
-  *bytes = sizeof(Inflater) + run->codec->state_bytes;
-  Inflater *inflater = allocate(*bytes, error);
+  const Codec *codec = run->codec;
+  *bytes = sizeof(Inflater) + codec->state_bytes + min_u64(codec->window_bytes, run->size);
+  Inflater *inflater = allocate(sizeof(Inflater) + codec->state_bytes, error);
   if (!inflater) return NULL;
+  if (codec->stop) memset(inflater->state, 0, codec->state_bytes);
   inflater->run = *run;
   inflater->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
   inflater->is_started = false;
@@ -40,6 +42,7 @@ Inflater *inflater_new(const CompressedRun *run, size_t *bytes, Error *error) {
 }
 
 void inflater_free(Inflater *inflater) {
+  if (inflater->run.codec->stop) inflater->run.codec->stop(inflater->state);
   if (inflater->scratch >= 0) close(inflater->scratch);
   pthread_mutex_destroy(&inflater->lock);
   free(inflater);
@@ -63,25 +66,47 @@ static bool fetch(Inflater *inflater, size_t wanted, Error *error) {
   return true;
 }
 
-static bool inflate_next(Inflater *inflater, size_t size, char *out, Error *error) {
+// Fills some of the room, or else takes some input, unless the stream has ended.
+static bool take_step(Inflater *inflater, Room *room, bool *has_ended, Error *error) {
   const CompressedRun *run = &inflater->run;
-  Room room = {out, size};
-  while (room.left) {
-    if (!workers_proceed(run->file->storage->workers, error)) return false;
-    if (inflater->input.size == 0 && !fetch(inflater, room.left, error)) return false;
-    size_t before = room.left + inflater->input.size;
-    InflateStatus status = run->codec->step(inflater->state, &inflater->input, &room);
-    bool is_stuck = room.left + inflater->input.size == before;
-    bool ends_early = room.left && (status == INFLATE_ENDED || is_stuck);
-    if (status == INFLATE_CORRUPT || ends_early) return fail_corrupt(run, error);
-  }
-  inflater->position += size;
-  inflater->work += size;
-  bool has_surplus = inflater->input.size || inflater->fetched < run->stored_size;
-  if (run->codec->has_no_trailer && inflater->position == run->size && has_surplus)
+  if (!workers_proceed(run->file->storage->workers, error)) return false;
+  if (inflater->input.size == 0 && !fetch(inflater, room->left, error)) return false;
+  size_t before = room->left + inflater->input.size;
+  InflateStatus status = run->codec->step(inflater->state, &inflater->input, room);
+  if (status == INFLATE_NO_MEMORY) return fail_memory(error);
+  if (status == INFLATE_TOO_WIDE)
+    return fail(error, FAULT_LIMIT,
+                "the %s at offset %" PRIu64 " needs a larger window than the limit of 8 MiB",
+                run->codec->name, run->offset);
+  *has_ended = status == INFLATE_ENDED;
+  bool is_stuck = !*has_ended && room->left + inflater->input.size == before;
+  return (status != INFLATE_CORRUPT && !is_stuck) || fail_corrupt(run, error);
+}
+
+// After the last byte that the run should give.
+static bool check_end(Inflater *inflater, Error *error) {
+  const CompressedRun *run = &inflater->run;
+  char surplus;
+  Room room = {&surplus, 1};
+  for (bool has_ended = !run->codec->has_end_mark; !has_ended && room.left;)
+    if (!take_step(inflater, &room, &has_ended, error)) return false;
+  bool has_trailer = inflater->input.size || inflater->fetched < run->stored_size;
+  if (room.left == 0 || (run->codec->has_no_trailer && has_trailer))
     return malformed(error, "the %s at offset %" PRIu64 " is too long", run->codec->name,
                      run->offset);
   return true;
+}
+
+static bool inflate_next(Inflater *inflater, size_t size, char *out, Error *error) {
+  Room room = {out, size};
+  while (room.left) {
+    bool has_ended;
+    if (!take_step(inflater, &room, &has_ended, error)) return false;
+    if (has_ended && room.left) return fail_corrupt(&inflater->run, error);
+  }
+  inflater->position += size;
+  inflater->work += size;
+  return inflater->position < inflater->run.size || check_end(inflater, error);
 }
 
 // Inflates as far as `end`, into the scratch file if there is one.
@@ -128,5 +153,30 @@ bool inflater_read(Inflater *inflater, uint64_t offset, size_t size, void *out, 
   bool ok = read_locked(inflater, offset, size, out, error);
   if (!ok) inflater->is_started = false;
   pthread_mutex_unlock(&inflater->lock);
+  return ok;
+}
+
+static bool inflate_to_end(Inflater *inflater, Buffer *out, Error *error) {
+  uint64_t most = inflater->run.size;
+  for (bool has_ended = false; !has_ended;) {
+    Room room = {inflater->skipped_bytes, STEP_BYTES};
+    if (!take_step(inflater, &room, &has_ended, error)) return false;
+    buffer_add(out, inflater->skipped_bytes, STEP_BYTES - room.left);
+    if (!buffer_ok(out, error)) return false;
+    if (out->size > most)
+      return fail(error, FAULT_LIMIT,
+                  "the %s at offset %" PRIu64 " inflates beyond the limit of %" PRIu64 " bytes",
+                  inflater->run.codec->name, inflater->run.offset, most);
+  }
+  return check_end(inflater, error);
+}
+
+bool inflate_unsized(const CompressedRun *run, Buffer *out, Error *error) {
+  size_t bytes;
+  Inflater *inflater = inflater_new(run, &bytes, error);
+  if (!inflater) return false;
+  start(inflater);
+  bool ok = inflate_to_end(inflater, out, error);
+  inflater_free(inflater);
   return ok;
 }

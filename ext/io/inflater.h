@@ -1,6 +1,7 @@
 // A compressed run of a file, and where a streaming codec has got to in it.
 #pragma once
 
+#include "base/buffer.h"
 #include "io/codec.h"
 #include "io/file.h"
 
@@ -21,3 +22,6 @@ Inflater *inflater_new(const CompressedRun *run, size_t *bytes, Error *error);
 void inflater_free(Inflater *inflater);
 // Any range, from any thread, though one at a time. Going forwards is cheapest.
 bool inflater_read(Inflater *inflater, uint64_t offset, size_t size, void *out, Error *error);
+
+// Fills an empty buffer from a stream that marks its own end. The run's `size` is only a limit.
+bool inflate_unsized(const CompressedRun *run, Buffer *out, Error *error);

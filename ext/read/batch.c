@@ -40,6 +40,18 @@ static void choose_cuts(PlannedJob *planned) {
   }
 }
 
+// Whatever the whole tensor would cost to read in order, one piece is a plain run.
+static void choose_cuts_of_pieces(PlannedJob *planned) {
+  size_t n_sides = job_sides(planned->job);
+  Tensor pieces[2];
+  for (size_t side = 0; side < n_sides; side++)
+    pieces[side] = piece_as_tensor(planned->tensors[side], planned->tensors[side]->pieces);
+  Pace pace = tensor_pace((Tensor *[]){&pieces[0], &pieces[1]}, n_sides);
+  planned->chunk = pace.chunk;
+  planned->threads = pace.threads;
+  planned->share = CHUNKS_IN_SHARE * pace.chunk;
+}
+
 PlannedJob *plan_job(Job *job, Arena *arena, Error *error) {
   PlannedJob *planned = NEW(arena, PlannedJob, 1, error);
   if (!planned) return NULL;
@@ -53,7 +65,11 @@ PlannedJob *plan_job(Job *job, Arena *arena, Error *error) {
   }
   bool may_reorder = job->reducer->ignores_order && !job->part;
   if (may_reorder && !use_stored_order(planned->tensors, n_sides, arena, error)) return NULL;
-  choose_cuts(planned);
+  planned->goes_by_pieces = may_reorder && are_grids_alike(planned->tensors, n_sides);
+  if (planned->goes_by_pieces)
+    choose_cuts_of_pieces(planned);
+  else
+    choose_cuts(planned);
   return planned;
 }
 
@@ -71,6 +87,23 @@ static bool add_share(Batch *batch, Share share, Error *error) {
   return true;
 }
 
+static Share next_share(PlannedJob *planned, uint64_t at) {
+  Share share = {planned, at, min_u64(at + planned->share, planned->end), planned->next_piece};
+  if (!planned->goes_by_pieces) return share;
+  const Tensor *tensor = planned->tensors[0];
+  uint64_t elements = shape_elements(piece_shape(tensor, &tensor->pieces[share.piece.index]));
+  uint64_t piece_end = share.piece.first + elements;
+  bool takes_the_rest = share.end >= piece_end;
+  for (size_t side = 0; side < job_sides(planned->job); side++)
+    takes_the_rest |=
+        extent_is_sequential(planned->tensors[side]->pieces[share.piece.index].extent);
+  if (takes_the_rest) {
+    share.end = piece_end;
+    planned->next_piece = (PiecePlace){share.piece.index + 1, piece_end};
+  }
+  return share;
+}
+
 bool batch_add(Batch *batch, PlannedJob *planned, uint64_t *at, Error *error) {
   const Job *job = planned->job;
   if (batch->threads == 0 || planned->threads < batch->threads) batch->threads = planned->threads;
@@ -78,7 +111,7 @@ bool batch_add(Batch *batch, PlannedJob *planned, uint64_t *at, Error *error) {
   if (!job->destination)
     batch->buffer_bytes = max_u64(batch->buffer_bytes, job_bytes(job, longest));
   do {
-    Share share = {planned, *at, min_u64(*at + planned->share, planned->end)};
+    Share share = next_share(planned, *at);
     if (!add_share(batch, share, error)) return false;
     *at = share.end;
   } while (*at < planned->end && !batch_is_full(batch));

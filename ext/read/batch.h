@@ -6,18 +6,28 @@
 
 #include "read/job.h"
 
+// A piece, and the position of its first element if the pieces are laid end to end.
+typedef struct {
+  size_t index;
+  uint64_t first;
+} PiecePlace;
+
 typedef struct {
   Job *job;
   Tensor *tensors[2]; // what is read: the job's own, or the same values in a cheaper order
   uint64_t first, end;
   uint64_t chunk, share; // in elements
   unsigned threads;      // at most
+  // Its elements are taken piece after piece, so that each thread inflates pieces of its own.
+  bool goes_by_pieces;
+  PiecePlace next_piece;
   atomic_bool has_failed;
 } PlannedJob;
 
 typedef struct {
   PlannedJob *planned;
   uint64_t first, end;
+  PiecePlace piece; // that it lies in, if the job goes by pieces
 } Share;
 
 typedef struct {

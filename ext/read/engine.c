@@ -31,15 +31,23 @@ static bool give_up_on(Engine *engine, PlannedJob *planned, const Error *error) 
   return goes_on;
 }
 
-static bool fetch_chunk(const PlannedJob *planned, char *buffer, Chunk *chunk, Error *error) {
+static bool read_in_share(const Share *share, const Tensor *tensor, const Chunk *chunk, void *out,
+                          Error *error) {
+  if (!share->planned->goes_by_pieces)
+    return tensor_read(tensor, chunk->first, chunk->count, out, error);
+  Tensor piece = piece_as_tensor(tensor, &tensor->pieces[share->piece.index]);
+  return tensor_read(&piece, chunk->first - share->piece.first, chunk->count, out, error);
+}
+
+static bool fetch_chunk(const Share *share, char *buffer, Chunk *chunk, Error *error) {
+  const PlannedJob *planned = share->planned;
   const Job *job = planned->job;
   if (job->destination)
     buffer = (char *)job->destination +
              dtype_bytes(job->tensors[0]->dtype, chunk->first - planned->first);
   for (size_t side = 0; side < job_sides(job); side++) {
     const Tensor *tensor = planned->tensors[side];
-    if (chunk->count && !tensor_read(tensor, chunk->first, chunk->count, buffer, error))
-      return false;
+    if (chunk->count && !read_in_share(share, tensor, chunk, buffer, error)) return false;
     chunk->elements[side] = buffer;
     buffer += divide_up(dtype_bytes(tensor->dtype, chunk->count), CACHE_LINE) * CACHE_LINE;
   }
@@ -73,7 +81,7 @@ static bool run_share(Engine *engine, size_t task, size_t index, unsigned worker
   do {
     Chunk chunk = {planned->job, .first = at, .count = min_u64(planned->chunk, share->end - at),
                    .worker = worker};
-    if (!fetch_chunk(planned, engine->buffers[worker], &chunk, error)) return false;
+    if (!fetch_chunk(share, engine->buffers[worker], &chunk, error)) return false;
     if (!await_turn(engine, task, error)) return false;
     // What an earlier task failed to add must not be followed. That task reports the failure.
     bool follows_failure = planned->has_failed || engine->has_failed;

@@ -71,3 +71,20 @@ bool use_stored_order(Tensor **tensors, size_t count, Arena *arena, Error *error
   }
   return true;
 }
+
+static bool have_same_regions(const Tensor *a, const Tensor *b) {
+  if (a->n_pieces != b->n_pieces) return false;
+  size_t size = (size_t)a->shape.rank * sizeof(int64_t);
+  for (size_t i = 0; i < a->n_pieces; i++) {
+    const Region *first = &a->pieces[i].region, *second = &b->pieces[i].region;
+    if (memcmp(first->start, second->start, size) != 0) return false;
+    if (memcmp(first->dims, second->dims, size) != 0) return false;
+  }
+  return true;
+}
+
+bool are_grids_alike(Tensor *const *tensors, size_t count) {
+  for (size_t i = 0; i < count; i++)
+    if (!tensors[i]->is_grid || tensors[i]->n_pieces < 2) return false;
+  return count == 1 || have_same_regions(tensors[0], tensors[1]);
+}

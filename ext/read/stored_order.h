@@ -6,3 +6,5 @@
 // Replaces one or two prepared tensors of one shape by prepared ones that have the same elements,
 // still side by side, but in the order of the file. It leaves them if there is no such order.
 bool use_stored_order(Tensor **tensors, size_t count, Arena *arena, Error *error);
+// Whether they are grids that are cut into the same several pieces, and so can be read one by one.
+bool are_grids_alike(Tensor *const *tensors, size_t count);
