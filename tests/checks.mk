@@ -65,6 +65,7 @@ test-arm64: $(EXTENSION)
 tensorflow_PACKAGES := python=3.11 tensorflow-cpu=2.19.1 tf-keras safetensors
 torch_PACKAGES := python=3.12 pytorch-cpu safetensors gguf onnx ml_dtypes
 trainers_PACKAGES := python=3.12 pytorch-cpu safetensors transformers accelerate peft lightning
+jax_PACKAGES := python=3.11 orbax-checkpoint=0.11.39 tensorstore=0.1.82 flax jax 'jaxlib=*=cpu*'
 sqlite_PACKAGES := sqlite
 clients_PACKAGES := python=3.12 pandas dask distributed datasette
 

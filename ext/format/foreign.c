@@ -1,7 +1,6 @@
 #include "format/foreign.h"
 
 #define UNPACK "; unpack it, and name what is inside"
-#define FLAX "a tree in MessagePack, as Flax saves one: that format is not read"
 
 typedef struct {
   size_t offset;
@@ -14,10 +13,6 @@ static const Signature models[] = {
     {4, {"TFL3", 4}, "a TFLite model: that format is not read"},
     {0, {"lmgg", 4}, "a GGML file from before GGUF: that format is not read"},
     {0, {"tjgg", 4}, "a GGML file from before GGUF: that format is not read"},
-    {1, {"\xa6params", 7}, FLAX},
-    {1, {"\xa4step", 5}, FLAX},
-    {1, {"\xa9opt_state", 10}, FLAX},
-    {1, {"\253batch_stats", 12}, FLAX},
 };
 
 static const Signature others[] = {
@@ -59,7 +54,7 @@ bool refuse_foreign(const Probe *probe, Error *error) {
 
 bool is_foreign_name(Text path) {
   static const char *const suffixes[] = {
-      ".h5",      ".hdf5", ".keras",  ".tflite", ".msgpack",    ".nemo", ".pte",
+      ".h5",      ".hdf5", ".keras",  ".tflite", ".nemo",       ".pte",
       ".mlmodel", ".ggml", ".distcp", ".ort",    ".caffemodel", ".ot",
   };
   for (size_t i = 0; i < COUNT(suffixes); i++)

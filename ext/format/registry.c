@@ -20,6 +20,7 @@
   X(pytorch_format) \
   X(pickle_format) \
   X(numpy_format) \
+  X(flax_format) \
   X(tfjs_format) \
   X(onnx_format) \
   X(tensorproto_format) \

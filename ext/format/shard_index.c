@@ -9,7 +9,7 @@
 #define SHARD_INDEX_SUFFIX ".index.json"
 
 // The formats that shards may be in.
-extern const Format safetensors_format, pytorch_format;
+extern const Format safetensors_format, pytorch_format, flax_format;
 
 typedef struct {
   Arena *arena;
@@ -157,6 +157,7 @@ bool shard_index_check_beside(Snapshot *snapshot, const char *path, const char *
 }
 
 const Format *format_of_shards(Snapshot *snapshot, const Strings *paths, Error *error) {
+  if (paths->count && text_ends_folded(text_of(paths->items[0]), ".msgpack")) return &flax_format;
   bool is_named_safetensors =
       !paths->count || text_ends_folded(text_of(paths->items[0]), ".safetensors");
   const Format *named = is_named_safetensors ? &safetensors_format : &pytorch_format;
@@ -326,8 +327,8 @@ static bool choose(Finder *finder, Text folder, Locations *candidates, Error *er
 // It takes on the format of its shards as it opens them.
 const Format shard_index_format = {
     .name = "index",
-    .suffixes =
-        (const char *const[]){".safetensors" SHARD_INDEX_SUFFIX, ".bin" SHARD_INDEX_SUFFIX, NULL},
+    .suffixes = (const char *const[]){".safetensors" SHARD_INDEX_SUFFIX, ".bin" SHARD_INDEX_SUFFIX,
+                                      ".msgpack" SHARD_INDEX_SUFFIX, NULL},
     .choose = choose,
     .index = &(const IndexFiles){SHARD_INDEX_SUFFIX, is_index_name, list_shards},
     .probe = probe,

@@ -32,7 +32,8 @@ static bool index_endings(Linker *linker, Error *error) {
 
 // NULL if there is no weight of that name that the state could be for.
 static Tensor *weight_under(Linker *linker, Text prefix, const Tensor *state) {
-  static const char *const same_shaped[] = {"exp_avg", "momentum_buffer", "square_avg", NULL};
+  static const char *const same_shaped[] = {"exp_avg", "momentum_buffer", "square_avg", "mu",
+                                            "nu",      "trace",           NULL};
   linker->name.size = 0;
   buffer_add_text(&linker->name, prefix);
   buffer_add_text(&linker->name, state->slot->parameter);
