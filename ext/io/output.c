@@ -22,7 +22,7 @@ static bool write_at(Output *output, uint64_t offset, const char *bytes, size_t 
                      Error *error) {
   while (size) {
     if (!workers_proceed(output->workers, error)) return false;
-    ssize_t wrote = pwrite(output->descriptor, bytes, min_u64(size, GATHERED_BYTES), (off_t)offset);
+    ssize_t wrote = pwrite(output->descriptor, bytes, size, (off_t)offset);
     if (wrote < 0 && errno == EINTR) continue;
     if (wrote <= 0) return fail_errno(error, wrote ? errno : ENOSPC, "write it", output->target);
     bytes += wrote;
@@ -39,17 +39,42 @@ static bool flush(Output *output, Error *error) {
   return write_at(output, output->position - size, output->pending.data, size, error);
 }
 
+// Writes end on multiples of GATHERED_BYTES, since the page cache then takes them in large pages.
 bool output_write(void *context, const void *bytes, size_t size, Error *error) {
   Output *output = context;
-  if (output->pending.size + size > GATHERED_BYTES && !flush(output, error)) return false;
-  output->position += size;
-  if (size > GATHERED_BYTES) return write_at(output, output->position - size, bytes, size, error);
-  buffer_add(&output->pending, bytes, size);
-  return buffer_ok(&output->pending, error);
+  for (const char *next = bytes; size;) {
+    size_t room = GATHERED_BYTES - output->position % GATHERED_BYTES;
+    size_t step = min_u64(size, room);
+    output->position += step;
+    if (step == GATHERED_BYTES) {
+      if (!write_at(output, output->position - step, next, step, error)) return false;
+    } else {
+      buffer_add(&output->pending, next, step);
+      if (!buffer_ok(&output->pending, error)) return false;
+      if (step == room && !flush(output, error)) return false;
+    }
+    next += step;
+    size -= step;
+  }
+  return true;
 }
 
 bool output_write_buffer(Output *output, const Buffer *buffer, Error *error) {
   return buffer_ok(buffer, error) && output_write(output, buffer->data, buffer->size, error);
+}
+
+bool output_reserve(Output *output, uint64_t size, Error *error) {
+#ifdef __linux__
+  // Any other failure only says that the file system takes no such advice.
+  bool is_refused = fallocate(output->descriptor, 0, 0, (off_t)min_u64(size, INT64_MAX)) != 0;
+  if (is_refused && (errno == ENOSPC || errno == EDQUOT || errno == EFBIG))
+    return fail_errno(error, errno, "write it", output->target);
+#else
+  (void)output;
+  (void)size;
+  (void)error;
+#endif
+  return true;
 }
 
 bool output_seek(Output *output, uint64_t position, Error *error) {

@@ -16,6 +16,9 @@ typedef struct {
 // A Sink, whose context is an Output.
 bool output_write(void *context, const void *bytes, size_t size, Error *error);
 bool output_write_buffer(Output *output, const Buffer *buffer, Error *error);
+// Takes the room for a file of exactly that size, so that a full disk is seen before any work is
+// done, and the file system needn't find each block as it comes.
+bool output_reserve(Output *output, uint64_t size, Error *error);
 bool output_seek(Output *output, uint64_t position, Error *error);
 // Returns once all that was written is on the disk.
 bool output_sync(Output *output, Error *error);

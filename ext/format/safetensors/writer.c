@@ -74,6 +74,10 @@ static bool add_metadata(const WriteJob *job, Buffer *header, Error *error) {
   return ok;
 }
 
+static uint64_t stored_bytes(const Tensor *tensor) {
+  return is_packed(tensor) ? tensor->bytes / 2 : tensor->bytes;
+}
+
 static bool make_header(const WriteJob *job, Buffer *header, Error *error) {
   buffer_add_le(header, 0, SAFETENSORS_LENGTH_BYTES);
   buffer_add_byte(header, '{');
@@ -81,7 +85,7 @@ static bool make_header(const WriteJob *job, Buffer *header, Error *error) {
   uint64_t offset = 0;
   for (const WriteItem *item = job->items; item < job->items + job->n_items; item++) {
     const Tensor *tensor = item->tensor;
-    uint64_t end = offset + (is_packed(tensor) ? tensor->bytes / 2 : tensor->bytes);
+    uint64_t end = offset + stored_bytes(tensor);
     json_write_string(header, item->name);
     buffer_printf(header, ":{\"dtype\":\"%s\",\"shape\":", safetensors_code(tensor->dtype));
     shape_write(header, tensor->shape);
@@ -130,12 +134,19 @@ static int compare_items(const void *first, const void *second) {
   return order ? order : text_compare(a->name, b->name);
 }
 
+static uint64_t file_bytes(const WriteJob *job, const Buffer *header) {
+  uint64_t size = header->size;
+  for (size_t i = 0; i < job->n_items; i++) size += stored_bytes(job->items[i].tensor);
+  return size;
+}
+
 static bool write_safetensors(const WriteJob *job, Error *error) {
   qsort(job->items, job->n_items, sizeof *job->items, compare_items);
   Buffer header = {0};
   bool ok = make_header(job, &header, error);
   Body body = {job->items, ok ? publication_create(job->publication, job->path, error) : NULL};
-  ok = body.output && output_write_buffer(body.output, &header, error);
+  ok = body.output && output_reserve(body.output, file_bytes(job, &header), error);
+  ok = ok && output_write_buffer(body.output, &header, error);
   buffer_free(&header);
   return ok && items_stream(job->items, job->n_items, write_elements, &body, error);
 }
