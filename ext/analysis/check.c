@@ -195,6 +195,17 @@ static bool check_tensors(Checker *checker, TensorList tensors, Error *error) {
   return ok;
 }
 
+static bool check_attachments(Checker *checker, const Checkpoint *checkpoint, Error *error) {
+  for (size_t i = 0; i < checkpoint->attachments.count; i++) {
+    const Attachment *attachment = &checkpoint->attachments.items[i];
+    Shard *shard = shard_of(checker, attachment->range->file, error);
+    if (!shard || !check_shard(checker, shard, attachment->range, error)) return false;
+    if (shard->is_missing || attachment->verify(attachment->context, error)) continue;
+    if (!report(checker, (Text){0}, error)) return false;
+  }
+  return true;
+}
+
 // Where an index holds the checksums, a shard from another save fails nearly all of them.
 static bool check_saves(const Checker *checker, const Checkpoint *checkpoint, Error *error) {
   if (!checkpoint->format->sums_are_in_index) return true;
@@ -271,6 +282,7 @@ bool check_checkpoint(Checkpoint *checkpoint, Arena *arena, Problems *problems, 
   TensorList tensors = {checkpoint->tensors.items, checkpoint->tensors.count};
   ok = ok && check_tensors(&checker, tensors, error) && check_saves(&checker, checkpoint, error);
   ok = ok && check_unsummed_tails(&checker, error);
+  ok = ok && check_attachments(&checker, checkpoint, error);
   ok = ok && check_other_members(checkpoint, arena, problems, error);
   for (size_t i = 0; ok && i < checkpoint->files.count; i++)
     ok = check_blob(&checker, checkpoint->snapshot, checkpoint->files.items[i], error);

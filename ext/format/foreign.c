@@ -54,8 +54,8 @@ bool refuse_foreign(const Probe *probe, Error *error) {
 
 bool is_foreign_name(Text path) {
   static const char *const suffixes[] = {
-      ".h5",      ".hdf5", ".keras",  ".tflite", ".nemo",       ".pte",
-      ".mlmodel", ".ggml", ".distcp", ".ort",    ".caffemodel", ".ot",
+      ".h5",      ".hdf5", ".keras", ".tflite",     ".nemo", ".pte",
+      ".mlmodel", ".ggml", ".ort",   ".caffemodel", ".ot",
   };
   for (size_t i = 0; i < COUNT(suffixes); i++)
     if (text_ends_folded(path, suffixes[i])) return true;

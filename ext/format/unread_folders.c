@@ -2,7 +2,7 @@
 // reports them, where it would otherwise find nothing or misread their files.
 #include "model/format.h"
 
-extern const Format orbax_format, distributed_format;
+extern const Format orbax_format;
 
 static bool claim_all(Finder *finder, Text folder, const char *main_file, const Format *format,
                       FolderClaim *claim, Error *error) {
@@ -57,22 +57,4 @@ const Format orbax_format = {
     .claim_folder = claim_orbax,
     .is_unfinished = is_unfinished_orbax,
     .open = refuse_orbax,
-};
-
-static bool claim_distributed(Finder *finder, Text folder, FolderClaim *claim, Error *error) {
-  if (snapshot_kind(finder->snapshot, folder, "/__0_0.distcp") != PATH_FILE) return true;
-  return claim_all(finder, folder, "__0_0.distcp", &distributed_format, claim, error);
-}
-
-static bool refuse_distributed(Checkpoint *checkpoint, Extent *whole, Error *error) {
-  (void)checkpoint;
-  (void)whole;
-  return fail(error, FAULT_UNSUPPORTED,
-              "it is one of PyTorch's distributed checkpoints: that format is not read");
-}
-
-const Format distributed_format = {
-    .name = "pytorch-dcp",
-    .claim_folder = claim_distributed,
-    .open = refuse_distributed,
 };

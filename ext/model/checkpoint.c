@@ -294,8 +294,9 @@ static bool fingerprint_pieces(const Tensor *tensor, uint64_t *fingerprint, Erro
     const Piece *piece = &tensor->pieces[i];
     for (int axis = 0; axis < tensor->shape.rank; axis++)
       *fingerprint = mix(*fingerprint, &(int64_t){piece_start(piece, axis)}, sizeof(int64_t));
-    is_summed &= piece->has_crc;
-    if (piece->has_crc)
+    bool is_listed_with_crc = piece->has_crc && !piece->has_late_crc;
+    is_summed &= is_listed_with_crc;
+    if (is_listed_with_crc)
       *fingerprint = mix_summed_piece(*fingerprint, tensor, piece);
     else if (!mix_file(piece->extent->file, fingerprint, error))
       return false;

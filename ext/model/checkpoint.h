@@ -17,6 +17,13 @@ typedef struct {
   LIST(struct Memo) items;
 } Memos;
 
+// A run of a file that no tensor is read from, and that only its format can verify.
+typedef struct {
+  const Extent *range;
+  bool (*verify)(void *context, Error *error);
+  void *context;
+} Attachment;
+
 struct Checkpoint {
   Arena arena;
   Snapshot *snapshot; // borrowed: it must outlive this
@@ -32,6 +39,7 @@ struct Checkpoint {
   NameIndex by_former_name;
   LIST(Flaw *) flaws;
   LIST(ZipArchive) archives; // whose members a check verifies, whether tensors use them or not
+  LIST(Attachment) attachments;
 
   bool has_variables, has_labels;
   bool records_variables; // so that having none is a fact, and not a gap to fill

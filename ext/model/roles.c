@@ -157,8 +157,7 @@ static bool names_a_score(Text key) {
   return ends_so || text_starts(key, "best_");
 }
 
-// What Lightning, mmengine, fairseq and scripts put beside that key.
-static bool is_trainer_state(const Variable *variable) {
+bool names_trainer_state(Text key) {
   static const char *const keys[] = {"callbacks",
                                      "hyper_parameters",
                                      "datamodule_hyper_parameters",
@@ -176,9 +175,13 @@ static bool is_trainer_state(const Variable *variable) {
                                      "train_metrics",
                                      "train_results",
                                      NULL};
+  return text_is_any(key, keys);
+}
+
+static bool is_trainer_state(const Variable *variable) {
   Text rest = variable->name;
   Text key = name_take_part(&rest);
-  if (text_is_any(key, keys)) return true;
+  if (names_trainer_state(key)) return true;
   bool is_single = variable->shape.rank >= 0 && shape_elements(variable->shape) == 1;
   return rest.size == 0 && is_single && names_a_score(key);
 }

@@ -10,3 +10,5 @@ bool assign_roles_by_name(Checkpoint *checkpoint, Error *error);
 bool hash_table_partner(const Tensor *tensor, Tensor **partner, Error *error);
 // Whether a key in a dotted name, such as "optimizer_state_dict", holds an optimizer's state.
 bool names_an_optimizer(Text key);
+// Whether it is a key that Lightning, mmengine, fairseq or a script puts beside the model's.
+bool names_trainer_state(Text key);

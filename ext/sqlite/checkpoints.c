@@ -127,16 +127,24 @@ static bool check_is_present(void *context, Tensor *tensor, Error *error) {
   return true;
 }
 
-static bool check_all_are_present(TensorList tensors, Error *error) {
+static bool check_all_are_present(const Contents *contents, Error *error) {
+  TensorList tensors = contents->tensors;
   for (size_t i = 0; i < tensors.count; i++)
     if (!tensor_each_stored(tensors.items[i], check_is_present, NULL, error)) return false;
+  const Checkpoint *checkpoint = contents->checkpoint;
+  for (size_t i = 0; checkpoint && i < checkpoint->attachments.count; i++) {
+    const Extent *range = checkpoint->attachments.items[i].range;
+    if (file_holds(range->file, range->offset, range->size, error)) continue;
+    error_blame(error, checkpoint->name, (Text){0});
+    return false;
+  }
   return true;
 }
 
 static bool read_error(Scan *scan, sqlite3_context *out, Error *error) {
   if (scan->failure)
     *error = *scan->failure;
-  else if (check_all_are_present(scan->contents.tensors, error))
+  else if (check_all_are_present(&scan->contents, error))
     return true;
   if (error_is_fatal(error)) return false;
   char *message = error_message(error);
@@ -156,6 +164,9 @@ static bool read_metadata(Scan *scan, sqlite3_context *out, Error *error) {
   Buffer text = {0};
   if (ok) json_write(&text, object);
   arena_free(&scratch);
+  // The row's `error` says that a file is absent or short.
+  bool is_cut = !ok && (error->fault == FAULT_MISSING_SHARD || error->fault == FAULT_TRUNCATED);
+  if (is_cut && !check_all_are_present(&scan->contents, &(Error){0})) return true;
   ok = ok && result_buffer(out, &text, error);
   if (!ok) error_blame(error, checkpoint->name, (Text){0});
   return ok;

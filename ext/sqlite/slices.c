@@ -155,8 +155,10 @@ static bool read_bytes(Scan *scan, sqlite3_context *out, Error *error) {
 }
 
 static bool read_crc(Scan *scan, sqlite3_context *out, Error *error) {
-  (void)error;
-  const Piece *piece = piece_of(row_slice(scan));
+  Slice slice = row_slice(scan);
+  Piece *piece = piece_of(slice);
+  if (piece && piece->has_late_crc && !piece_prepare(slice.tensor, piece, error))
+    return blame_tensor(slice.tensor, error);
   if (!piece || !piece->has_crc) return true;
   return result_count(out, piece->crc);
 }

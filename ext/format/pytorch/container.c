@@ -1,5 +1,7 @@
 // The files that torch.save writes. A zip has NAME/data.pkl, and NAME/data/KEY for each storage;
 // TorchScript adds constants alike. For the legacy format, see load.c.
+#include "format/pytorch/container.h"
+
 #include "container/range.h"
 #include "format/pytorch/load.h"
 #include "format/pytorch/walk.h"
@@ -106,10 +108,20 @@ static bool open_zip(TorchFile *torch, Error *error) {
   return APPEND(&torch->checkpoint->arena, torch->checkpoint->archives, *archive, error);
 }
 
-static bool open_legacy(TorchFile *torch, Error *error) {
+bool torch_open_zip(Checkpoint *checkpoint, Extent *range, Error *error) {
+  TorchFile torch = torch_file(checkpoint, range);
+  bool ok = open_zip(&torch, error);
+  torch_file_free(&torch);
+  return ok;
+}
+
+static bool open_legacy(Checkpoint *checkpoint, Extent *range, Error *error) {
+  TorchFile torch = torch_file(checkpoint, range);
   Pickled *object;
-  return torch_load_legacy(torch, &object, error) &&
-         torch_add_tensors(torch, object, TEXT(""), error);
+  bool ok = torch_load_legacy(&torch, &object, error) &&
+            torch_add_tensors(&torch, object, TEXT(""), error);
+  torch_file_free(&torch);
+  return ok;
 }
 
 // The first versions wrote a tar of these members. An extended header may come before the first.
@@ -138,8 +150,8 @@ static Match probe(const Probe *probe) {
 static bool open_pytorch(Checkpoint *checkpoint, Extent *range, Error *error) {
   RangeHead head;
   if (!range_accept(range, error) || !range_read_head(range, &head, error)) return false;
-  bool is_zip = zip_has_magic(head.text);
-  if (!is_zip && !torch_has_legacy_magic(head.text)) {
+  if (zip_has_magic(head.text)) return torch_open_zip(checkpoint, range, error);
+  if (!torch_has_legacy_magic(head.text)) {
     // A shard, or a Trainer's state, is opened in this format by its name alone.
     if (pickle_has_magic(head.text)) return pickle_format.open(checkpoint, range, error);
     if (!is_torch_tar(head.text))
@@ -147,10 +159,7 @@ static bool open_pytorch(Checkpoint *checkpoint, Extent *range, Error *error) {
     return fail(error, FAULT_UNSUPPORTED,
                 "it is in PyTorch's old tar format, which is not read; load it, and save it again");
   }
-  TorchFile torch = torch_file(checkpoint, range);
-  bool ok = is_zip ? open_zip(&torch, error) : open_legacy(&torch, error);
-  torch_file_free(&torch);
-  return ok;
+  return open_legacy(checkpoint, range, error);
 }
 
 const Format pytorch_format = {

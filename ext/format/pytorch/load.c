@@ -214,6 +214,11 @@ bool torch_load_pickle(TorchFile *torch, Stream *stream, Pickle *pickle, Error *
   return is_read && load_all_nested(torch, pickle, stream->at - start, error);
 }
 
+const NameIndex *torch_globals(const Checkpoint *checkpoint) {
+  const Loaded *loaded = checkpoint->state;
+  return &loaded->globals;
+}
+
 // Several pickles are shown as a list.
 static Pickled *read_values(const Loaded *loaded, Arena *arena, Error *error) {
   Pickled *list = NEW(arena, Pickled, 1, error);

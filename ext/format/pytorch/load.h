@@ -18,4 +18,6 @@ bool torch_has_legacy_magic(Text head);
 // Notes where the plain values are, if no earlier file has: in `count` pickles from `start`.
 bool torch_remember_values(TorchFile *torch, Extent *extent, uint64_t start, size_t count,
                            Error *error);
+// What the pickles would import. One must have been loaded into the checkpoint.
+const NameIndex *torch_globals(const Checkpoint *checkpoint);
 bool torch_add_metadata(Checkpoint *checkpoint, Json *object, Error *error);

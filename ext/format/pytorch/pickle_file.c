@@ -14,7 +14,8 @@ static bool refuse_part_of_another(const Pickle *pickle, Error *error) {
                   "the .pt itself, or zip the folder again");
   if (text_starts(pickled_maker(pickle->root), "torch.distributed.checkpoint."))
     return fail(error, FAULT_UNSUPPORTED,
-                "it is the index of a PyTorch distributed checkpoint: that format is not read");
+                "it is the index of a PyTorch distributed checkpoint, whose values are in other "
+                "files; name its folder, in which it must be called .metadata");
   return true;
 }
 
