@@ -113,7 +113,8 @@ static bool explain_checksum(Checker *checker, const Tensor *tensor, Error *erro
 // A shard that is absent, or only a placeholder, is one problem and not one for each tensor. That
 // it is too short for this piece is the tensor's own problem.
 static bool check_shard(Checker *checker, Shard *shard, const Extent *extent, Error *error) {
-  if (shard->is_missing || file_holds(extent->file, extent->offset, extent->size, error))
+  if (shard->is_missing ||
+      file_holds(extent->file, extent->offset, extent_stored_size(extent), error))
     return true;
   if (error->fault == FAULT_TRUNCATED) return true;
   shard->is_missing = true;
@@ -124,10 +125,9 @@ static bool check_shards(Checker *checker, const Tensor *tensor, bool *are_prese
   *are_present = true;
   for (size_t i = 0; i < tensor->n_pieces; i++) {
     const Piece *piece = &tensor->pieces[i];
-    if (piece->extent->compression) continue;
     Shard *shard = shard_of(checker, piece->extent->file, error);
     if (!shard || !check_shard(checker, shard, piece->extent, error)) return false;
-    if (piece->has_crc && piece->extent->size) shard->n_summed++;
+    if (piece->has_crc && piece->extent->size && !piece->extent->compression) shard->n_summed++;
     if (shard->is_missing) *are_present = false;
   }
   return true;

@@ -16,6 +16,12 @@ static bool inflate_snappy_block(Text stored, void *out, size_t size) {
 
 static void start_deflate(void *state) { isal_inflate_init(state); }
 
+static void start_gzip(void *context) {
+  struct inflate_state *state = context;
+  isal_inflate_init(state);
+  state->crc_flag = ISAL_GZIP;
+}
+
 static InflateStatus step_deflate(void *context, Text *input, Room *room) {
   struct inflate_state *state = context;
   state->next_in = (uint8_t *)input->data;
@@ -100,6 +106,8 @@ static const Codec codecs[] = {
                              .start = start_deflate, .step = step_deflate},
     [COMPRESSION_LATIN1] = {"string of bytes", .state_bytes = 1, .has_no_trailer = true,
                             .start = start_latin1, .step = step_latin1},
+    [COMPRESSION_GZIP] = {"gzip data", .state_bytes = sizeof(struct inflate_state),
+                          .has_end_mark = true, .start = start_gzip, .step = step_deflate},
     [COMPRESSION_ZSTD] = {"zstd frame", .state_bytes = sizeof(ZstdState), .has_no_trailer = true,
                           .has_end_mark = true, .start = reset_zstd, .step = step_zstd,
                           .stop = reset_zstd, .window_bytes = 2 * MIB},

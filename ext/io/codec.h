@@ -9,6 +9,7 @@ typedef enum {
   COMPRESSION_DEFLATE,
   COMPRESSION_LATIN1, // UTF-8 in which each character stands for a byte, as in a pickle
   COMPRESSION_ZSTD,   // one frame
+  COMPRESSION_GZIP,   // one member
 } Compression;
 
 typedef enum {
