@@ -10,7 +10,6 @@ typedef struct {
 
 static const Signature models[] = {
     {0, {"\x89HDF\r\n", 6}, "an HDF5 file, such as Keras's .h5: that format is not read"},
-    {4, {"TFL3", 4}, "a TFLite model: that format is not read"},
     {0, {"lmgg", 4}, "a GGML file from before GGUF: that format is not read"},
     {0, {"tjgg", 4}, "a GGML file from before GGUF: that format is not read"},
 };
@@ -54,8 +53,7 @@ bool refuse_foreign(const Probe *probe, Error *error) {
 
 bool is_foreign_name(Text path) {
   static const char *const suffixes[] = {
-      ".h5",      ".hdf5", ".keras", ".tflite",     ".nemo", ".pte",
-      ".mlmodel", ".ggml", ".ort",   ".caffemodel", ".ot",
+      ".h5", ".hdf5", ".keras", ".nemo", ".pte", ".mlmodel", ".ggml", ".ort", ".caffemodel", ".ot",
   };
   for (size_t i = 0; i < COUNT(suffixes); i++)
     if (text_ends_folded(path, suffixes[i])) return true;

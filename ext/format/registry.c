@@ -16,6 +16,7 @@
   X(shard_index_format) \
   X(shard_set_format) \
   X(gguf_format) \
+  X(tflite_format) \
   X(safetensors_format) \
   X(pytorch_format) \
   X(pickle_format) \

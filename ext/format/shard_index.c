@@ -35,6 +35,17 @@ static bool place_shard(Index *index, Text name, size_t *place, Error *error) {
   return APPEND(index->arena, index->paths, path, error);
 }
 
+// An index of Flax's shards joins a leaf's keys with "/", where its name here has ".".
+static bool copy_name(Index *index, const Json *member, Text *name, Error *error) {
+  char *copy = arena_copy(index->arena, member->key.data, member->key.size + 1, error);
+  if (!copy) return false;
+  *name = (Text){copy, member->key.size};
+  if (!text_ends_folded(json_text(member), ".msgpack")) return true;
+  for (size_t i = 0; i < name->size; i++)
+    if (copy[i] == '/') copy[i] = '.';
+  return true;
+}
+
 static bool read_member(void *context, Text key, const Json *map, Error *error) {
   Index *index = context;
   if (!text_is(key, "weight_map")) return true;
@@ -51,7 +62,7 @@ static bool read_member(void *context, Text key, const Json *map, Error *error) 
     size_t shard;
     if (!place_shard(index, json_text(member), &shard, error)) return false;
     Text name;
-    if (!arena_text(index->arena, member->key, &name, error)) return false;
+    if (!copy_name(index, member, &name, error)) return false;
     if (!name_index_add(&index->tensors, index->arena, name, shard, error)) return false;
   }
   return true;

@@ -29,6 +29,8 @@ typedef enum {
   ENCODING_RAW,     // elements back to back
   ENCODING_FIELD,   // a protobuf message, with the values in its repeated `field`
   ENCODING_STRINGS, // a varint length for each string, `string_gap` bytes, then all the strings
+  // 32-bit numbers: a count, then where in the piece each string starts, and where the last ends
+  ENCODING_STRING_OFFSETS,
 } EncodingKind;
 
 // How a piece's bytes give its elements. All zeros means little-endian and row-major.

@@ -6,6 +6,7 @@
 #include "kernel/affine.h"
 #include "kernel/decode.h"
 #include "ops/derived.h"
+#include "ops/operations.h"
 #include "read/read.h"
 #include "read/slabs.h"
 
@@ -112,7 +113,7 @@ static bool check_vector(const Tensor *vector, const char *what, uint64_t n_chan
 
 static Tensor *new_real(Tensor *tensor, const Quantization *quantization, Error *error) {
   Arena *arena = &tensor->owner->arena;
-  Derivation derivation = {&scaling, .n_inputs = 1, .origin = tensor};
+  Derivation derivation = {&scaling, .n_inputs = 1, .origin = tensor_origin(tensor)};
   derivation.inputs = NEW(arena, Tensor *, MOST_INPUTS, error);
   if (!derivation.inputs) return NULL;
   derivation.inputs[0] = tensor;
@@ -140,5 +141,26 @@ bool tensor_set_quantization(Tensor *tensor, Quantization quantization, Error *e
   if (!quantization.real) return false;
   tensor->quantization =
       arena_copy(&tensor->owner->arena, &quantization, sizeof quantization, error);
+  return tensor->quantization != NULL;
+}
+
+// It is in no listing.
+static Tensor *reshape(Tensor *tensor, Shape shape, Error *error) {
+  Checkpoint *owner = tensor->owner;
+  size_t n_listed = owner->tensors.count;
+  Operand operands[] = {{true, .tensor = tensor}, {true, .numbers = shape}};
+  Tensor *reshaped = reshape_operation.build(owner, operands, error);
+  checkpoint_keep_tensors(owner, n_listed);
+  return reshaped;
+}
+
+bool tensor_set_block_quantization(Tensor *tensor, Quantization blocks, Error *error) {
+  assert(blocks.axis == 0);
+  Tensor *flat = reshape(tensor, (Shape){1, &(int64_t){(int64_t)tensor->elements}}, error);
+  if (!flat || !tensor_set_quantization(flat, blocks, error)) return false;
+  blocks.is_irregular = true;
+  blocks.real = reshape(flat->quantization->real, tensor->shape, error);
+  if (!blocks.real) return false;
+  tensor->quantization = arena_copy(&tensor->owner->arena, &blocks, sizeof blocks, error);
   return tensor->quantization != NULL;
 }

@@ -7,6 +7,9 @@
 // For a format to call on a stored tensor of integers. It copies the description, fills in `real`,
 // and fails if the vectors don't fit the tensor.
 bool tensor_set_quantization(Tensor *tensor, Quantization quantization, Error *error);
+// The same, where the channels are groups of elements in row-major order, as if it were flat. The
+// result is irregular.
+bool tensor_set_block_quantization(Tensor *tensor, Quantization blocks, Error *error);
 
 // Not for an irregular quantization.
 uint64_t tensor_count_channels(const Tensor *tensor);

@@ -1,4 +1,5 @@
-// Values of varying width: protobuf's repeated fields, and strings after a list of their lengths.
+// Values of varying width: protobuf's repeated fields, and strings after a list of their lengths
+// or offsets.
 #include "container/wire.h"
 #include "read/piece.h"
 
@@ -51,9 +52,22 @@ static bool next_in_field(ValueCursor *cursor, Value *value, Error *error) {
   return next_in_run(cursor, value, error);
 }
 
+static bool next_by_offsets(ValueCursor *cursor, Value *value, Error *error) {
+  const Piece *piece = cursor->piece;
+  uint32_t ends[2];
+  if (!stream_read(&cursor->stream, sizeof ends, ends, error)) return false;
+  cursor->stream.at -= sizeof *ends; // where one string ends, the next starts
+  if (ends[0] > ends[1] || ends[1] > piece->size)
+    return malformed(error, "the offsets of its strings are out of order, or outside it");
+  *value = (Value){true, ends[1] - ends[0], piece->offset + ends[0]};
+  return true;
+}
+
 static bool next_value(ValueCursor *cursor, Value *value, Error *error) {
   *value = (Value){0};
   if (cursor->piece->encoding.kind == ENCODING_FIELD) return next_in_field(cursor, value, error);
+  if (cursor->piece->encoding.kind == ENCODING_STRING_OFFSETS)
+    return next_by_offsets(cursor, value, error);
   *value = (Value){.exists = true, .offset = cursor->extra};
   if (!stream_varint(&cursor->stream, &value->number, error)) return false;
   cursor->extra = add_capped(cursor->extra, value->number);
@@ -111,7 +125,8 @@ bool values_index(Tensor *tensor, Piece *piece, uint64_t *count, Error *error) {
     return malformed(error, "its size is too small for its shape");
   LIST(struct Mark) marks = {0};
   ValueCursor cursor;
-  start(&cursor, piece, (struct Mark){piece->offset, 0});
+  bool has_offsets = piece->encoding.kind == ENCODING_STRING_OFFSETS;
+  start(&cursor, piece, (struct Mark){piece->offset + (has_offsets ? sizeof(uint32_t) : 0), 0});
   *count = 0;
   for (uint64_t passed = MARK_STEP; passed == MARK_STEP && *count < most; *count += passed) {
     struct Mark mark = {cursor.stream.at, cursor.extra};
@@ -119,7 +134,7 @@ bool values_index(Tensor *tensor, Piece *piece, uint64_t *count, Error *error) {
     if (!skip_values(&cursor, min_u64(most - *count, MARK_STEP), &passed, error)) return false;
   }
   piece->state.marks = marks.items;
-  return is_field || place_strings(&cursor, marks.items, marks.count, error);
+  return is_field || has_offsets || place_strings(&cursor, marks.items, marks.count, error);
 }
 
 // What was counted when the piece was indexed is no longer there.
