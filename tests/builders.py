@@ -32,11 +32,15 @@ def crc_table():
 CRC_TABLE = list(crc_table())
 
 
-def masked_crc(data):
+def crc32c(data):
     crc = 0xffffffff
     for byte in data:
         crc = CRC_TABLE[(crc ^ byte) & 255] ^ crc >> 8
-    crc ^= 0xffffffff
+    return crc ^ 0xffffffff
+
+
+def masked_crc(data):
+    crc = crc32c(data)
     return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xa282ead8) & 0xffffffff)
 
 

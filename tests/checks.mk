@@ -57,7 +57,7 @@ $(BUILD)/fuzzer: tests/fuzz/fuzz.c $(filter-out $(BUILD)/ext/sqlite/%,$(OBJECTS)
 fuzz:
 	$(MAKE) BUILD=$(BUILD)/fuzz CC=clang $(BUILD)/fuzz/fuzzer \
 	  CFLAGS="$(ADDRESSES) -fsanitize=fuzzer-no-link -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION"
-	$(PYTHON) -B tests/fuzz/run.py $(BUILD)/fuzz/fuzzer $(FUZZ_OPTIONS)
+	PYTHONPATH=tests $(PYTHON) -B tests/fuzz/run.py $(BUILD)/fuzz/fuzzer $(FUZZ_OPTIONS)
 
 test-arm64: $(EXTENSION)
 	+tests/arm64/run $(BUILD)
@@ -80,7 +80,7 @@ test-peers: $(EXTENSION) $(call peer,tensorflow torch clients)
 test-newest-sqlite: $(EXTENSION) $(BUILD)/inject $(call programs,$(BUILD)) $(call peer,sqlite)
 	PATH="$(PEERS)/sqlite/bin:$$PATH" LD_PRELOAD=$(PEERS)/sqlite/lib/libsqlite3.so $(PYTEST) $(TESTS)
 
-fixtures: $(call peer,tensorflow torch trainers)
+fixtures: $(call peer,tensorflow torch trainers jax)
 	$(CAPPED) $(PEERS)/trainers/bin/python -B tests/generate/trainer_fixtures.py
 	$(CAPPED) $(PEERS)/tensorflow/bin/python -B tests/generate/tensorflow_fixtures.py
 	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/torch_fixtures.py
@@ -90,8 +90,9 @@ fixtures: $(call peer,tensorflow torch trainers)
 	$(CAPPED) $(PEERS)/tensorflow/bin/python -B tests/generate/graph_fixtures.py
 	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/attribute_fixtures.py
 	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/role_fixtures.py
+	$(CAPPED) $(PEERS)/jax/bin/python -B tests/generate/orbax_fixtures.py
 
-bench: $(EXTENSION) $(call peer,tensorflow torch)
+bench: $(EXTENSION) $(call peer,tensorflow torch jax)
 	$(CAPPED) $(PYTHON) -B tests/bench/run.py $(BUILD)/tensors $(PEERS) $(BENCH_DATA)
 
 bench-scale: $(EXTENSION)

@@ -22,6 +22,7 @@ SOURCES = ["f/v1/partitioned.ckpt", "f/v2/iterator", "f/tf1", "f/savedmodel/mirr
            "f/pickles/arrays-2.pkl", "f/pickles/tensors-2.pkl", "f/pickles/named.pt", "f/pickles/nested.pt",
            "f/pytorch/script.pt", "f/pytorch/unusual.pt", "f/gguf/split-00001-of-00003.gguf",
            "f/onnx/external.onnx", "f/onnx/model.onnx", "deflated.npz", "snappy", "hub"]
+SOURCES += ["f/orbax/processes", "f/orbax/unusual", "f/orbax/files-zarr3", "f/orbax/old"]
 READS = ["SELECT *, hex(data), hex(npy), hex(proto), value, role, hash, ref FROM tensors('{0}')",
          "SELECT *, metadata FROM checkpoints('{0}')", "SELECT * FROM variables('{0}')"]
 WRITE = ("SELECT tensor_write('out', json_group_object(name, ref), '{{\"format\": \"{0}\","
@@ -32,6 +33,7 @@ QUERIES = [read.format(source) for read in READS for source in SOURCES] + [
     "SELECT file, number, metadata FROM checkpoints('f/trainers/named', true)",
     "SELECT *, hex(data) FROM slices('f/v2/partitioned')",
     "SELECT * FROM tensor_stats('f/v1/dtypes.ckpt')",
+    "SELECT * FROM tensor_stats('f/orbax/ocdbt-zarr2')",
     "SELECT *, role FROM tensor_diff('f/keras2/first', 'f/keras2/second')",
     "SELECT * FROM tensor_diff('f/graphs/constants', 'f/graphs/other-constants')",
     "SELECT name FROM tensor_diff('f/graphs/layers', 'f/graphs/renamed')",

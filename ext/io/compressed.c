@@ -82,9 +82,20 @@ static void *make_chunk(void *context, size_t *bytes, CacheFreer **free_value, E
   return NULL;
 }
 
+// A stream that is wanted all at once, as a small chunk of an array is, has no use for the caches.
+static bool inflate_directly(const CompressedRun *run, void *out, Error *error) {
+  size_t bytes;
+  Inflater *inflater = inflater_new(run, &bytes, error);
+  if (!inflater) return false;
+  bool ok = inflater_read(inflater, 0, run->size, out, error);
+  inflater_free(inflater);
+  return ok;
+}
+
 bool compressed_read(const CompressedRun *run, uint64_t offset, size_t size, void *out,
                      Error *error) {
   assert(range_fits(offset, size, run->size));
+  if (run->codec->has_end_mark && size == run->size) return inflate_directly(run, out, error);
   Storage *storage = run->file->storage;
   file_note_cached_read(run->file);
   for (uint64_t at = offset, end = offset + size; at < end;) {

@@ -22,7 +22,17 @@ struct Inflater {
   max_align_t state[]; // the codec's
 };
 
+// A run that is all of a file may be what a failed download has left in that file's place.
+static bool check_is_no_placeholder(const CompressedRun *run, Error *error) {
+  if (run->stored_size != run->file->size) return true;
+  char bytes[64];
+  Text head = {bytes, min_u64(sizeof bytes, run->stored_size)};
+  if (!file_read(run->file, 0, head.size, bytes, error)) return false;
+  return refuse_placeholder(head, error) || fail_within(error, "%s", file_label(run->file));
+}
+
 bool fail_corrupt(const CompressedRun *run, Error *error) {
+  if (!check_is_no_placeholder(run, error)) return false;
   return malformed(error, "the %s at offset %" PRIu64 " is corrupt or ends early", run->codec->name,
                    run->offset);
 }

@@ -48,6 +48,7 @@ MODELS = [
          "cat bf16.pt", memory_target=64),
     Case("`tensor_stats`, the same shapes in Q4_K GGUF", stats("q4_k.gguf"), "stats_gguf", 1,
          "cat q4_k.gguf", memory_target=64),
+    Case("`tensor_stats`, 1 GB Orbax, in zstd", stats("orbax"), "stats_orbax", 2, memory_target=64),
     Case("Convert 1 GB, V2 to safetensors", CONVERT.format("ref", "v2"), "convert", 1,
          f"cp {V2} out.safetensors && sync out.safetensors", 1.5, 64),
     Case("Transpose and write a 1 GiB matrix", CONVERT.format("tensor_transpose(ref)", "matrix"),

@@ -20,6 +20,7 @@ from cases import CASES, Case
 RUNS = 9
 # Each script, the peer that runs it, and the last file that it makes.
 SCRIPTS = [("tensorflow_peer.py", "tensorflow", "matrix.index"), ("torch_peer.py", "torch", "q4_k.gguf"),
+           ("orbax_peer.py", "jax", "orbax/_METADATA"),
            ("dtypes_peer.py", "torch", "many.safetensors")]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import safetensors.numpy
 import tensorflow as tf
 
-from workload import TINY_TENSORS, serve, transformer
+from workload import TINY_TENSORS, numpy_stats, serve, transformer
 
 
 def save_v2(prefix: str, tensors: dict[str, Any]) -> None:
@@ -42,9 +42,7 @@ def total_bytes(prefix: str) -> int:
 
 
 def stats(prefix: str) -> object:
-    """In float32, which is less exact than ours, and quicker than float64."""
-    return [(x.min(), x.max(), x.mean(), x.std(), np.linalg.norm(x), np.isnan(x).sum(),
-             np.isinf(x).sum(), x.size - np.count_nonzero(x)) for _, x in each_tensor(prefix)]
+    return [numpy_stats(x) for _, x in each_tensor(prefix)]
 
 
 def diff() -> object:

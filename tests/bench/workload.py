@@ -36,6 +36,12 @@ def transformer(seed: int) -> dict[str, NDArray[np.float32]]:
             for name, shape in transformer_shapes()}
 
 
+def numpy_stats(x: NDArray[np.float32]) -> object:
+    """In float32, which is less exact than ours, and quicker than float64."""
+    return (x.min(), x.max(), x.mean(), x.std(), np.linalg.norm(x), np.isnan(x).sum(),
+            np.isinf(x).sum(), x.size - np.count_nonzero(x))
+
+
 def serve(make: Callable[[], None], jobs: dict[str, Callable[[], object]]) -> None:
     """`make DIR` writes the peer's files; `time DIR` prints each job's median seconds."""
     command, folder = sys.argv[1:]

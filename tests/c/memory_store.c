@@ -14,7 +14,7 @@
 
 #define SCHEME "mem:"
 
-enum { BLOCK_BYTES = 64 * KIB, MOST_FILES = 256, MOST_EXPECTED = 1024 };
+enum { BLOCK_BYTES = 64 * KIB, MOST_FILES = 1024, MOST_EXPECTED = 1024 };
 
 typedef struct {
   char path[512];

@@ -2,6 +2,8 @@
 // Files are written in the working folder.
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "analysis/check.h"
 #include "analysis/difference.h"
@@ -9,6 +11,7 @@
 #include "analysis/stats.h"
 #include "container/sorted_table.h"
 #include "format/open.h"
+#include "format/orbax/folder.h"
 #include "format/tensorflow/trackable.h"
 #include "format/tensorflow/v1.h"
 #include "format/tensorflow/v2.h"
@@ -130,6 +133,42 @@ static void fuzz_graph(Text input, const Format *format) {
   fuzz_blob(input, NULL);
 }
 
+// Takes the input up to the next file's, or all that is left.
+static Text take_file(Text *input) {
+  static const char mark[] = "<file>";
+  const char *end = memmem(input->data, input->size, mark, sizeof mark - 1);
+  Text file = text_head(*input, end ? (size_t)(end - input->data) : input->size);
+  *input = text_from(*input, file.size);
+  text_take(input, mark);
+  return file;
+}
+
+// The files of one folder. One with no bytes is absent.
+static void fuzz_folder(Text input, const char *const *paths, const Format *format) {
+  for (const char *const *path = paths; *path; path++) {
+    Text bytes = take_file(&input);
+    if (bytes.size)
+      write_file(*path, bytes);
+    else
+      unlink(*path);
+  }
+  read_file(paths[0], format);
+}
+
+static void fuzz_ocdbt(Text input, const Format *format) {
+  mkdir("tree", S_IRWXU);
+  fuzz_folder(input, (const char *[]){"tree/manifest.ocdbt", "tree/nodes", "tree/values", NULL},
+              format);
+}
+
+static void fuzz_zarr(Text input, const Format *format) {
+  static const char *const paths[] = {"plain/_METADATA", "plain/w/.zarray", "plain/w/zarr.json",
+                                      "plain/w/0.0",     "plain/w/0.1",     NULL};
+  mkdir("plain", S_IRWXU);
+  mkdir("plain/w", S_IRWXU);
+  fuzz_folder(input, paths, format);
+}
+
 static bool pour_value(void *context, Text key, Stream *value, Error *error) {
   (void)context;
   (void)key;
@@ -189,6 +228,8 @@ static const struct Target {
     {"npy", fuzz_file, &numpy_format},
     {"safetensors", fuzz_blob, NULL},
     {"onnx", fuzz_file, &onnx_format},
+    {"ocdbt", fuzz_ocdbt, &orbax_format},
+    {"zarr", fuzz_zarr, &orbax_format},
     {"refs", fuzz_ref, NULL},
 };
 

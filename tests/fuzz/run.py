@@ -15,6 +15,8 @@ from pathlib import Path
 
 import numpy as np
 
+import ocdbt_builder
+
 HERE = Path(__file__).resolve().parent
 FIXTURES = HERE.parent / "fixtures"
 SEEDS = {
@@ -29,6 +31,8 @@ SEEDS = {
     "npy": [],
     "safetensors": ["safetensors/**/*.safetensors", "safetensors/*/*.json"],
     "onnx": ["onnx/*.onnx", "onnx/*.pb"],
+    "ocdbt": [],
+    "zarr": [],
     "refs": [],
 }
 STORED = ["at(partitioned,weights,float32,[6,7])", "at(dtypes,strings,string,[2,2])",
@@ -38,7 +42,29 @@ OPERATIONS = ["transpose({0},[1,0])", "slice(transpose({0}),[1:,...,-1])",
               "cast({0},float8_e4m3fn)", "cast({0},int64)"]
 
 
+def plain_arrays() -> Iterator[dict[bytes, bytes]]:
+    """The keys of each of Orbax's arrays of plain files, as if it were named `w`."""
+    for pattern in ("orbax/*/params.*/.zarray", "orbax/*/params.*/zarr.json"):
+        for folder in (path.parent for path in sorted(FIXTURES.glob(pattern))):
+            yield {f"w/{path.relative_to(folder)}".encode(): path.read_bytes()
+                   for path in sorted(folder.rglob("*")) if path.is_file()}
+
+
+def orbax_seeds(target: str) -> Iterator[bytes]:
+    """In the order of the files that fuzz.c writes."""
+    record = (FIXTURES / "orbax/processes/_METADATA").read_bytes().replace(b"true", b"false")
+    for keys in plain_arrays():
+        if target == "ocdbt":
+            files = list(ocdbt_builder.files_of(keys).values())
+        else:
+            dotted = keys.pop(b"w/zarr.json", b"").replace(b'"default"', b'"v2"')
+            files = [record, keys.pop(b"w/.zarray", b""), dotted, *list(keys.values())[:2]]
+        yield b"<file>".join(files)
+
+
 def made_seeds(target: str) -> Iterator[bytes]:
+    if target in ("ocdbt", "zarr"):
+        yield from orbax_seeds(target)
     if target == "refs":
         yield from (f"tensor:{operation.format(stored)}".encode()
                     for operation in OPERATIONS for stored in STORED)

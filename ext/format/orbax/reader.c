@@ -78,6 +78,7 @@ static bool check_is_finished(Reader *reader, Error *error) {
   }
   const Json *record = record_parse(*file, &reader->scratch, error);
   if (!record) {
+    if (error->fault == FAULT_UNREADABLE) return false;
     *file = NULL;
     return checkpoint_defer(reader->checkpoint, (Text){0}, false, error);
   }
@@ -163,6 +164,7 @@ static bool read_folder(Reader *reader, Error *error) {
     return false;
   KeyStore store = {checkpoint, reader->folder, .scratch = &reader->scratch};
   if (!list_store(reader, &store, error)) return false;
+  checkpoint->n_shards = max_u64(store.n_files, 1);
   if (!zarr_add_arrays(&store, !reader->stores_every_chunk, error)) return false;
   return check_leaves(reader, &store, error) && check_has_tree(reader, error);
 }

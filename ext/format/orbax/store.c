@@ -5,6 +5,7 @@
 static File *open_data_file(void *context, Text relative, Error *error) {
   KeyStore *store = context;
   const char *path = path_join(store->scratch, store->folder, relative, error);
+  store->n_files++;
   return path ? checkpoint_add_file(store->checkpoint, path, error) : NULL;
 }
 
@@ -31,6 +32,7 @@ typedef struct {
 static bool add_file(KeyStore *store, const char *path, Text key, Error *error) {
   File *file = checkpoint_add_file(store->checkpoint, path, error);
   if (!file) return false;
+  store->n_files++;
   return APPEND(store->scratch, store->values, ((KeyedValue){key, file, 0, file->size}), error);
 }
 

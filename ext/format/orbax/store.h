@@ -12,7 +12,7 @@ typedef struct {
   Text folder;
   Arena *scratch;     // it owns the keys
   KeyedValues values; // in byte order of their keys
-  uint64_t bytes_loaded;
+  uint64_t n_files, bytes_loaded;
 } KeyStore;
 
 bool store_list_tree(KeyStore *store, File *manifest, Error *error);
