@@ -90,6 +90,7 @@ fixtures: $(call peer,tensorflow torch trainers jax)
 	$(CAPPED) $(PEERS)/tensorflow/bin/python -B tests/generate/graph_fixtures.py
 	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/attribute_fixtures.py
 	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/role_fixtures.py
+	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/distributed_fixtures.py
 	$(CAPPED) $(PEERS)/jax/bin/python -B tests/generate/orbax_fixtures.py
 
 bench: $(EXTENSION) $(call peer,tensorflow torch jax)

@@ -31,6 +31,10 @@ TARGETS = ["tf-v2", "tf-v1", "safetensors", "npz"]
 QUERIES = [read.format(source) for read in READS for source in SOURCES] + [
     "SELECT file, name, role, slot_of FROM variables('f/trainers/named')",
     "SELECT file, number, metadata FROM checkpoints('f/trainers/named', true)",
+    "SELECT name, hash, role, ref FROM tensors('f/distributed/tied')",
+    "SELECT *, hex(data) FROM slices('f/distributed/layouts') WHERE name = 'transposed'",
+    "SELECT *, metadata FROM checkpoints('f/distributed/titan')",
+    "SELECT * FROM variables('f/distributed/trainer')",
     "SELECT *, hex(data) FROM slices('f/v2/partitioned')",
     "SELECT * FROM tensor_stats('f/v1/dtypes.ckpt')",
     "SELECT * FROM tensor_stats('f/orbax/ocdbt-zarr2')",

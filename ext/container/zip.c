@@ -235,6 +235,19 @@ bool zip_locate(ZipMember *member, Error *error) {
   return error_is_fatal(error) ? false : blame_member(member, error);
 }
 
+bool zip_read_trailing_crc(const Extent *range, uint64_t offset, bool *is_there, uint32_t *crc,
+                           Error *error) {
+  struct {
+    char magic[4];
+    uint32_t crc;
+  } descriptor = {0};
+  bool has_room = range_fits(offset, sizeof descriptor, range->size);
+  if (has_room && !range_read(range, offset, sizeof descriptor, &descriptor, error)) return false;
+  *is_there = memcmp(descriptor.magic, "PK\7\10", sizeof descriptor.magic) == 0;
+  *crc = descriptor.crc;
+  return true;
+}
+
 Text zip_first_name(Text head) {
   if (head.size < LOCAL_HEADER_BYTES) return TEXT("");
   Text name = text_from(head, LOCAL_HEADER_BYTES);

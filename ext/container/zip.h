@@ -30,6 +30,9 @@ ZipMember *zip_find(const ZipArchive *archive, Text name);
 bool zip_check_member(const ZipMember *member, Error *error);
 // Checks the member, and makes its extent ready to be read. Only the first call reads the file.
 bool zip_locate(ZipMember *member, Error *error);
+// A writer that streams puts a member's CRC after its bytes, which end at `offset` in the archive.
+bool zip_read_trailing_crc(const Extent *range, uint64_t offset, bool *is_there, uint32_t *crc,
+                           Error *error);
 // The name of the first member, from the first bytes of the file.
 Text zip_first_name(Text head);
 

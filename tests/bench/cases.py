@@ -112,4 +112,15 @@ OPERATIONS = [
     Case("Convert float32 to float16 safetensors", CONVERT.format("tensor_cast(ref, 'float16')", FLOATS),
          "convert_float16", 1.5, SYNCED_WRITE, memory_target=64),
 ]
-CASES = MODELS + DTYPES + OPERATIONS
+
+
+def of_distributed(title: str, folder: str, ranks: int, target: float) -> list[Case]:
+    files = " ".join(f"{folder}/__{rank}_0.distcp" for rank in range(ranks))
+    return [against_cat(f"`tensor_stats`, 1 GB distributed, {title}", stats(folder), files, target),
+            Case(f"Convert 1 GB distributed, {title}, to safetensors", CONVERT.format("ref", folder),
+                 f"convert_{folder}", 2, memory_target=64)]
+
+
+DISTRIBUTED = [*of_distributed("8 ranks", "dcp", 8, 1.25), *of_distributed("by columns", "dcp-columns", 8, 0),
+               *of_distributed("64 ranks", "dcp-64", 64, 0)]
+CASES = MODELS + DISTRIBUTED + DTYPES + OPERATIONS

@@ -21,6 +21,7 @@ RUNS = 9
 # Each script, the peer that runs it, and the last file that it makes.
 SCRIPTS = [("tensorflow_peer.py", "tensorflow", "matrix.index"), ("torch_peer.py", "torch", "q4_k.gguf"),
            ("orbax_peer.py", "jax", "orbax/_METADATA"),
+           ("distributed_peer.py", "torch", "dcp-64/.metadata"),
            ("dtypes_peer.py", "torch", "many.safetensors")]
 
 

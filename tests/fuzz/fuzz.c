@@ -20,8 +20,8 @@
 #include "source/ref.h"
 #include "write/blob.h"
 
-extern const Format savedmodel_format, graphdef_format, pytorch_format, pickle_format, gguf_format,
-    numpy_format, onnx_format;
+extern const Format savedmodel_format, graphdef_format, pytorch_format, distributed_format,
+    pickle_format, gguf_format, numpy_format, onnx_format;
 
 // A few bytes may rightly describe gigabytes, which would only slow the search.
 enum { MOST_ELEMENTS = 1 << 16, MOST_TENSORS = 64, LARGEST_BLOB = 1 << 22 };
@@ -169,6 +169,11 @@ static void fuzz_zarr(Text input, const Format *format) {
   fuzz_folder(input, paths, format);
 }
 
+// The files of the other ranks are already there.
+static void fuzz_distributed(Text input, const Format *format) {
+  fuzz_folder(input, (const char *[]){".metadata", "__0_0.distcp", NULL}, format);
+}
+
 static bool pour_value(void *context, Text key, Stream *value, Error *error) {
   (void)context;
   (void)key;
@@ -224,6 +229,7 @@ static const struct Target {
     {"prototext", fuzz_blob, NULL},
     {"pickle", fuzz_file, &pytorch_format},
     {"plain-pickle", fuzz_file, &pickle_format},
+    {"distributed", fuzz_distributed, &distributed_format},
     {"gguf", fuzz_file, &gguf_format},
     {"npy", fuzz_file, &numpy_format},
     {"safetensors", fuzz_blob, NULL},

@@ -27,6 +27,7 @@ SEEDS = {
     "prototext": ["graphdef/*.pbtxt", "savedmodel/*/*.pbtxt"],
     "pickle": ["pytorch/*.pt", "pickles/*.pt"],
     "plain-pickle": ["pickles/*.pkl"],
+    "distributed": [],
     "gguf": ["gguf/*"],
     "npy": [],
     "safetensors": ["safetensors/**/*.safetensors", "safetensors/*/*.json"],
@@ -68,6 +69,9 @@ def made_seeds(target: str) -> Iterator[bytes]:
     if target == "refs":
         yield from (f"tensor:{operation.format(stored)}".encode()
                     for operation in OPERATIONS for stored in STORED)
+    if target == "distributed":
+        for index in sorted(FIXTURES.glob("distributed/**/.metadata")):
+            yield index.read_bytes() + b"<file>" + index.with_name("__0_0.distcp").read_bytes()
     if target == "plain-pickle":
         value = {np.str_("k"): np.ones((2, 3), ">f2", "F"), 0.5: np.array([np.ones(1), None], object)}
         yield from (pickle.dumps(value, protocol) for protocol in range(6))
@@ -94,7 +98,8 @@ def fuzz(program: Path, target: str, limits: list[str]) -> bool:
         (corpus / f"seed-{number}").write_bytes(seed)
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         shutil.copytree(FIXTURES / "savedmodel/mirrored/variables", f"{folder}/variables")
-        for file in [*FIXTURES.glob("v2/*"), FIXTURES / "pytorch/views.pt",
+        for file in [*FIXTURES.glob("v2/*"), *FIXTURES.glob("distributed/layouts/*.distcp"),
+                     FIXTURES / "pytorch/views.pt",
                      FIXTURES / "gguf/quantized.gguf", FIXTURES / "onnx/external.weights"]:
             shutil.copy(file, folder)
         done = subprocess.run(

@@ -1,11 +1,14 @@
 // A folder in which transformers' Trainer, or accelerate, has saved its state beside the weights.
 // It is one checkpoint. The tensors of each state file are named after that file.
+// Under FSDP the weights and the optimizers are subfolders, each a distributed checkpoint.
 #include "format/huggingface/names.h"
 #include "format/shard_index.h"
 #include "format/shard_set.h"
 #include "model/globals.h"
 
-extern const Format trainer_format, pytorch_format, safetensors_format;
+extern const Format trainer_format, pytorch_format, safetensors_format, distributed_format;
+
+#define FSDP_WEIGHTS "pytorch_model_fsdp_0"
 
 // A file of the checkpoint, or a set of them, as the reader of its own format left it.
 typedef struct {
@@ -55,16 +58,35 @@ static bool is_further_model(Text name) {
   return text_is(name, "model_") || text_is(name, "pytorch_model_");
 }
 
-static bool list_state_files(Finder *finder, Text folder, Strings *paths, Error *error) {
+// "optimizer_0", or a model after the first.
+static bool is_state_folder(Text name) {
+  if (text_is(name, FSDP_WEIGHTS) || text_drop_digits(&name).size == 0) return false;
+  return text_is(name, "optimizer_") || text_is(name, "pytorch_model_fsdp_");
+}
+
+// `location->name` is NULL unless the path is a distributed checkpoint.
+static bool find_distributed(Finder *finder, const char *path, Location *location, Error *error) {
+  FolderClaim claim = {0};
+  if (!distributed_format.claim_folder(finder, text_of(path), &claim, error)) return false;
+  *location = claim.location;
+  return true;
+}
+
+static bool list_state_files(Finder *finder, Text folder, Locations *files, Error *error) {
   Strings names;
   if (!snapshot_list(finder->snapshot, folder, &names, error)) return false;
   bool is_accelerates = has_file(finder, folder, "/random_states_0.pkl");
   for (size_t i = 0; i < names.count; i++) {
     Text name = text_of(names.items[i]), stem;
     bool is_model = is_accelerates && is_further_model(name);
-    if (!is_model && role_of_file(name, &stem) == ROLE_UNSET) continue;
+    bool is_folder = is_state_folder(name);
+    if (!is_model && !is_folder && role_of_file(name, &stem) == ROLE_UNSET) continue;
     const char *path = path_join(finder->arena, folder, name, error);
-    if (!path || !APPEND(finder->arena, *paths, path, error)) return false;
+    if (!path) return false;
+    bool is_safetensors = text_ends(name, ".safetensors");
+    Location file = {path, path, is_safetensors ? &safetensors_format : &pytorch_format};
+    if (is_folder && !find_distributed(finder, path, &file, error)) return false;
+    if (file.name && !APPEND(finder->arena, *files, file, error)) return false;
   }
   return true;
 }
@@ -92,7 +114,10 @@ static bool pick_weights(Finder *finder, Text folder, const char **picked, Error
 static bool find_weights(Finder *finder, Text folder, Location *weights, Error *error) {
   const char *name;
   if (!pick_weights(finder, folder, &name, error)) return false;
-  if (!name) return true;
+  if (!name) {
+    const char *subfolder = path_join(finder->arena, folder, TEXT(FSDP_WEIGHTS), error);
+    return subfolder && find_distributed(finder, subfolder, weights, error);
+  }
   if (!strstr(name, ".safetensors") && !strstr(name, ".bin")) return true;
   const char *path = path_join(finder->arena, folder, text_of(name), error);
   if (!path) return false;
@@ -102,7 +127,7 @@ static bool find_weights(Finder *finder, Text folder, Location *weights, Error *
 }
 
 // Whether a Trainer has saved its state here, and there is nothing that could be the weights.
-// DeepSpeed and FSDP keep them in subfolders, or under names of their own.
+// DeepSpeed keeps them in subfolders, and FSDP may keep them under a name of its own.
 static bool has_lost_weights(Finder *finder, Text folder, bool *has_lost, Error *error) {
   static const char *const companions[] = {".json", ".txt", ".md", ".jinja", ".model", ".tiktoken"};
   Strings names;
@@ -134,7 +159,10 @@ static bool claim_folder(Finder *finder, Text folder, FolderClaim *claim, Error 
     first = path_join(finder->arena, folder, TEXT("trainer_state.json"), error);
     if (!first) return false;
   }
-  if (!list_state_files(finder, folder, &claim->parts, error)) return false;
+  Locations files = {0};
+  if (!list_state_files(finder, folder, &files, error)) return false;
+  for (size_t i = 0; i < files.count; i++)
+    if (!APPEND(finder->arena, claim->parts, files.items[i].name, error)) return false;
   claim->location = (Location){path_with(finder->arena, folder, "", error), first, &trainer_format};
   return claim->location.name;
 }
@@ -148,7 +176,7 @@ static bool keep_part(Checkpoint *checkpoint, Parts *parts, Text name, Error *er
 static bool open_weights(Checkpoint *checkpoint, Finder *finder, File *file, Error *error) {
   const char *path = file->path;
   Location weights = {0};
-  if (!find_weights(finder, path_folder(text_of(path)), &weights, error)) return false;
+  if (!find_weights(finder, text_of(checkpoint->name), &weights, error)) return false;
   if (!weights.name)
     return fail(
         error, FAULT_MISSING_SHARD,
@@ -175,20 +203,23 @@ static bool name_after_file(Tensor *tensor, Text stem, Error *error) {
   return ok;
 }
 
-static bool open_state_file(Checkpoint *checkpoint, const char *path, Parts *parts, Error *error) {
-  File *file = checkpoint_add_file(checkpoint, path, error);
+static bool open_state_file(Checkpoint *checkpoint, Location location, Parts *parts, Error *error) {
+  File *file = checkpoint_add_file(checkpoint, location.path, error);
   if (!file) return false;
-  Text stem;
-  Role role = role_of_file(path_base(text_of(file->path)), &stem);
+  Text name, stem;
+  if (!arena_text(&checkpoint->arena, path_base(text_of(location.name)), &name, error))
+    return false;
+  Role role = role_of_file(name, &stem);
+  // Its names start with "optimizer." as they are.
+  bool keeps_names = text_is(name, "optimizer_0");
   size_t first = checkpoint->tensors.count;
-  bool is_safetensors = text_ends(text_of(file->path), ".safetensors");
-  checkpoint->format = is_safetensors ? &safetensors_format : &pytorch_format;
+  checkpoint->format = location.format;
   bool is_listed;
   if (!checkpoint_open_shard(checkpoint, file, &is_listed, error)) return false;
   for (size_t i = first; i < checkpoint->tensors.count; i++) {
     Tensor *tensor = checkpoint->tensors.items[i];
     if (role != ROLE_UNSET) tensor->role = role;
-    if (!name_after_file(tensor, stem, error)) return false;
+    if (!keeps_names && !name_after_file(tensor, stem, error)) return false;
   }
   return keep_part(checkpoint, parts, stem, error);
 }
@@ -207,15 +238,17 @@ static bool open_parts(Checkpoint *checkpoint, Finder *finder, File *first, Erro
   if (!parts || !open_weights(checkpoint, finder, first, error)) return false;
   if (!note_if_empty(checkpoint, first, error)) return false;
   if (!keep_part(checkpoint, parts, (Text){0}, error)) return false;
-  Strings paths = {0};
-  if (!list_state_files(finder, path_folder(text_of(first->path)), &paths, error)) return false;
-  for (size_t i = 0; i < paths.count; i++)
-    if (!open_state_file(checkpoint, paths.items[i], parts, error)) return false;
+  Locations files = {0};
+  if (!list_state_files(finder, text_of(checkpoint->name), &files, error)) return false;
+  for (size_t i = 0; i < files.count; i++)
+    if (!open_state_file(checkpoint, files.items[i], parts, error)) return false;
 
   // To users, its format is that of its weights.
   Format *own = arena_copy(&checkpoint->arena, &trainer_format, sizeof *own, error);
   if (!own) return false;
   own->name = parts->items[0].format->name;
+  if (parts->items[0].format == &distributed_format)
+    own->add_variables = distributed_format.add_variables;
   checkpoint->format = own;
   checkpoint->state = parts;
   return true;

@@ -33,7 +33,10 @@ static bool has_index(Finder *finder, Text folder, bool *is_there, Error *error)
 static bool claim_folder(Finder *finder, Text folder, FolderClaim *claim, Error *error) {
   bool is_ours = snapshot_kind(finder->snapshot, folder, "/__0_0.distcp") == PATH_FILE;
   if (!is_ours && !has_index(finder, folder, &is_ours, error)) return false;
-  return !is_ours || locate_folder(finder, folder, &claim->location, error);
+  if (!is_ours) return true;
+  const char *state = path_join(finder->arena, folder, TEXT(LIGHTNING_STATE), error);
+  if (!state || !APPEND(finder->arena, claim->parts, state, error)) return false;
+  return locate_folder(finder, folder, &claim->location, error);
 }
 
 // "__3.metadata".
@@ -82,5 +85,6 @@ const Format distributed_format = {
     .claim = claim,
     .claim_folder = claim_folder,
     .open = open_distributed,
+    .add_variables = distributed_find_ties,
     .add_metadata = distributed_add_metadata,
 };

@@ -89,7 +89,7 @@ static bool read_record(Index *index, const Pickled *info, Record *record, Error
   if (!rank) return false;
   rank->end = max_u64(rank->end, offset + size);
   rank->n_bytes = add_capped(rank->n_bytes, size);
-  record->owner = index->torch.checkpoint;
+  record->owner = index->state;
   record->range = (Extent){.file = rank->file, .offset = offset, .size = size};
   return true;
 }
@@ -113,7 +113,8 @@ static bool read_records(Index *index, const Pickled *storage, Error *error) {
   Checkpoint *checkpoint = index->torch.checkpoint;
   Distributed *state = index->state;
   state->n_records = storage->items.count / 2;
-  state->records = NEW(&checkpoint->arena, Record, state->n_records, error);
+  // With room for Lightning's.
+  state->records = NEW(&checkpoint->arena, Record, state->n_records + 1, error);
   if (!state->records) return false;
   if (!name_index_reserve(&index->records_by_key, &index->torch.scratch, state->n_records, error))
     return false;
@@ -260,6 +261,20 @@ static bool add_entries(Index *index, const Pickled *entries, Error *error) {
   return true;
 }
 
+static bool add_lightning_state(Index *index, Error *error) {
+  Checkpoint *checkpoint = index->torch.checkpoint;
+  Text folder = path_folder(range_path(index->torch.range));
+  const char *path = path_join(&index->torch.scratch, folder, TEXT(LIGHTNING_STATE), error);
+  if (!path) return false;
+  if (snapshot_status(checkpoint->snapshot, path).kind == PATH_ABSENT) return true;
+  File *file = checkpoint_add_file(checkpoint, path, error);
+  if (!file) return false;
+  Distributed *state = index->state;
+  state->records[state->n_records++] =
+      (Record){.owner = state, .range = whole_file(file), .value_name = TEXT(LIGHTNING_STATE)};
+  return true;
+}
+
 // Other values, and empty chunks.
 static bool attach_other_records(const Index *index, Error *error) {
   Checkpoint *checkpoint = index->torch.checkpoint;
@@ -299,8 +314,9 @@ static bool keep_state(Index *index, const Pickled *root, Error *error) {
   Checkpoint *checkpoint = index->torch.checkpoint;
   Distributed *state = NEW(&checkpoint->arena, Distributed, 1, error);
   if (!state) return false;
+  state->checkpoint = checkpoint;
   state->globals = *torch_globals(checkpoint);
-  checkpoint->state = index->state = state;
+  index->state = state;
   const Pickled *save_id = field(field(root, "storage_meta"), "save_id");
   return keep_text(&checkpoint->arena, field(root, "version"), &state->version, error) &&
          keep_text(&checkpoint->arena, save_id, &state->save_id, error);
@@ -321,7 +337,7 @@ static bool read_index(Index *index, Error *error) {
   size_t first = torch->checkpoint->tensors.count;
   if (!keep_state(index, pickle.root, error) || !read_records(index, storage, error)) return false;
   if (!add_entries(index, entries, error) || !check_files(index, error)) return false;
-  if (!attach_other_records(index, error)) return false;
+  if (!add_lightning_state(index, error) || !attach_other_records(index, error)) return false;
   if (first == 0) torch->checkpoint->n_shards = index->files.count;
   return distributed_assign_roles(torch, first, entries, field(pickle.root, "planner_data"), error);
 }
@@ -337,5 +353,7 @@ bool distributed_read_index(Checkpoint *checkpoint, Extent *whole, Error *error)
   index.torch.scratch.limit = MAX_LISTING_BYTES;
   bool ok = read_index(&index, error);
   torch_file_free(&index.torch);
+  // Loading the pickle has left a state of its own there.
+  checkpoint->state = ok ? index.state : NULL;
   return ok;
 }
