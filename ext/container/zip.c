@@ -21,7 +21,6 @@
 
 enum { LOCAL_HEADER_BYTES = 30, NAME_SIZE_AT = 26 };
 enum { END_BYTES = 22, DIRECTORY_SIZE_AT = 12, DIRECTORY_OFFSET_AT = 16, ZIP64_END_BYTES = 76 };
-enum { DEFLATE_BEST_RATIO = 1032 };
 
 typedef struct {
   Stream stream;

@@ -9,7 +9,6 @@ typedef struct {
 } Signature;
 
 static const Signature models[] = {
-    {0, {"\x89HDF\r\n", 6}, "an HDF5 file, such as Keras's .h5: that format is not read"},
     {0, {"lmgg", 4}, "a GGML file from before GGUF: that format is not read"},
     {0, {"tjgg", 4}, "a GGML file from before GGUF: that format is not read"},
 };
@@ -38,8 +37,6 @@ static const char *find_description(Text head, const Signature *signatures, size
 }
 
 static const char *describe_model(Text head) {
-  if (text_starts(head, "PK") && text_contains(head, "keras_version"))
-    return "a .keras archive, whose weights are HDF5: that format is not read";
   return find_description(head, models, COUNT(models));
 }
 
@@ -53,7 +50,7 @@ bool refuse_foreign(const Probe *probe, Error *error) {
 
 bool is_foreign_name(Text path) {
   static const char *const suffixes[] = {
-      ".h5", ".hdf5", ".keras", ".nemo", ".pte", ".mlmodel", ".ggml", ".ort", ".caffemodel", ".ot",
+      ".nemo", ".pte", ".mlmodel", ".ggml", ".ort", ".caffemodel", ".ot",
   };
   for (size_t i = 0; i < COUNT(suffixes); i++)
     if (text_ends_folded(path, suffixes[i])) return true;

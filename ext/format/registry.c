@@ -13,7 +13,9 @@
   X(hub_cache_format) \
   X(orbax_format) \
   X(distributed_format) \
+  X(keras_folder_format) \
   X(shard_index_format) \
+  X(keras_index_format) \
   X(shard_set_format) \
   X(gguf_format) \
   X(tflite_format) \
@@ -21,6 +23,7 @@
   X(pytorch_format) \
   X(pickle_format) \
   X(numpy_format) \
+  X(keras_format) \
   X(flax_format) \
   X(tfjs_format) \
   X(onnx_format) \

@@ -2,26 +2,34 @@
 
 #include <stdlib.h>
 
-#include "format/foreign.h"
 #include "format/huggingface/names.h"
 #include "format/shard_name.h"
 
 #define SHARD_INDEX_SUFFIX ".index.json"
+#define KERAS_INDEX_SUFFIX ".weights.json"
 
 // The formats that shards may be in.
-extern const Format safetensors_format, pytorch_format, flax_format;
+extern const Format safetensors_format, pytorch_format, flax_format, keras_format;
+
+enum { GROUP_KEY_MARK = '#' };
 
 typedef struct {
   Arena *arena;
   Text folder;
   bool has_map;
+  bool is_of_groups; // as Keras's is: it places groups of datasets, and not tensors
   Strings paths;
   NameIndex shards;  // from the name in the index to the place in `paths`
   NameIndex tensors; // from a tensor's name to its shard's place
+  NameIndex aliases; // from another name that a tensor may have to its place among those entries
 } Index;
 
+static bool is_hdf5_name(Text name) { return text_ends_folded(name, ".h5"); }
+
 // Gives the place in `paths` of the shard of that name, which is added if it is new.
-static bool place_shard(Index *index, Text name, size_t *place, Error *error) {
+static bool place_shard(Index *index, const Json *file, size_t *place, Error *error) {
+  Text name = json_text(file);
+  if (!name.data) return malformed(error, "its weight_map holds something other than file names");
   const NameEntry *known = name_index_find(&index->shards, name);
   *place = known ? known->value : index->paths.count;
   if (known) return true;
@@ -46,24 +54,59 @@ static bool copy_name(Index *index, const Json *member, Text *name, Error *error
   return true;
 }
 
+// transformers leaves the model's name off a TensorFlow weight's dataset, in most cases.
+static bool add_alias(Index *index, Text name, Error *error) {
+  const char *slash = memchr(name.data, '/', name.size);
+  size_t entry = index->tensors.entries.count - 1;
+  return !slash || name_index_add(&index->aliases, index->arena,
+                                  text_from(name, (size_t)(slash - name.data) + 1), entry, error);
+}
+
+static bool add_tensor_entry(Index *index, const Json *member, Error *error) {
+  size_t shard;
+  Text name;
+  if (!place_shard(index, member, &shard, error)) return false;
+  if (!copy_name(index, member, &name, error)) return false;
+  if (!name_index_add(&index->tensors, index->arena, name, shard, error)) return false;
+  return !is_hdf5_name(json_text(member)) || add_alias(index, name, error);
+}
+
+// A group may run over several shards, and has an entry for each.
+static bool group_key(Arena *arena, Text group, size_t shard, Text *key, Error *error) {
+  *key = text_of(
+      arena_printf(arena, error, "%.*s%c%zu", (int)group.size, group.data, GROUP_KEY_MARK, shard));
+  return key->data;
+}
+
+static bool add_group_entry(Index *index, Text group, const Json *file, Error *error) {
+  size_t shard;
+  Text key;
+  if (!place_shard(index, file, &shard, error)) return false;
+  if (!group_key(index->arena, group, shard, &key, error)) return false;
+  return name_index_find(&index->tensors, key) ||
+         name_index_add(&index->tensors, index->arena, key, shard, error);
+}
+
+static bool add_group_entries(Index *index, const Json *member, Error *error) {
+  Text group = member->key;
+  text_take(&group, "/");
+  if (!json_is(member, JSON_ARRAY)) return add_group_entry(index, group, member, error);
+  for (const Json *file = json_first(member); file; file = file->next)
+    if (!add_group_entry(index, group, file, error)) return false;
+  return true;
+}
+
 static bool read_member(void *context, Text key, const Json *map, Error *error) {
   Index *index = context;
   if (!text_is(key, "weight_map")) return true;
   index->has_map = json_is(map, JSON_OBJECT);
   if (!index->has_map) return true;
-  for (const Json *member = json_first(map); member; member = member->next) {
-    // Keras gives a list of files for each layer.
-    Text listed = json_text(json_first(member));
-    if (listed.data && is_foreign_name(listed))
-      return fail(error, FAULT_UNSUPPORTED,
-                  "its shards, such as '%s', are in a format that is not read", shown(listed).text);
-    if (!json_is(member, JSON_STRING))
-      return malformed(error, "its weight_map holds something other than file names");
-    size_t shard;
-    if (!place_shard(index, json_text(member), &shard, error)) return false;
-    Text name;
-    if (!copy_name(index, member, &name, error)) return false;
-    if (!name_index_add(&index->tensors, index->arena, name, shard, error)) return false;
+  const Json *first = json_first(map);
+  index->is_of_groups = first && text_starts(first->key, "/") && text_ends(first->key, "/vars");
+  for (const Json *member = first; member; member = member->next) {
+    bool ok = index->is_of_groups ? add_group_entries(index, member, error)
+                                  : add_tensor_entry(index, member, error);
+    if (!ok) return false;
   }
   return true;
 }
@@ -143,6 +186,7 @@ static bool check_beside(Snapshot *snapshot, const Index *index, const char *pat
       return true;
     return misuse(error, "it is a part of the checkpoint %s; write to another name", path);
   }
+  if (!is_index_name(path_base(text_of(path)))) return true;
   bool is_beside = text_equal(path_folder(text_of(path)), path_folder(text_of(target)));
   const char *single = single_file_name(index->arena, path_base(text_of(path)), error);
   if (!single) return false;
@@ -169,6 +213,7 @@ bool shard_index_check_beside(Snapshot *snapshot, const char *path, const char *
 
 const Format *format_of_shards(Snapshot *snapshot, const Strings *paths, Error *error) {
   if (paths->count && text_ends_folded(text_of(paths->items[0]), ".msgpack")) return &flax_format;
+  if (paths->count && is_hdf5_name(text_of(paths->items[0]))) return &keras_format;
   bool is_named_safetensors =
       !paths->count || text_ends_folded(text_of(paths->items[0]), ".safetensors");
   const Format *named = is_named_safetensors ? &safetensors_format : &pytorch_format;
@@ -188,6 +233,24 @@ const Format *format_of_shards(Snapshot *snapshot, const Strings *paths, Error *
   return named;
 }
 
+// `*entry` is NULL if the index doesn't mention the tensor.
+static bool find_entry(const Index *index, Text name, size_t shard, const NameEntry **entry,
+                       Error *error) {
+  if (index->is_of_groups && !group_key(index->arena, path_folder(name), shard, &name, error))
+    return false;
+  *entry = name_index_find(&index->tensors, name);
+  const NameEntry *alias = *entry ? NULL : name_index_find(&index->aliases, name);
+  if (alias) *entry = &index->tensors.entries.items[alias->value];
+  return true;
+}
+
+static Text name_in_entry(const Index *index, const NameEntry *entry) {
+  Text name = entry->name;
+  if (!index->is_of_groups) return name;
+  text_drop_digits(&name);
+  return text_head(name, name.size - 1);
+}
+
 // Where a tensor is in several shards, the index decides. One that it overlooks is kept.
 // `found` has a flag for each of the index's tensors.
 static bool sift_tensors(Checkpoint *checkpoint, const Index *index, size_t shard, size_t first,
@@ -195,7 +258,8 @@ static bool sift_tensors(Checkpoint *checkpoint, const Index *index, size_t shar
   size_t n_kept = first;
   for (size_t i = first; i < checkpoint->tensors.count; i++) {
     Tensor *tensor = checkpoint->tensors.items[i];
-    const NameEntry *entry = name_index_find(&index->tensors, tensor->name);
+    const NameEntry *entry;
+    if (!find_entry(index, tensor->name, shard, &entry, error)) return false;
     bool belongs_here = entry && entry->value == shard;
     if (belongs_here || !entry) checkpoint->tensors.items[n_kept++] = tensor;
     if (belongs_here) {
@@ -236,7 +300,7 @@ static bool open_shards(Checkpoint *checkpoint, const Index *index, Error *error
     error_set(error, FAULT_INDEX_MISMATCH,
               "the index puts it in %s, which lacks it: the index is stale, or the shard is",
               index->paths.items[entry->value]);
-    if (!checkpoint_defer(checkpoint, entry->name, true, error)) return false;
+    if (!checkpoint_defer(checkpoint, name_in_entry(index, entry), true, error)) return false;
   }
   return true;
 }
@@ -338,10 +402,24 @@ static bool choose(Finder *finder, Text folder, Locations *candidates, Error *er
 // It takes on the format of its shards as it opens them.
 const Format shard_index_format = {
     .name = "index",
-    .suffixes = (const char *const[]){".safetensors" SHARD_INDEX_SUFFIX, ".bin" SHARD_INDEX_SUFFIX,
-                                      ".msgpack" SHARD_INDEX_SUFFIX, NULL},
+    .suffixes =
+        (const char *const[]){".safetensors" SHARD_INDEX_SUFFIX, ".bin" SHARD_INDEX_SUFFIX,
+                              ".msgpack" SHARD_INDEX_SUFFIX, ".h5" SHARD_INDEX_SUFFIX, NULL},
     .choose = choose,
     .index = &(const IndexFiles){SHARD_INDEX_SUFFIX, is_index_name, list_shards},
     .probe = probe,
+    .open = open_set,
+};
+
+static bool is_keras_index_name(Text name) {
+  return text_ends(name, KERAS_INDEX_SUFFIX) && !text_starts(name, ".");
+}
+
+// The same, as Keras names it. Other programs name files so too, so most are known by their
+// content.
+const Format keras_index_format = {
+    .name = "index",
+    .suffixes = (const char *const[]){"model" KERAS_INDEX_SUFFIX, NULL},
+    .index = &(const IndexFiles){KERAS_INDEX_SUFFIX, is_keras_index_name, list_shards},
     .open = open_set,
 };

@@ -4,7 +4,7 @@
 #include "format/shard_name.h"
 
 static bool parse_name(Text path, ShardName *shard) {
-  static const char *const suffixes[] = {".safetensors", ".bin", ".pt", ".pth", ".msgpack"};
+  static const char *const suffixes[] = {".safetensors", ".bin", ".pt", ".pth", ".msgpack", ".h5"};
   if (!shard_name_parse(path_base(path), shard)) return false;
   if (shard->count < 2 || shard->count > MAX_SHARDS || shard->number > shard->count) return false;
   for (size_t i = 0; i < COUNT(suffixes); i++)

@@ -106,6 +106,7 @@ static const Codec codecs[] = {
                              .start = start_deflate, .step = step_deflate},
     [COMPRESSION_LATIN1] = {"string of bytes", .state_bytes = 1, .has_no_trailer = true,
                             .start = start_latin1, .step = step_latin1},
+    [COMPRESSION_FILTERS] = {"chunk", .is_filters = true},
     [COMPRESSION_GZIP] = {"gzip data", .state_bytes = sizeof(struct inflate_state),
                           .has_end_mark = true, .start = start_gzip, .step = step_deflate},
     [COMPRESSION_ZSTD] = {"zstd frame", .state_bytes = sizeof(ZstdState), .has_no_trailer = true,

@@ -7,10 +7,13 @@ typedef enum {
   COMPRESSION_NONE,
   COMPRESSION_SNAPPY,
   COMPRESSION_DEFLATE,
-  COMPRESSION_LATIN1, // UTF-8 in which each character stands for a byte, as in a pickle
-  COMPRESSION_ZSTD,   // one frame
-  COMPRESSION_GZIP,   // one member
+  COMPRESSION_LATIN1,  // UTF-8 in which each character stands for a byte, as in a pickle
+  COMPRESSION_ZSTD,    // one frame
+  COMPRESSION_GZIP,    // one member
+  COMPRESSION_FILTERS, // those of an HDF5 chunk, which its extent names
 } Compression;
+
+enum { DEFLATE_BEST_RATIO = 1032 };
 
 typedef enum {
   INFLATE_MORE,
@@ -32,6 +35,7 @@ typedef struct {
   bool sums_stored_bytes;
   bool has_no_trailer; // so that input which is left after the last byte is an error
   bool has_end_mark;   // which must come right after the last byte
+  bool is_filters;     // the run is undone whole, by filters_undo
 
   // Set if it can only inflate a run whole. False unless it gives exactly `size` bytes.
   bool (*inflate_whole)(Text stored, void *out, size_t size);

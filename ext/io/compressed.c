@@ -15,7 +15,7 @@ typedef struct {
 
 static InflatedChunk chunk_holding(const CompressedRun *run, uint64_t offset) {
   InflatedChunk chunk = {run, 0, run->size};
-  if (run->codec->inflate_whole) return chunk;
+  if (!run->codec->step) return chunk;
   if (offset < FIRST_CHUNK_BYTES) {
     chunk.end = min_u64(FIRST_CHUNK_BYTES, run->size);
   } else {
@@ -26,16 +26,23 @@ static InflatedChunk chunk_holding(const CompressedRun *run, uint64_t offset) {
   return chunk;
 }
 
-// A file may describe runs that overlap, so their sizes are part of the key.
+// A file may describe runs that overlap, so their sizes and filters are part of the key.
 static CacheKey key_of(const CompressedRun *run, uint64_t start) {
+  if (run->codec->is_filters) start = (uint64_t)run->filters.steps << 8 | run->filters.element_size;
   return (CacheKey){run->file, {run->offset, run->stored_size, run->size, start}};
+}
+
+static bool inflate_stored(const CompressedRun *run, Text stored, void *out, Error *error) {
+  if (!run->codec->is_filters)
+    return run->codec->inflate_whole(stored, out, run->size) || fail_corrupt(run, error);
+  if (filters_undo(run->filters, stored, out, run->size, error)) return true;
+  return !error_is_fatal(error) && fail_within(error, "the chunk at offset %" PRIu64, run->offset);
 }
 
 static bool inflate_whole(const CompressedRun *run, void *out, Error *error) {
   char *stored = allocate(run->stored_size, error);
   bool ok = stored && file_read(run->file, run->offset, run->stored_size, stored, error);
-  if (ok && !run->codec->inflate_whole((Text){stored, run->stored_size}, out, run->size))
-    ok = fail_corrupt(run, error);
+  ok = ok && inflate_stored(run, (Text){stored, run->stored_size}, out, error);
   free(stored);
   return ok;
 }
@@ -75,7 +82,7 @@ static void *make_chunk(void *context, size_t *bytes, CacheFreer **free_value, E
   *free_value = free;
   void *inflated = allocate(*bytes, error);
   if (!inflated) return NULL;
-  bool is_whole = chunk->run->codec->inflate_whole;
+  bool is_whole = !chunk->run->codec->step;
   if (is_whole ? inflate_whole(chunk->run, inflated, error) : inflate_part(chunk, inflated, error))
     return inflated;
   free(inflated);
@@ -96,6 +103,7 @@ bool compressed_read(const CompressedRun *run, uint64_t offset, size_t size, voi
                      Error *error) {
   assert(range_fits(offset, size, run->size));
   if (run->codec->has_end_mark && size == run->size) return inflate_directly(run, out, error);
+  if (run->codec->is_filters && size == run->size) return inflate_whole(run, out, error);
   Storage *storage = run->file->storage;
   file_note_cached_read(run->file);
   for (uint64_t at = offset, end = offset + size; at < end;) {

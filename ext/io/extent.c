@@ -19,6 +19,7 @@ typedef struct ExtentState {
   Extent *extent;
   LIST_ENTRY(ExtentState) link;
   SummedRuns summed;
+  SummedRun room[];
 } ExtentState;
 
 static const Codec *codec_for(const Extent *extent) { return codec_of(extent->compression); }
@@ -64,10 +65,11 @@ static bool awaits_verdict(const Extent *extent) {
 // Under the storage's lock.
 static bool add_run(Extent *extent, SummedRun run, Error *error) {
   if (!extent->state) {
-    ExtentState *state = allocate(sizeof *state, error);
+    size_t capacity = runs_capacity(extent->size);
+    ExtentState *state = allocate(sizeof *state + capacity * sizeof(SummedRun), error);
     if (!state) return false;
     state->extent = extent;
-    state->summed.count = 0;
+    state->summed = (SummedRuns){.runs = state->room, .capacity = capacity};
     LIST_INSERT_HEAD(&extent->file->extent_states, state, link);
     extent->state = state;
   }
@@ -102,8 +104,8 @@ static bool read_stored(Extent *extent, uint64_t offset, size_t size, void *out,
 bool extent_peek(Extent *extent, uint64_t offset, size_t size, void *out, Error *error) {
   if (!check_range(extent, offset, size, error)) return false;
   if (!extent->compression) return read_stored(extent, offset, size, out, error);
-  CompressedRun run = {extent->file,        codec_for(extent), extent->offset,
-                       extent->stored_size, extent->size,      &extent->n_inflaters};
+  CompressedRun run = {extent->file, codec_for(extent),    extent->offset, extent->stored_size,
+                       extent->size, &extent->n_inflaters, extent->filters};
   if (compressed_read(&run, offset, size, out, error)) return true;
   // A checksum of the stored bytes tells damage from a writer's mistake.
   return sums_stored_bytes(extent) && extent_explain(extent, error);

@@ -9,6 +9,7 @@
 #include "base/checksum.h"
 #include "io/codec.h"
 #include "io/file.h"
+#include "io/filters.h"
 
 typedef enum { VERDICT_UNKNOWN, VERDICT_SOUND, VERDICT_DAMAGED } Verdict;
 
@@ -21,6 +22,7 @@ typedef struct Extent {
   uint32_t expected;   // unmasked; of the bytes as read, unless the codec says otherwise
   uint8_t checksum;    // a Checksum
   uint8_t compression; // a Compression
+  Filters filters;     // for COMPRESSION_FILTERS
   atomic_uchar verdict;
   atomic_uchar n_inflaters; // as in CompressedRun
 } Extent;

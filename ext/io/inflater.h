@@ -4,6 +4,7 @@
 #include "base/buffer.h"
 #include "io/codec.h"
 #include "io/file.h"
+#include "io/filters.h"
 
 typedef struct {
   File *file;
@@ -11,6 +12,7 @@ typedef struct {
   uint64_t offset, stored_size;
   uint64_t size;             // once inflated
   atomic_uchar *n_inflaters; // that have been made for it in one job
+  Filters filters;
 } CompressedRun;
 
 bool fail_corrupt(const CompressedRun *run, Error *error);

@@ -9,13 +9,13 @@ typedef struct {
   uint32_t sum;
 } SummedRun;
 
-// Each thread extends a run of its own, and runs that meet are joined, so few are ever needed.
-enum { MAX_SUMMED_RUNS = 2 * MAX_THREADS + 8 };
-
 typedef struct {
-  SummedRun runs[MAX_SUMMED_RUNS]; // in order, and apart
-  size_t count;
+  SummedRun *runs; // borrowed; in order, and apart
+  size_t count, capacity;
 } SummedRuns;
+
+// How many runs to keep for an extent of that size.
+size_t runs_capacity(uint64_t size);
 
 // The second must start where the first ends.
 SummedRun runs_join(Checksum kind, SummedRun first, SummedRun second);

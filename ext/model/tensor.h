@@ -61,6 +61,7 @@ struct Piece {
   uint64_t offset, size; // within the extent
   uint32_t crc;          // as the file records it for this piece alone
   bool has_crc;
+  bool shares_sum;       // its extent holds all the checkpoint's tensors, under one checksum
   bool has_late_crc;     // only `locate` finds it, so a ref goes by the file instead
   bool has_rough_offset; // the extent's offset is only a lower bound until `locate` has run
   // Finishes the description on first use, where that means reading more of the file.

@@ -34,9 +34,19 @@ static uint64_t next_budget(const ReadAhead *ahead, size_t row) {
   return min_u64(max_u64(ahead->bytes * BATCH_GROWTH, FIRST_BATCH_BYTES), LARGEST_BATCH_BYTES);
 }
 
+static bool awaits_shared_sum(const Tensor *tensor) {
+  if (!tensor || tensor->n_pieces != 1 || !tensor->pieces->shares_sum) return false;
+  return tensor->pieces->extent->verdict == VERDICT_UNKNOWN;
+}
+
 static bool start_batch(ReadAhead *ahead, const Reducer *reducer, size_t row, size_t end,
                         JobPlanner *plan, void *context, Error *error) {
-  uint64_t budget = next_budget(ahead, row);
+  Job first = {.reducer = reducer};
+  plan(context, row, &first);
+  // Where one checksum covers all the tensors, the first row costs a pass over them all, which may
+  // as well give their results.
+  bool takes_all = awaits_shared_sum(first.tensors[0]) || awaits_shared_sum(first.tensors[1]);
+  uint64_t budget = takes_all ? UINT64_MAX / 2 : next_budget(ahead, row);
   size_t most = budget ? min_u64(end - row, MOST_JOBS) : 1;
   ahead->first = row;
   ahead->count = ahead->n_used = ahead->bytes = 0;

@@ -1,5 +1,6 @@
 #include "write/neighbours.h"
 
+#include "format/registry.h"
 #include "format/shard_index.h"
 #include "format/tensorflow/state_file.h"
 #include "source/locate.h"
@@ -10,7 +11,7 @@ static bool check_indexes_in(Finder *finder, Text folder, const char *target, co
   Strings names;
   if (!snapshot_list(finder->snapshot, folder, &names, error)) return false;
   for (size_t i = 0; i < names.count; i++) {
-    if (!is_index_name(text_of(names.items[i]))) continue;
+    if (!format_of_index(text_of(names.items[i]))) continue;
     const char *index = path_join(finder->arena, folder, text_of(names.items[i]), error);
     if (!index || !shard_index_check_beside(finder->snapshot, index, target, job, error))
       return false;
