@@ -90,6 +90,8 @@ fixtures: $(call peer,tensorflow torch trainers jax)
 	$(CAPPED) $(PEERS)/tensorflow/bin/python -B tests/generate/graph_fixtures.py
 	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/attribute_fixtures.py
 	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/role_fixtures.py
+	$(CAPPED) $(PEERS)/jax/bin/python -B tests/generate/flax_fixtures.py
+	$(CAPPED) $(PEERS)/tensorflow/bin/python -B tests/generate/tflite_fixtures.py
 	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/distributed_fixtures.py
 	$(CAPPED) $(PEERS)/jax/bin/python -B tests/generate/orbax_fixtures.py
 

@@ -23,6 +23,8 @@ SOURCES = ["f/v1/partitioned.ckpt", "f/v2/iterator", "f/tf1", "f/savedmodel/mirr
            "f/pytorch/script.pt", "f/pytorch/unusual.pt", "f/gguf/split-00001-of-00003.gguf",
            "f/onnx/external.onnx", "f/onnx/model.onnx", "deflated.npz", "snappy", "hub"]
 SOURCES += ["f/orbax/processes", "f/orbax/unusual", "f/orbax/files-zarr3", "f/orbax/old"]
+SOURCES += ["f/flax/run", "f/flax/chunked.msgpack", "f/flax/dtypes.msgpack", "f/flax/sharded",
+            "f/tflite/loop.tflite", "f/tflite/int8.tflite"]
 READS = ["SELECT *, hex(data), hex(npy), hex(proto), value, role, hash, ref FROM tensors('{0}')",
          "SELECT *, metadata FROM checkpoints('{0}')", "SELECT * FROM variables('{0}')"]
 WRITE = ("SELECT tensor_write('out', json_group_object(name, ref), '{{\"format\": \"{0}\","

@@ -22,6 +22,7 @@
 
 extern const Format savedmodel_format, graphdef_format, pytorch_format, distributed_format,
     pickle_format, gguf_format, numpy_format, onnx_format;
+extern const Format flax_format, tflite_format;
 
 // A few bytes may rightly describe gigabytes, which would only slow the search.
 enum { MOST_ELEMENTS = 1 << 16, MOST_TENSORS = 64, LARGEST_BLOB = 1 << 22 };
@@ -236,6 +237,8 @@ static const struct Target {
     {"onnx", fuzz_file, &onnx_format},
     {"ocdbt", fuzz_ocdbt, &orbax_format},
     {"zarr", fuzz_zarr, &orbax_format},
+    {"flax", fuzz_file, &flax_format},
+    {"tflite", fuzz_file, &tflite_format},
     {"refs", fuzz_ref, NULL},
 };
 

@@ -34,6 +34,8 @@ SEEDS = {
     "onnx": ["onnx/*.onnx", "onnx/*.pb"],
     "ocdbt": [],
     "zarr": [],
+    "flax": ["flax/*.msgpack", "flax/run/*"],
+    "tflite": ["tflite/*.tflite"],
     "refs": [],
 }
 STORED = ["at(partitioned,weights,float32,[6,7])", "at(dtypes,strings,string,[2,2])",

@@ -15,13 +15,21 @@ static bool note_placeholder(void *checkpoint, Text name, Text target, Error *er
   return checkpoint_defer(checkpoint, name, true, error);
 }
 
+// As Flax names the saves of a run, unless it is given another prefix.
+static bool is_named_as_save(Text path) {
+  if (!path.data) return false;
+  Text name = path_base(path);
+  return text_drop_digits(&name).size > 0 && text_is(name, "checkpoint_");
+}
+
 static bool open_flax(Checkpoint *checkpoint, Extent *range, Error *error) {
   RangeHead head;
   if (!range_accept(range, error) || !range_read_head(range, &head, error)) return false;
   if (!checkpoint->state) checkpoint->state = range; // whose plain values are the metadata
-  FlaxListing listing = {.visit_placeholder = note_placeholder,
-                         .context = checkpoint,
-                         .is_doubtful = !text_ends_folded(range_path(range), SUFFIX)};
+  Text path = range_path(range);
+  bool is_expected = text_ends_folded(path, SUFFIX) || is_named_as_save(path);
+  FlaxListing listing = {note_placeholder, checkpoint, .is_doubtful = !is_expected};
+  size_t n_flaws = checkpoint->flaws.count;
   bool ok = flax_list_tree(checkpoint, range, &listing, error);
   if (listing.has_array) return ok;
   if (listing.is_doubtful) {
@@ -29,7 +37,7 @@ static bool open_flax(Checkpoint *checkpoint, Extent *range, Error *error) {
     return decline(error, "it holds none of Flax's arrays");
   }
   if (!ok) return false;
-  if (checkpoint->flaws.count && checkpoint->n_shards == 1)
+  if (checkpoint->flaws.count > n_flaws)
     return decline(error, "it is not one tree in MessagePack, as Flax saves it");
   return !listing.has_bytes ||
          fail(error, FAULT_UNSUPPORTED, "it is MessagePack, but its values are not Flax's arrays");
@@ -72,15 +80,42 @@ static bool is_unfinished(Snapshot *snapshot, const char *path) {
          snapshot_status(snapshot, path).kind == PATH_FILE;
 }
 
-static bool is_flax_file(Snapshot *snapshot, const char *path, bool *is_flax, Error *error) {
-  File file;
+// A file that is named as a save, and is empty, a placeholder, zeros or the start of a tree, is a
+// damaged one. To pass it over would make an earlier save the latest.
+static bool looks_like_save(File *file, bool *is_save, Error *error) {
+  static const char zeros[16];
+  bool is_named = is_named_as_save(text_of(file->path));
   Probe ends;
+  if (!probe_file(&ends, file, error)) {
+    *is_save = is_named;
+    return !error_is_fatal(error) && (error->fault != FAULT_UNREADABLE || error_is_denial(error));
+  }
+  Match match = probe(&ends);
+  bool is_whole_head = ends.head.size == file->size;
+  bool is_zeroed = ends.head.size >= sizeof zeros && !memcmp(ends.head.data, zeros, sizeof zeros);
+  bool is_damaged = is_zeroed || (match == MATCH_POSSIBLE && is_whole_head);
+  *is_save = match == MATCH_CERTAIN || (is_named && is_damaged);
+  return true;
+}
+
+static bool is_flax_save(Snapshot *snapshot, const char *path, bool *is_save, Error *error) {
+  File file;
   file_init(&file, snapshot, path);
-  bool is_probed = file_is_regular(&file) && probe_file(&ends, &file, error);
-  *is_flax = is_probed && probe(&ends) == MATCH_CERTAIN;
-  bool ok = is_probed || !file_is_regular(&file) || !error_is_fatal(error);
+  *is_save = false;
+  bool ok = !file_is_regular(&file) || looks_like_save(&file, is_save, error);
   file_close(&file);
   return ok;
+}
+
+extern const Format flax_format;
+
+static bool claim(Finder *finder, Text path, Location *location, Error *error) {
+  if (!is_named_as_save(path)) return true;
+  const char *name = path_with(finder->arena, path, "", error);
+  bool is_save;
+  if (!name || !is_flax_save(finder->snapshot, name, &is_save, error)) return false;
+  if (is_save) *location = (Location){name, name, &flax_format};
+  return true;
 }
 
 // A run is files such as checkpoint_9 and checkpoint_10, of which Flax restores the last.
@@ -95,7 +130,7 @@ static bool choose(Finder *finder, Text folder, Locations *candidates, Error *er
     if (text_drop_digits(&name).size == 0 || !text_equal(name, prefix)) return true;
   }
   bool is_flax;
-  if (!is_flax_file(finder->snapshot, last.path, &is_flax, error)) return false;
+  if (!is_flax_save(finder->snapshot, last.path, &is_flax, error)) return false;
   if (!is_flax) return true;
   candidates->items[0] = last;
   candidates->count = 1;
@@ -111,6 +146,7 @@ const Format flax_format = {
     .suffixes = (const char *const[]){SUFFIX, NULL},
     .framework = "flax",
     .may_hold_settings = true,
+    .claim = claim,
     .choose = choose,
     .is_unfinished = is_unfinished,
     .probe = probe,

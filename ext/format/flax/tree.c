@@ -89,6 +89,20 @@ static bool walk_value(Walk *walk, int depth, Error *error) {
   return stream_skip(&walk->stream, token.size, error);
 }
 
+// A damaged count ends the tree early, and what follows is then its lost leaves. So do zeros in
+// place of a file's end, since each of them is a number.
+static bool note_rest(Checkpoint *checkpoint, Stream *stream, Error *error) {
+  enum { FEWEST_ZEROS = 24 };
+  uint64_t end = stream->at, left = stream_left(stream);
+  char rest[FEWEST_ZEROS], zeros[FEWEST_ZEROS] = {0};
+  if (!stream_read(stream, min_u64(left, sizeof rest), rest, error)) return false;
+  bool are_zeros = left >= sizeof rest && memcmp(rest, zeros, sizeof rest) == 0;
+  error_set(error, are_zeros ? FAULT_ZERO_FILLED : FAULT_TRAILING_BYTES,
+            "%s: the tree ends at offset %" PRIu64 ", and %" PRIu64 " bytes follow it%s",
+            file_label(stream->extent->file), end, left, are_zeros ? ", which start as zeros" : "");
+  return checkpoint_defer(checkpoint, (Text){0}, true, error);
+}
+
 bool flax_list_tree(Checkpoint *checkpoint, Extent *range, FlaxListing *listing, Error *error) {
   Walk walk = {.checkpoint = checkpoint, .listing = listing};
   stream_init(&walk.stream, range, 0, range->size);
@@ -96,9 +110,5 @@ bool flax_list_tree(Checkpoint *checkpoint, Extent *range, FlaxListing *listing,
   buffer_free(&walk.name);
   buffer_free(&walk.string);
   if (!ok || stream_left(&walk.stream) == 0) return ok;
-  // A damaged count ends the tree early, and what follows is then its lost leaves.
-  error_set(error, FAULT_TRAILING_BYTES,
-            "%s: the tree ends at offset %" PRIu64 ", and %" PRIu64 " bytes follow it",
-            file_label(range->file), walk.stream.at, stream_left(&walk.stream));
-  return checkpoint_defer(checkpoint, (Text){0}, true, error);
+  return note_rest(checkpoint, &walk.stream, error);
 }

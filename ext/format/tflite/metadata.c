@@ -79,7 +79,8 @@ static bool put_signature(Writing *writing, FlatTable signature, Json *parent) {
          put_aliases(writing, signature, SIGNATURE_OUTPUTS, tensors, object);
 }
 
-// Of the model's named buffers only this one is text, which is padded with NULs.
+// Of the model's named buffers only this one is text, which is padded with NULs. The converter
+// may add a second that is empty.
 static bool put_runtime_version(Writing *writing, FlatTable entry, Json *object) {
   static const char key[] = "min_runtime_version";
   Flatbuffer *flat = &writing->model.flat;
@@ -93,7 +94,7 @@ static bool put_runtime_version(Writing *writing, FlatTable entry, Json *object)
   if (!tflite_buffer(&writing->model, index, &bytes, error)) return false;
   if (!file_read(bytes.file, bytes.offset, min_u64(bytes.size, sizeof version - 1), version, error))
     return false;
-  return json_put(object, key, json_string(text_of(version)), error);
+  return !version[0] || json_put(object, key, json_string(text_of(version)), error);
 }
 
 typedef bool TableWriter(Writing *writing, FlatTable table, Json *object);

@@ -1,0 +1,17 @@
+-- Each weight of the Keras model :a, and the closest constant of its TFLite conversion :b, the
+-- worst first. The converter keeps no names, so they are paired by their values. It moves the last
+-- axis of most kernels to the front, so both layouts are tried.
+WITH layouts AS MATERIALIZED (
+  SELECT variable, elements, ref FROM tensors(:a) WHERE role = 'model'
+  UNION ALL
+  SELECT variable, elements, tensor_transpose(ref, CASE rank
+    WHEN 2 THEN '[1,0]' WHEN 3 THEN '[2,0,1]' WHEN 4 THEN '[3,0,1,2]' END)
+  FROM tensors(:a) WHERE role = 'model' AND rank BETWEEN 2 AND 4
+)
+SELECT a.variable, b.name, b.dtype,
+       min(iif(b.ref IS NULL, NULL, (
+         SELECT relative FROM tensor_diff(tensor_reshape(a.ref, b.shape), b.ref)))) AS error
+FROM layouts a
+LEFT JOIN tensors(:b) b ON b.elements = a.elements AND b.role != 'other'
+GROUP BY a.variable
+ORDER BY error DESC NULLS FIRST;
