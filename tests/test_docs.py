@@ -18,6 +18,7 @@ def test_example(db, copy, sql, shown):
     folder = copy("keras3", "project")
     for file in ("gguf/f16.gguf", "gguf/quantized.gguf", "pytorch/training.pt"):
         shutil.copy(FIXTURES / file, folder)
+    (folder / "tflite").symlink_to(FIXTURES / "tflite")
     (folder / "sql").symlink_to(ROOT / "sql")
     script = re.sub(r"^\.(load|mode) .*", "", sql, flags=re.M)
     done = subprocess.run(["sqlite3", "-bail", "-header", "-cmd", f".load '{EXTENSION}'"],

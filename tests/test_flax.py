@@ -58,7 +58,7 @@ def test_parameters_are_counted_as_flax_counts_them(db, source):
     ("run", "opt_state.1.0", "params"), ("nnx.msgpack", "optimizer.opt_state.0", "model"),
     ("own-keys.msgpack", "opt.0", "net")])
 def test_slots_lead_to_their_weights(db, source, state, model):
-    rows = db.rows("SELECT name, slot, slot_of FROM variables(?) WHERE role = 'optimizer' AND rank",
+    rows = db.rows("SELECT name, slot, slot_of FROM variables(?) WHERE role = 'optimizer' AND shape != '[]'",
                    fixture(f"flax/{source}"))
     assert {slot for _, slot, _ in rows} == {"mu", "nu"}
     assert all(name == f"{state}.{slot}{weight.removeprefix(model)}" for name, slot, weight in rows)
@@ -177,7 +177,7 @@ def test_pretrained_shards(db, copy):
 
 def test_a_shard_is_not_written_over(db, copy):
     copy("flax/sharded", "m")
-    db.refuses("part of the checkpoint", "SELECT tensor_write(?, json_object('w', ?), ?)",
+    db.refuses("one shard of several", "SELECT tensor_write(?, json_object('w', ?), ?)",
                "m/flax_model-00001-of-00002.msgpack", db.ref_of(ONES),
                '{"format": "safetensors", "overwrite": true}')
 
@@ -213,7 +213,7 @@ def test_a_file_that_is_cut_anywhere(db):
     ({"w": "//GDAPlaceholder:w", "b": ONES}, "unsupported", "placeholder"),
     ({"x" * 40000: {"y" * 40000: ONES}}, "limit", "64 KiB"),
     ({"w": {"nd": True, "data": bytes(8)}}, "unsupported", "not Flax's arrays"),
-    ({"step": 1}, "empty", "")], ids=lambda value: value if isinstance(value, str) else "")
+    ({"params": {}}, "empty", "no tensors")], ids=lambda value: value if isinstance(value, str) else "")
 def test_faults(db, tree, code, words):
     Path("m.msgpack").write_bytes(pack(tree))
     [(found, problem)] = db.rows("SELECT code, problem FROM tensor_check('m.msgpack')")

@@ -319,8 +319,7 @@ def test_a_check_reports_a_folder_that_it_may_not_read(db):
 
 
 @pytest.mark.parametrize("path, name", [
-    ("model.keras",) * 2, ("tf_model.h5",) * 2, ("m.tflite",) * 2, ("flax_model.msgpack",) * 2,
-    ("checkpoint_100",) * 2])
+    ("model.keras",) * 2, ("tf_model.h5",) * 2, ("m.nemo",) * 2])
 def test_an_unread_model_is_never_passed_over(db, path, name):
     save("model.safetensors", path)
     Path(path).write_bytes(b"\x82\xa6params")

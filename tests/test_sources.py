@@ -165,7 +165,7 @@ def test_a_source_that_means_nothing(db, source, words):
 @pytest.mark.parametrize("content, words", [
     (b"", "empty"), (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
     (b"\n<!DOCTYPE html><p>secret", "HTML"), (b"\x1f\x8b\x08secret", "gzip.*unpack"),
-    (b"\x89HDF\r\n\x1a\nsecret", "HDF5"), (b"\x1c\0\0\0TFL3secret", "TFLite"),
+    (b"\x89HDF\r\n\x1a\nsecret", "HDF5"), (b"lmggsecret", "GGML"),
     (b"PK\5\6" + bytes(18), "zip.*unpack"), (b"secret: hunter2\n", "not a checkpoint"),
     (b'{"secret": 1}', "not a checkpoint")])
 def test_other_files_are_called_what_they_are(db, content, words):

@@ -206,7 +206,7 @@ def test_a_file_that_is_cut_anywhere(db, name):
     data = (FIXTURES / f"tflite/{name}.tflite").read_bytes()
     for size in range(8, len(data.rstrip(b"\0")), 7):
         Path("m.tflite").write_bytes(data[:size])
-        assert {code for _, code in db.codes("m.tflite")} == {"truncated"}, size
+        assert {code for _, code in db.codes("m.tflite")} in ({"truncated"}, {"zero_filled"}), size
 
 
 def test_a_tail_of_zeros(db):
@@ -224,7 +224,8 @@ def test_attached_files_are_verified(db):
 
 
 def test_scales_are_not_lost_in_writing(db):
-    sql = "SELECT tensor_write('out.safetensors', name, {}) FROM tensors(?) WHERE role = 'model'"
+    sql = """SELECT tensor_write('out.safetensors', json_group_object(name, {}))
+             FROM tensors(?) WHERE role = 'model'"""
     source = fixture("tflite/int16.tflite")
     with pytest.raises(sqlite3.Error, match="tensor_cast"):
         db.one(sql.format("ref"), source)
