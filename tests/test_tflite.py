@@ -84,9 +84,9 @@ def test_real_values_are_the_interpreters(db, name, dtypes):
 
 
 @pytest.mark.parametrize("name", ["float", "after", "int8", "int16", "per-tensor"])
-def test_parameters_are_counted_as_in_the_export(db, name):
+def test_parameters_are_counted_as_in_keras(db, name):
     sql = "SELECT sum(elements) FROM tensors(?) WHERE role = 'model'"
-    assert db.one(sql, fixture(f"tflite/{name}.tflite")) == db.one(sql, fixture("tflite/net"))
+    assert db.one(sql, fixture(f"tflite/{name}.tflite")) == db.one(sql, fixture("tflite/net.keras"))
 
 
 def test_subgraphs_share_a_weight(db):
@@ -235,7 +235,18 @@ def test_scales_are_not_lost_in_writing(db):
 
 # One model: in .keras, as its SavedModel export, and as the int8 conversion of that.
 
-@pytest.mark.parametrize("source", ["net"])
+def test_the_export_has_the_weights_of_the_keras_file(db):
+    sql = "SELECT variable, shape, hash FROM tensors(?) WHERE role = 'model'"
+    saved, exported = (db.rows(sql, fixture(f"tflite/{name}")) for name in ("net.keras", "net"))
+    assert len(saved) == 10
+
+    def by_layer(rows):
+        return sorted((variable.split("/")[-2], shape, digest) for variable, shape, digest in rows)
+
+    assert by_layer(saved) == by_layer(exported)
+
+
+@pytest.mark.parametrize("source", ["net.keras", "net"])
 def test_each_weight_is_found_in_the_conversion(db, recipe, source):  # noqa: F811
     source, converted = fixture(f"tflite/{source}"), fixture("tflite/int8.tflite")
     rows = recipe("compare_tflite", a=source, b=converted)

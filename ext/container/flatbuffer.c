@@ -64,7 +64,7 @@ static bool follow(Flatbuffer *flat, uint64_t at, uint64_t *target, Error *error
 }
 
 static bool follow_to_table(Flatbuffer *flat, uint64_t at, FlatTable *table, Error *error) {
-  uint64_t start, back, vtable_size;
+  uint64_t start, back, vtable_size, size;
   if (!follow(flat, at, &start, error)) return false;
   if (!read_number(flat, start, OFFSET_BYTES, &back, error)) return false;
   int64_t signed_vtable = (int64_t)start - sign_extend(back, 8 * OFFSET_BYTES);
@@ -74,6 +74,8 @@ static bool follow_to_table(Flatbuffer *flat, uint64_t at, FlatTable *table, Err
   if (!read_number(flat, vtable, FIELD_BYTES, &vtable_size, error)) return false;
   if (vtable_size < VTABLE_HEAD_BYTES || vtable_size % FIELD_BYTES)
     return malformed(error, "the table at offset %" PRIu64 " has no list of fields", start);
+  if (!read_number(flat, vtable + FIELD_BYTES, FIELD_BYTES, &size, error)) return false;
+  if (!check_within(flat, start, size, error)) return false;
   *table = (FlatTable){.start = start,
                        .fields = vtable + VTABLE_HEAD_BYTES,
                        .n_fields = (vtable_size - VTABLE_HEAD_BYTES) / FIELD_BYTES};
