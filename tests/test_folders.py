@@ -399,6 +399,14 @@ def test_a_save_that_has_lost_its_weights_is_never_passed_over(db, source, left)
     assert db.rows("SELECT number, error IS NULL FROM checkpoints(?)", source) == [(1, 1), (2, 1), (3, 0)]
 
 
+@pytest.mark.parametrize("source", ["run", "run/*"])
+def test_a_lost_save_of_either_of_two_runs(db, source):
+    save("run/epoch-1/model.safetensors", "run/step-1/model.safetensors")
+    os.makedirs("run/step-2")
+    Path("run/step-2/config.json").write_text("{}")
+    assert db.column("SELECT file FROM checkpoints(?) WHERE error IS NOT NULL", source) == ["run/step-2"]
+
+
 def test_every_model_that_accelerate_saves_is_compared(db):
     for step in 1, 2:
         save(f"step_{step}/model.safetensors")

@@ -1,8 +1,8 @@
 #include "source/run.h"
 
 #include "format/registry.h"
+#include "source/lost_saves.h"
 #include "source/own.h"
-#include "source/search.h"
 
 static bool list_folders_in(Finder *finder, const char *folder, Strings *folders, Error *error) {
   Strings paths;
@@ -56,25 +56,20 @@ static bool differ_only_in_step(const Subfolder *a, const Subfolder *b) {
   return text_equal(before_a, before_b) && text_equal(after_a, after_b);
 }
 
-// To pass over a save that has lost its files would make an earlier one the latest, unnoticed. An
-// empty folder is a save that has not begun.
-static bool keep_place_of_save(Finder *finder, Subfolder *subfolder, Error *error) {
-  Strings names;
-  bool is_listed = snapshot_list(finder->snapshot, text_of(subfolder->path), &names, error);
-  if (!is_listed && !error_is_denial(error)) return false;
-  if (is_listed && names.count == 0) return true;
-  return APPEND(finder->arena, subfolder->inside, lone_path(subfolder->path), error);
-}
-
 static bool keep_checkpoints(Finder *finder, Subfolders *subfolders, Error *error) {
-  Subfolder save = {0};
-  for (size_t i = 0; i < subfolders->count && !step_is_known(save.step); i++)
-    if (subfolders->items[i].inside.count) save = subfolders->items[i];
+  Runs runs = {.finder = finder, .takes_any_number = true};
+  for (size_t i = 0; i < subfolders->count; i++) {
+    const Subfolder *save = &subfolders->items[i];
+    if (save->inside.count && !runs_add_save(&runs, text_of(save->path), error)) return false;
+  }
   size_t n_kept = 0;
   for (size_t i = 0; i < subfolders->count; i++) {
     Subfolder subfolder = subfolders->items[i];
-    bool is_lost_save = subfolder.inside.count == 0 && differ_only_in_step(&subfolder, &save);
-    if (is_lost_save && !keep_place_of_save(finder, &subfolder, error)) return false;
+    bool is_lost = false;
+    if (subfolder.inside.count == 0 && !runs_find_if_lost(&runs, subfolder.path, &is_lost, error))
+      return false;
+    if (is_lost && !APPEND(finder->arena, subfolder.inside, lone_path(subfolder.path), error))
+      return false;
     if (subfolder.inside.count) subfolders->items[n_kept++] = subfolder;
   }
   subfolders->count = n_kept;
