@@ -194,4 +194,7 @@ def test_on_a_terminal(db, programs):
     assert b"274,877,906,944  1.1 TB" in seen and child.wait() == 0
     child, _ = watch("stats", b"working")
     child.send_signal(signal.SIGINT)
-    assert child.wait() == 130
+    try:
+        assert child.wait(timeout=60) == 130
+    finally:
+        child.kill()
