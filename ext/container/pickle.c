@@ -60,7 +60,7 @@ typedef struct {
   PickledList stack, memo;
   LIST(size_t) marks; // heights of the stack
   // Most of a checkpoint's pickle is the same few scalars, so those are made once.
-  Pickled *small_ints[SMALL_INTS], *booleans[2], *none;
+  Pickled *small_ints[SMALL_INTS], *booleans[2], *none, *empty_tuple;
 } Machine;
 
 static bool invalid(Machine *machine, const char *what) {
@@ -152,6 +152,12 @@ static bool push_container(Machine *machine, PickleKind kind, size_t count) {
   return push(machine, value);
 }
 
+// Each object is made with one. A pickler never adds to it.
+static bool push_empty_tuple(Machine *machine) {
+  if (!machine->empty_tuple) machine->empty_tuple = make(machine, PICKLE_LIST);
+  return push(machine, machine->empty_tuple);
+}
+
 static bool add_item(Machine *machine, Pickled *container, Pickled *item) {
   return item && APPEND(machine->arena, container->items, item, machine->error);
 }
@@ -165,8 +171,14 @@ static bool add_items(Machine *machine, size_t count, bool are_pairs) {
   if (!container) return false;
   bool fits = container->kind == PICKLE_OBJECT ||
               container->kind == (are_pairs ? PICKLE_DICT : PICKLE_LIST);
-  if (!fits || (are_pairs && count % 2))
+  if (!fits || (are_pairs && count % 2) || container == machine->empty_tuple)
     return invalid(machine, "items are added to the wrong thing");
+  // Most containers get all their items at once.
+  if (container->items.capacity == 0) {
+    Pickled **room = NEW(machine->arena, Pickled *, count, machine->error);
+    if (!room) return false;
+    container->items = (PickledList){room, 0, count};
+  }
   for (size_t i = 0; i < count; i++) {
     if (container->kind == PICKLE_OBJECT && !are_pairs) {
       Pickled *position = make_scalar(machine, PICKLE_INT, (int64_t)container->items.count / 2);
@@ -415,8 +427,8 @@ static bool step(Machine *machine, int opcode, uint64_t operand) {
   case OP_NEXT_BUFFER:
     return fail(machine->error, FAULT_UNSUPPORTED,
                 "its pickle was written with out-of-band buffers, which are not in the file");
+  case OP_EMPTY_TUPLE: return push_empty_tuple(machine);
   case OP_EMPTY_LIST:
-  case OP_EMPTY_TUPLE:
   case OP_EMPTY_SET: return push_container(machine, PICKLE_LIST, 0);
   case OP_EMPTY_DICT: return push_container(machine, PICKLE_DICT, 0);
   case OP_TUPLE1:
@@ -463,15 +475,27 @@ static bool step(Machine *machine, int opcode, uint64_t operand) {
   }
 }
 
+// Nearly always the stream has both in its buffer.
+static bool read_instruction(Stream *stream, uint64_t *opcode, uint64_t *operand, Error *error) {
+  Text buffered = stream_buffered(stream, stream->end);
+  if (buffered.size <= sizeof *operand)
+    return stream_le(stream, 1, opcode, error) &&
+           stream_le(stream, operand_bytes[*opcode], operand, error);
+  *opcode = (uint8_t)buffered.data[0];
+  size_t size = operand_bytes[*opcode];
+  memcpy(operand, buffered.data + 1, sizeof *operand);
+  if (size < sizeof *operand) *operand &= ((uint64_t)1 << 8 * size) - 1;
+  stream->at += 1 + size;
+  return true;
+}
+
 bool pickle_read(Stream *stream, Arena *arena, Pickle *pickle, Error *error) {
   *pickle = (Pickle){0};
   Machine machine = {.in = stream, .arena = arena, .pickle = pickle, .error = error};
   while (true) {
-    uint64_t opcode, operand = 0;
-    if (!stream_le(stream, 1, &opcode, error)) return false;
+    uint64_t opcode, operand;
+    if (!read_instruction(stream, &opcode, &operand, error)) return false;
     if (opcode == OP_STOP) break;
-    size_t size = operand_bytes[opcode];
-    if (size && !stream_le(stream, size, &operand, error)) return false;
     if (!step(&machine, (int)opcode, operand)) return false;
   }
   pickle->root = top(&machine);
