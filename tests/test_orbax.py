@@ -116,6 +116,14 @@ def test_statistics_inflate_each_frame_once(db):
     assert bytes_read() - before < 1.1 * os.path.getsize("c/values")
 
 
+def test_rows_that_lie_in_many_frames(db):
+    array = np.arange(1024 * 40 * 32, dtype="f4").reshape(1024, -1)
+    save_chunks(array, (1024, 32))
+    rows = db.column("SELECT r.data FROM json_each(?) i, tensors(tensor_slice(?, i.value)) r",
+                     json.dumps([str(row) for row in reversed(range(1024))]), db.ref("c", "w"))
+    assert b"".join(reversed(rows)) == array.tobytes()
+
+
 def test_a_hundred_thousand_chunks(db):
     array = np.arange(100_000, dtype="f4").reshape(250, 400)
     save(ocdbt.files_of({b"w/.zarray": zarray(array.shape, (1, 1))} | {

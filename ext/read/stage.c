@@ -15,6 +15,7 @@ enum {
   TOLERATED_WASTE = 3,   // before it is made, in the same unit
   MOST_COPIERS = 2,      // threads, each of which holds a tile
   MOST_OPEN_STAGES = 64, // in the process, since each takes a descriptor
+  MOST_STREAMS = 32,     // that are kept open side by side, each with its window
   PAUSE_NS = 100000,
 };
 
@@ -30,7 +31,8 @@ typedef struct Stage {
   int scratch; // -1 if there is none
   uint64_t n_tiles;
   int64_t tile[MAX_RANK];
-  AxisOrder order; // within a tile
+  AxisOrder order;      // within a tile
+  AxisOrder copy_order; // of the tiles
 } Stage;
 
 static atomic_uint n_open_stages;
@@ -74,7 +76,31 @@ static bool has_hidden_order(const Tensor *tensor) {
   return tensor->is_reordered && tensor->derivation;
 }
 
+static Shape chunk_shape(const Tensor *grid) { return piece_shape(grid, grid->pieces); }
+
+// Such is an array that is sharded by columns over many devices: each row lies in every stream.
+static bool has_many_streams(const Tensor *tensor) {
+  if (!tensor->is_grid || !tensor->is_sequential) return false;
+  Box row;
+  box_of_shape(tensor->shape, &row);
+  row.size[0] = 1;
+  return box_count_tiles(&row, chunk_shape(tensor).dims) > MOST_STREAMS;
+}
+
+// Each chunk that the box touches may have to be inflated for it. A large box is most likely the
+// first of many, so it counts for as many as it would take to start a copy.
+static uint64_t waste_of_streams(const Tensor *tensor, const Box *box) {
+  Shape chunk = chunk_shape(tensor);
+  size_t size = tensor->dtype->size;
+  uint64_t touched =
+      multiply_capped(box_count_tiles(box, chunk.dims), shape_elements(chunk) * size);
+  uint64_t wanted = box_elements(box) * size;
+  bool starts_copy = wanted >= TILE_BYTES && touched / COPYING_COST > wanted;
+  return starts_copy ? UINT64_MAX : touched - wanted;
+}
+
 static uint64_t waste_of(const Tensor *tensor, const Box *box) {
+  if (has_many_streams(tensor)) return waste_of_streams(tensor, box);
   int64_t strides[MAX_RANK];
   packed_strides(tensor->shape, tensor->order, strides);
   uint64_t waste = gather_waste(box_shape(box), strides, tensor->dtype->size);
@@ -94,6 +120,30 @@ static AxisOrder order_to_suit(const Box *box, Shape shape) {
   return order_of_strides(shape.rank, thinness);
 }
 
+// Tiles that are chunks, or runs of one, in an order that finishes each chunk before the next.
+static void follow_chunks(const Tensor *tensor, Stage *stage) {
+  Shape chunk = chunk_shape(tensor);
+  TileWish wish = {.run = 1, .elements = TILE_BYTES / tensor->dtype->size};
+  choose_tile(chunk, wish, stage->tile);
+  int64_t is_whole[MAX_RANK];
+  for (int axis = 0; axis < chunk.rank; axis++)
+    is_whole[axis] = stage->tile[axis] == chunk.dims[axis];
+  stage->copy_order = order_of_strides(chunk.rank, is_whole);
+}
+
+static void choose_tiles(const Tensor *tensor, Stage *stage) {
+  if (has_many_streams(tensor)) {
+    follow_chunks(tensor, stage);
+    return;
+  }
+  size_t size = tensor->dtype->size;
+  TileWish wish = {tensor->order, &stage->order, TILE_RUN_BYTES / size, TILE_BYTES / size};
+  if (tensor->is_sequential || has_hidden_order(tensor)) wish.run = 1;
+  choose_tile(tensor->shape, wish, stage->tile);
+  for (int place = 0; place < tensor->shape.rank; place++)
+    stage->copy_order.axes[place] = (uint8_t)axis_at(tensor->order, place);
+}
+
 // Under the lock.
 static void begin_copy(const Tensor *tensor, const Box *box) {
   Stage *stage = tensor->stage;
@@ -105,11 +155,8 @@ static void begin_copy(const Tensor *tensor, const Box *box) {
     return;
   }
   n_open_stages++;
-  size_t size = tensor->dtype->size;
   stage->order = order_to_suit(box, tensor->shape);
-  TileWish wish = {tensor->order, &stage->order, TILE_RUN_BYTES / size, TILE_BYTES / size};
-  if (tensor->is_sequential || has_hidden_order(tensor)) wish.run = 1;
-  choose_tile(tensor->shape, wish, stage->tile);
+  choose_tiles(tensor, stage);
   Box whole;
   box_of_shape(tensor->shape, &whole);
   stage->n_tiles = box_count_tiles(&whole, stage->tile);
@@ -147,14 +194,15 @@ static bool copy_tile(const Tensor *tensor, uint64_t number, BoxReader *read, Er
   const Stage *stage = tensor->stage;
   Box whole, tile;
   box_of_shape(tensor->shape, &whole);
-  box_tile_numbered(&whole, stage->tile, tensor->order, number, &tile);
+  box_tile_numbered(&whole, stage->tile, &stage->copy_order, number, &tile);
   size_t bytes = box_elements(&tile) * tensor->dtype->size;
   void *elements = allocate(bytes, error);
   if (!elements) return false;
   Target target;
   target_init_packed(&target, elements, tensor->dtype->size, box_shape(&tile), &stage->order);
+  uint64_t offset = number_of_tile(tensor, &tile) * tile_bytes(tensor);
   bool ok = read(tensor, &tile, &target, error) &&
-            scratch_write(stage->scratch, number * tile_bytes(tensor), elements, bytes, error);
+            scratch_write(stage->scratch, offset, elements, bytes, error);
   free(elements);
   return ok;
 }
