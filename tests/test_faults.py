@@ -25,6 +25,8 @@ SOURCES = ["f/v1/partitioned.ckpt", "f/v2/iterator", "f/tf1", "f/savedmodel/mirr
 SOURCES += ["f/orbax/processes", "f/orbax/unusual", "f/orbax/files-zarr3", "f/orbax/old"]
 SOURCES += ["f/flax/run", "f/flax/chunked.msgpack", "f/flax/dtypes.msgpack", "f/flax/sharded",
             "f/tflite/loop.tflite", "f/tflite/int8.tflite"]
+SOURCES += ["f/hdf5/chunks-latest.h5", "f/hdf5/legacy.h5", "f/hdf5/run/m.01*", "f/hdf5/unzipped",
+            "f/hdf5/pretrained"]
 READS = ["SELECT *, hex(data), hex(npy), hex(proto), value, role, hash, ref FROM tensors('{0}')",
          "SELECT *, metadata FROM checkpoints('{0}')", "SELECT * FROM variables('{0}')"]
 WRITE = ("SELECT tensor_write('out', json_group_object(name, ref), '{{\"format\": \"{0}\","
@@ -39,6 +41,9 @@ QUERIES = [read.format(source) for read in READS for source in SOURCES] + [
     "SELECT * FROM variables('f/distributed/trainer')",
     "SELECT *, hex(data) FROM slices('f/v2/partitioned')",
     "SELECT * FROM tensor_stats('f/v1/dtypes.ckpt')",
+    "SELECT name FROM tensors('f/hdf5/sharded')",
+    "SELECT metadata FROM checkpoints('f/hdf5/types-latest.h5')",
+    "SELECT role FROM tensors('f/hdf5/keras2-untrained.h5')",
     "SELECT * FROM tensor_stats('f/orbax/ocdbt-zarr2')",
     "SELECT *, role FROM tensor_diff('f/keras2/first', 'f/keras2/second')",
     "SELECT * FROM tensor_diff('f/graphs/constants', 'f/graphs/other-constants')",

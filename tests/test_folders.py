@@ -188,7 +188,7 @@ def test_variants_are_not_guessed_between(db):
     save("m/model.fp16.safetensors", "m/model.bf16.safetensors")
     db.refuses("model.bf16.safetensors, model.fp16.safetensors", "SELECT * FROM tensors('m')")
     Path("m/tf_model.h5").write_bytes(HDF5)
-    db.refuses("tf_model.h5.*not read", "SELECT * FROM tensors('m')")
+    db.refuses("tf_model.h5.*HDF5", "SELECT * FROM tensors('m')")
 
 
 def test_a_shadowed_or_stale_index(db):
@@ -319,7 +319,7 @@ def test_a_check_reports_a_folder_that_it_may_not_read(db):
 
 
 @pytest.mark.parametrize("path, name", [
-    ("model.keras",) * 2, ("tf_model.h5",) * 2, ("m.nemo",) * 2])
+    ("model.mlmodel",) * 2, ("m.nemo",) * 2])
 def test_an_unread_model_is_never_passed_over(db, path, name):
     save("model.safetensors", path)
     Path(path).write_bytes(b"\x82\xa6params")

@@ -175,8 +175,8 @@ def test_other_files_are_called_what_they_are(db, content, words):
 
 
 def test_a_folder_of_an_unread_format(db):
-    Path("model.h5").write_bytes(b"\x89HDF\r\n\x1a\n")
-    db.refuses("model.h5.*HDF5", "SELECT * FROM tensors('.')")
+    Path("model.ggml").write_bytes(b"lmgg")
+    db.refuses("model.ggml.*GGML", "SELECT * FROM tensors('.')")
 
 
 def test_pipes_devices_and_loops_hang_nothing(db):

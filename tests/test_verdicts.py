@@ -95,7 +95,7 @@ def test_bytes_after_a_gguf(db, tail, codes):
 
 
 def test_a_file_of_another_kind_is_not_called_cut_off(db):
-    Path("m.h5").write_bytes(b"\x89HDF\r\n\x1a\n" + bytes(4000))
+    Path("m.ggml").write_bytes(b"lmgg" + bytes(4000))
     Path("m.msgpack").write_bytes(b"\x81\xa1w\xc5\x0f\xa0" + bytes(4000))
     Path("m.weights").write_bytes(b"\xff" * 9 + bytes(4000))
     Path("zeros.h5").write_bytes(bytes(4000))
@@ -103,8 +103,8 @@ def test_a_file_of_another_kind_is_not_called_cut_off(db):
     with tarfile.open("m.pt", "w") as archive:
         archive.add("m.weights")
     assert {name: db.one("SELECT code FROM tensor_check(?)", name) for name in os.listdir()} == {
-        "m.h5": "unsupported", "m.msgpack": "unsupported", "m.pt": "unsupported",
-        "m.weights.json": "unsupported", "m.weights": "not_checkpoint", "zeros.h5": "zero_filled"}
+        "m.ggml": "unsupported", "m.msgpack": "unsupported", "m.pt": "unsupported",
+        "m.weights.json": "missing_shard", "m.weights": "not_checkpoint", "zeros.h5": "zero_filled"}
 
 
 def test_a_zero_tail_in_a_legacy_torch_file(db):

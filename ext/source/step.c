@@ -92,6 +92,12 @@ static bool is_in_hash(Numeral numeral) {
   return size >= SHORTEST_HASH && size > numeral.digits.size;
 }
 
+// As in "model.h5.bak", where another suffix follows a format's own.
+static bool is_in_inner_suffix(Numeral numeral) {
+  Text so_far = text_head(numeral.before, numeral.before.size + numeral.digits.size);
+  return last_word(numeral.before).size > 0 && format_suggested_by(so_far);
+}
+
 // The word before it, and before any one separator.
 static Text label_of(Numeral numeral) {
   Text before = numeral.before;
@@ -117,7 +123,7 @@ static Standing standing_of(Numeral numeral) {
   if (is_step) return LABELLED_STEP;
   if (is_any_folded(label_of(numeral), epochs)) return LABELLED_EPOCH;
   if (is_in_shard_count(numeral) || is_in_dtype(numeral) || is_in_hash(numeral)) return NO_STEP;
-  return UNLABELLED;
+  return is_in_inner_suffix(numeral) ? NO_STEP : UNLABELLED;
 }
 
 // "model.h5" has a suffix, but "model.ckpt-1000", "model.ckpt7" and "loss=0.25" have none.

@@ -123,4 +123,6 @@ def of_distributed(title: str, folder: str, ranks: int, target: float) -> list[C
 
 DISTRIBUTED = [*of_distributed("8 ranks", "dcp", 8, 1.25), *of_distributed("by columns", "dcp-columns", 8, 0),
                *of_distributed("64 ranks", "dcp-64", 64, 0)]
-CASES = MODELS + DISTRIBUTED + DTYPES + OPERATIONS
+KERAS = [Case(f"`tensor_stats`, 1 GB `{suffix}`", stats(f"keras{suffix}"), job, 2, f"cat keras{suffix}",
+              1.25, 64) for suffix, job in ((".weights.h5", "stats_h5"), (".keras", "stats_keras"))]
+CASES = MODELS + KERAS + DISTRIBUTED + DTYPES + OPERATIONS

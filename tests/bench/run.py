@@ -22,6 +22,7 @@ RUNS = 9
 SCRIPTS = [("tensorflow_peer.py", "tensorflow", "matrix.index"), ("torch_peer.py", "torch", "q4_k.gguf"),
            ("orbax_peer.py", "jax", "orbax/_METADATA"),
            ("distributed_peer.py", "torch", "dcp-64/.metadata"),
+           ("keras_peer.py", "tensorflow", "keras.keras"),
            ("dtypes_peer.py", "torch", "many.safetensors")]
 
 

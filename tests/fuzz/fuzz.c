@@ -21,7 +21,7 @@
 #include "write/blob.h"
 
 extern const Format savedmodel_format, graphdef_format, pytorch_format, distributed_format,
-    pickle_format, gguf_format, numpy_format, onnx_format;
+    pickle_format, gguf_format, numpy_format, keras_format, keras_index_format, onnx_format;
 extern const Format flax_format, tflite_format;
 
 // A few bytes may rightly describe gigabytes, which would only slow the search.
@@ -175,6 +175,11 @@ static void fuzz_distributed(Text input, const Format *format) {
   fuzz_folder(input, (const char *[]){".metadata", "__0_0.distcp", NULL}, format);
 }
 
+// An index of shards, and one shard, which may be a zip.
+static void fuzz_keras(Text input, const Format *format) {
+  fuzz_folder(input, (const char *[]){"model.weights.json", "shard.h5", NULL}, format);
+}
+
 static bool pour_value(void *context, Text key, Stream *value, Error *error) {
   (void)context;
   (void)key;
@@ -234,6 +239,8 @@ static const struct Target {
     {"gguf", fuzz_file, &gguf_format},
     {"npy", fuzz_file, &numpy_format},
     {"safetensors", fuzz_blob, NULL},
+    {"hdf5", fuzz_file, &keras_format},
+    {"keras", fuzz_keras, &keras_index_format},
     {"onnx", fuzz_file, &onnx_format},
     {"ocdbt", fuzz_ocdbt, &orbax_format},
     {"zarr", fuzz_zarr, &orbax_format},

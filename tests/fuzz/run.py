@@ -31,6 +31,8 @@ SEEDS = {
     "gguf": ["gguf/*"],
     "npy": [],
     "safetensors": ["safetensors/**/*.safetensors", "safetensors/*/*.json"],
+    "hdf5": ["hdf5/*.h5", "hdf5/spoilt/*.h5"],
+    "keras": [],
     "onnx": ["onnx/*.onnx", "onnx/*.pb"],
     "ocdbt": [],
     "zarr": [],
@@ -74,6 +76,10 @@ def made_seeds(target: str) -> Iterator[bytes]:
     if target == "distributed":
         for index in sorted(FIXTURES.glob("distributed/**/.metadata")):
             yield index.read_bytes() + b"<file>" + index.with_name("__0_0.distcp").read_bytes()
+    if target == "keras":
+        for index in ('{"/layers/dense/vars": ["shard.h5"]}', '{"m/head/kernel:0": "shard.h5"}'):
+            for shard in sorted([*FIXTURES.glob("hdf5/run/*"), *FIXTURES.glob("hdf5/pretrained/*.h5")]):
+                yield f'{{"weight_map": {index}}}<file>'.encode() + shard.read_bytes()
     if target == "plain-pickle":
         value = {np.str_("k"): np.ones((2, 3), ">f2", "F"), 0.5: np.array([np.ones(1), None], object)}
         yield from (pickle.dumps(value, protocol) for protocol in range(6))

@@ -110,17 +110,27 @@ static void take_end(Hdf5 *file, Fields *fields) {
   file->end = hdf5_take_address(file, fields) - recorded_base;
 }
 
+// Before version 3, files that were closed may have the flag too. But then nothing follows their
+// end.
+static bool check_is_closed(const Hdf5 *file, uint64_t version, uint64_t flags, Error *error) {
+  bool has_grown = add_capped(file->base, file->end) < file->extent->size;
+  if (!(flags & FLAG_BEING_WRITTEN) || (version < 3 && !has_grown)) return true;
+  return fail(error, FAULT_TRUNCATED, "its save has not finished: its writer never closed it");
+}
+
 static bool read_old_superblock(Hdf5 *file, uint64_t version, Fields *fields, Error *error) {
   fields_skip(fields, 4); // the versions of other structures
   if (!take_widths(file, fields, error)) return false;
-  fields_skip(fields, version == 0 ? 9 : 13); // the sizes of B-trees' nodes, and unused flags
+  fields_skip(fields, 5); // the sizes of groups' nodes
+  uint64_t flags = fields_number(fields, 4);
+  if (version == 1) fields_skip(fields, 4); // the size of chunks' nodes
   take_end(file, fields);
   uint64_t driver = hdf5_take_address(file, fields);
   hdf5_take_length(file, fields); // the root's name
   file->root = hdf5_take_address(file, fields);
   if (!superblock_is_whole(file, fields, error)) return false;
-  return driver == NO_ADDRESS ||
-         fail(error, FAULT_UNSUPPORTED, "it is HDF5 that is split over files, which is not read");
+  if (driver == NO_ADDRESS) return check_is_closed(file, version, flags, error);
+  return fail(error, FAULT_UNSUPPORTED, "it is HDF5 that is split over files, which is not read");
 }
 
 static bool read_new_superblock(Hdf5 *file, uint64_t version, const char *start, Fields *fields,
@@ -133,8 +143,7 @@ static bool read_new_superblock(Hdf5 *file, uint64_t version, const char *start,
   uint64_t expected = fields_number(fields, HDF5_CHECKSUM_BYTES);
   if (!superblock_is_whole(file, fields, error)) return false;
   if (!hdf5_verify(summed, expected, 0, error)) return false;
-  if (version == 2 || !(flags & FLAG_BEING_WRITTEN)) return true;
-  return fail(error, FAULT_TRUNCATED, "its save has not finished: its writer never closed it");
+  return check_is_closed(file, version, flags, error);
 }
 
 bool hdf5_open(Hdf5 *file, Extent *extent, Error *error) {
@@ -151,11 +160,8 @@ bool hdf5_open(Hdf5 *file, Extent *extent, Error *error) {
   bool ok = version < 2 ? read_old_superblock(file, version, &fields, error)
                         : read_new_superblock(file, version, bytes, &fields, error);
   if (!ok) return false;
-  if (!range_fits(file->base, file->end, extent->size))
-    return fail_truncated(error, add_capped(file->base, file->end), extent->size);
-  // A new file's superblock says so little until the writer closes or flushes it.
-  if (file->root < file->end) return true;
-  return fail(error, FAULT_TRUNCATED, "its save has not finished: it has no root group");
+  return range_fits(file->base, file->end, extent->size) ||
+         fail_truncated(error, add_capped(file->base, file->end), extent->size);
 }
 
 void hdf5_close(Hdf5 *file) {
