@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support import EXTENSION, FIXTURES, ROOT, flip
+from support import EXTENSION, FIXTURES, ROOT, fixture, flip
 
 PARAMETERS = json.loads((FIXTURES / "keras3/answers.json").read_text())["parameters"]
 
@@ -157,6 +157,41 @@ def test_the_demo(recipe):
     shown = subprocess.run(["make", "-s", "-C", ROOT, "demo", "-o", f"{EXTENSION}.so",
                             f"BUILD={Path(EXTENSION).parent}"], capture_output=True, text=True, check=True)
     assert "run/ckpt-9" in shown.stdout and "head/bias" in shown.stdout
+
+
+# One model: in .keras, as its SavedModel export, and as the int8 conversion of that.
+
+def test_the_export_has_the_weights_of_the_keras_file(db):
+    sql = "SELECT variable, shape, hash FROM tensors(?) WHERE role = 'model'"
+    saved, exported = (db.rows(sql, fixture(f"tflite/{name}")) for name in ("net.keras", "net"))
+    assert len(saved) == 10
+
+    def by_layer(rows):
+        return sorted((variable.split("/")[-2], shape, digest) for variable, shape, digest in rows)
+
+    assert by_layer(saved) == by_layer(exported)
+
+
+@pytest.mark.parametrize("source", ["net.keras", "net"])
+def test_each_weight_is_found_in_the_conversion(db, recipe, source):
+    source, converted = fixture(f"tflite/{source}"), fixture("tflite/int8.tflite")
+    rows = recipe("compare_tflite", a=source, b=converted)
+    real = np.load(f"{converted}.npz")
+    assert sorted(name for _, name, _, _ in rows) == sorted(real)
+    for variable, name, _, error in rows:
+        weight = db.array(db.one("SELECT ref FROM tensors(?) WHERE variable = ? AND role = 'model'",
+                                 source, variable))
+        moved = weight if "depthwise" in variable else np.moveaxis(weight, -1, 0)
+        assert error == pytest.approx(np.linalg.norm(real[name].ravel() - moved.ravel())
+                                      / np.linalg.norm(weight), rel=1e-4)
+        assert error < 0.01
+    assert {row[3] for row in recipe("compare_tflite", a=source, b=fixture("tflite/float.tflite"))} == {0}
+
+
+def test_a_weight_that_the_conversion_lacks_comes_first(recipe):
+    rows = recipe("compare_tflite", a="exported", b=fixture("tflite/int8.tflite"))
+    assert rows[0][1:] == (None, None, None)
+    assert all(error is None or error > 0.5 for *_, error in rows)
 
 
 def test_every_recipe_is_tested_and_in_the_manual():

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 from support import FIXTURES, bytes_read, fixture, flip
-from test_recipes import recipe  # noqa: F401
 
 FLOAT32, FLOAT16, INT32, STRING, INT8, INT4, INT2, UINT4, FLOAT8_E5M2 = 0, 1, 2, 5, 9, 17, 19, 20, 22
 SHAPE, TYPE, BUFFER, NAME, QUANTIZATION, EXTERNAL = 0, 1, 2, 3, 4, 10
@@ -155,6 +154,15 @@ def test_a_scale_for_each_block(db, has_zero_points):
     assert db.one("SELECT status FROM tensor_diff('m.tflite', 'other.tflite') WHERE name = 'w'") == "changed"
 
 
+@pytest.mark.parametrize("size", [32, 48])
+def test_blocks_across_many_reads(db, size):
+    random = np.random.default_rng(0)
+    integers, scales = random.integers(-8, 8, (300, 960)), random.random((300, 960 // size), "f4")
+    write([tensor(FLOAT32, scales.shape, 2, b"scales"),
+           tensor(INT4, integers.shape, fields=blockwise(0, -1, size))], packed(integers, 4), scales)
+    assert np.array_equal(db.array(db.ref("m.tflite", "w")), integers.astype("f4") * scales.repeat(size, 1))
+
+
 def test_many_strings(db):
     words = [b"%d" % number for number in range(9000)]
     offsets = 4 * (len(words) + 2) + np.cumsum([0, *map(len, words)])
@@ -231,38 +239,3 @@ def test_scales_are_not_lost_in_writing(db):
         db.one(sql.format("ref"), source)
     db.one(sql.format("tensor_cast(ref, 'float32')"), source)
     assert db.hashes("out.safetensors") == db.hashes(f"{source}.npz")
-
-
-# One model: in .keras, as its SavedModel export, and as the int8 conversion of that.
-
-def test_the_export_has_the_weights_of_the_keras_file(db):
-    sql = "SELECT variable, shape, hash FROM tensors(?) WHERE role = 'model'"
-    saved, exported = (db.rows(sql, fixture(f"tflite/{name}")) for name in ("net.keras", "net"))
-    assert len(saved) == 10
-
-    def by_layer(rows):
-        return sorted((variable.split("/")[-2], shape, digest) for variable, shape, digest in rows)
-
-    assert by_layer(saved) == by_layer(exported)
-
-
-@pytest.mark.parametrize("source", ["net.keras", "net"])
-def test_each_weight_is_found_in_the_conversion(db, recipe, source):  # noqa: F811
-    source, converted = fixture(f"tflite/{source}"), fixture("tflite/int8.tflite")
-    rows = recipe("compare_tflite", a=source, b=converted)
-    real = np.load(f"{converted}.npz")
-    assert sorted(name for _, name, _, _ in rows) == sorted(real)
-    for variable, name, _, error in rows:
-        weight = db.array(db.one("SELECT ref FROM tensors(?) WHERE variable = ? AND role = 'model'",
-                                 source, variable))
-        moved = weight if "depthwise" in variable else np.moveaxis(weight, -1, 0)
-        assert error == pytest.approx(np.linalg.norm(real[name].ravel() - moved.ravel())
-                                      / np.linalg.norm(weight), rel=1e-4)
-        assert error < 0.01
-    assert {row[3] for row in recipe("compare_tflite", a=source, b=fixture("tflite/float.tflite"))} == {0}
-
-
-def test_a_weight_that_the_conversion_lacks_comes_first(recipe):  # noqa: F811
-    rows = recipe("compare_tflite", a="exported", b=fixture("tflite/int8.tflite"))
-    assert rows[0][1:] == (None, None, None)
-    assert all(error is None or error > 0.5 for *_, error in rows)

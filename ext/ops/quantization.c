@@ -44,7 +44,15 @@ static bool read_by_index(Coefficient coefficient, uint64_t group, uint64_t firs
 static bool read_channels(const Quantization *quantization, const Box *slab, double *space,
                           Channels *channels, Error *error) {
   uint64_t first = quantization->axis == NO_AXIS ? 0 : (uint64_t)slab->start[quantization->axis];
-  uint64_t group = quantization->group, count = channels->count;
+  uint64_t group = quantization->group;
+  // Where the slab passes along the axis just once, and starts a group, each group is one run.
+  if (first % group == 0 && channels->count * channels->run == box_elements(slab)) {
+    first /= group;
+    channels->count = divide_up(channels->count, group);
+    channels->run *= group;
+    group = 1;
+  }
+  uint64_t count = channels->count;
   double *scales = space, *zero_points = space + count;
   channels->scales = scales;
   channels->zero_points = zero_points;
