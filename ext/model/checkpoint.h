@@ -46,6 +46,9 @@ struct Checkpoint {
   Variables variables;
   ObjectGraph *graph; // set with the variables, in an object-based checkpoint
 
+  bool has_read_config;
+  const struct Json *config; // use checkpoint_config
+
   NameIndex by_name; // built on first use
   Memos memos;
   uint64_t expansion; // bytes of values that its files describe but don't hold

@@ -132,6 +132,8 @@ struct Format {
   bool may_hold_results;
   // Its files are graphs or lone values, so one with no elements has not lost its weights.
   bool needs_no_weights;
+  // Hugging Face's libraries save weights in it, with their settings in a file beside them.
+  bool takes_config;
   // Its checksums are in another file than its values, so the two can be from different saves.
   bool sums_are_in_index;
 

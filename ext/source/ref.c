@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/json.h"
+#include "model/variable.h"
 #include "ops/operations.h"
 #include "source/ref_stored.h"
 
@@ -16,6 +17,16 @@ bool ref_write(Buffer *out, const Tensor *tensor, Error *error) {
   buffer_add_text(out, TEXT(REF_SCHEME STORED_NODE "("));
   if (!ref_add_stored(out, tensor, error)) return false;
   buffer_add_byte(out, ')');
+  return true;
+}
+
+bool ref_write_variable(Buffer *out, const Variable *variable, Error *error) {
+  const Tensor *tensor = variable->tensor;
+  if (!tensor->quantization && tensor->dtype->kind != KIND_BLOCK)
+    return ref_write(out, tensor, error);
+  buffer_add_text(out, TEXT(REF_SCHEME "cast(" STORED_NODE "("));
+  if (!ref_add_stored(out, tensor, error)) return false;
+  buffer_add_text(out, TEXT("),float32)"));
   return true;
 }
 

@@ -18,6 +18,8 @@
 bool is_ref(Text text);
 // The ref of a stored tensor.
 bool ref_write(Buffer *out, const Tensor *tensor, Error *error);
+// The ref of a saved variable's real values.
+bool ref_write_variable(Buffer *out, const Variable *variable, Error *error);
 // The ref of an operation's result, from the arguments of its SQL function. It is not yet checked.
 bool ref_compose(Buffer *out, const Operation *operation, const Text *arguments, int count,
                  Error *error);

@@ -1,6 +1,7 @@
 // checkpoints(source, recursive): a row for each checkpoint, readable or not.
 #include <time.h>
 
+#include "model/config.h"
 #include "read/content.h"
 #include "sqlite/columns.h"
 
@@ -153,14 +154,22 @@ static bool read_error(Scan *scan, sqlite3_context *out, Error *error) {
   return true;
 }
 
+// A `config` that the file itself holds comes before the one beside it.
+static bool add_metadata(Checkpoint *checkpoint, Json *object, Error *error) {
+  const Format *format = checkpoint->format;
+  if (format->add_metadata && !format->add_metadata(checkpoint, object, error)) return false;
+  if (json_get(object, "config")) return true;
+  const Json *config;
+  if (!checkpoint_config(checkpoint, &config, error)) return false;
+  return !config || json_put(object, "config", *config, error);
+}
+
 static bool read_metadata(Scan *scan, sqlite3_context *out, Error *error) {
   if (scan->failure) return true;
   Checkpoint *checkpoint = scan->contents.stored;
   Arena scratch = {0};
   Json *object = json_new(&scratch, json_object(), error);
-  bool ok = object != NULL;
-  if (ok && checkpoint->format->add_metadata)
-    ok = checkpoint->format->add_metadata(checkpoint, object, error);
+  bool ok = object && add_metadata(checkpoint, object, error);
   Buffer text = {0};
   if (ok) json_write(&text, object);
   arena_free(&scratch);

@@ -1,5 +1,6 @@
 // variables(source): a row for each variable.
 #include "model/variable.h"
+#include "source/ref.h"
 #include "sqlite/columns.h"
 
 static Variable *row_variable(const Scan *scan) {
@@ -99,6 +100,15 @@ static bool read_quantization(Scan *scan, sqlite3_context *out, Error *error) {
   return !tensor || result_quantization(out, tensor, error);
 }
 
+static bool read_ref(Scan *scan, sqlite3_context *out, Error *error) {
+  const Variable *variable = row_variable(scan);
+  if (!variable->tensor || !variable->owner->name) return true;
+  Buffer ref = {0};
+  if (ref_write_variable(&ref, variable, error)) return result_buffer(out, &ref, error);
+  buffer_free(&ref);
+  return false;
+}
+
 static const Column columns[] = {
     FILE_COLUMN,
     {"name", "TEXT", .key = key_name},
@@ -116,6 +126,7 @@ static const Column columns[] = {
     {"slot", "TEXT", .read = read_slot},
     {"slot_of", "TEXT", .key = key_slot_of},
     {"quantization", "TEXT", read_quantization, .is_hidden = true},
+    {"ref", "TEXT", read_ref, .is_hidden = true},
     {0},
 };
 

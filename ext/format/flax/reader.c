@@ -149,6 +149,7 @@ const Format flax_format = {
     .claim = claim,
     .choose = choose,
     .is_unfinished = is_unfinished,
+    .takes_config = true,
     .probe = probe,
     .open = open_flax,
     .add_variables = jax_assign_roles,

@@ -307,6 +307,7 @@ static bool add_metadata(Checkpoint *checkpoint, Json *object, Error *error) {
 const Format trainer_format = {
     .name = "trainer",
     .framework = "pt",
+    .takes_config = true,
     .claim_folder = claim_folder,
     .is_unfinished = is_unfinished,
     .open = open_folder,

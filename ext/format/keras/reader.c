@@ -92,6 +92,7 @@ const Format keras_format = {
     .name = "keras",
     .suffixes = (const char *const[]){".h5", ".hdf5", ".keras", ".h5.bkp", NULL},
     .choose = choose,
+    .takes_config = true,
     .probe = probe,
     .open = open_keras,
     .add_variables = keras_add_variables,

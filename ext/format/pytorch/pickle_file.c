@@ -100,6 +100,7 @@ const Format pickle_format = {
     .suffixes = suffixes,
     .may_hold_settings = true,
     .may_hold_results = true,
+    .takes_config = true,
     .probe = probe,
     .open = open_pickle,
     .add_metadata = torch_add_metadata,

@@ -265,6 +265,7 @@ static bool add_metadata(Checkpoint *checkpoint, Json *object, Error *error) {
 const Format safetensors_format = {
     .name = "safetensors",
     .suffixes = (const char *const[]){".safetensors", NULL},
+    .takes_config = true,
     .probe = probe,
     .open = open_safetensors,
     .add_metadata = add_metadata,

@@ -1,0 +1,74 @@
+#include "model/config.h"
+
+#include "model/format.h"
+
+// The length of the string or the single character that starts `text`.
+static size_t token_size(Text text) {
+  if (text.data[0] != '"') return 1;
+  size_t size = 1;
+  while (size < text.size && text.data[size] != '"') size += text.data[size] == '\\' ? 2 : 1;
+  return min_u64(size + 1, text.size);
+}
+
+static bool take_nonfinite(Text *text, Buffer *out) {
+  static const char *const words[] = {"NaN", "Infinity", "-Infinity"};
+  for (size_t i = 0; i < COUNT(words); i++) {
+    if (!text_take(text, words[i])) continue;
+    buffer_printf(out, "\"%s\"", words[i]);
+    return true;
+  }
+  return false;
+}
+
+// Python writes NaN and Infinity bare, which JSON doesn't allow.
+static void quote_nonfinite(Text text, Buffer *out) {
+  while (text.size) {
+    if (take_nonfinite(&text, out)) continue;
+    size_t size = token_size(text);
+    buffer_add(out, text.data, size);
+    text = text_from(text, size);
+  }
+}
+
+static const Json *parse(Text text, Arena *arena, Error *error) {
+  Buffer strict = {0};
+  quote_nonfinite(text_without_bom(text), &strict);
+  const Json *config = NULL;
+  if (buffer_ok(&strict, error)) config = json_parse(buffer_text(&strict), arena, error);
+  buffer_free(&strict);
+  if (config || error_is_fatal(error)) return config;
+  return json_new(arena, json_string(text), error);
+}
+
+static const Json *read_config(File *file, Arena *arena, Error *error) {
+  if (file->size > MAX_CONFIG_BYTES) {
+    error_set(error, FAULT_LIMIT, "%s: it is over the limit of 16 MiB", file->path);
+    return NULL;
+  }
+  char *text = NEW(arena, char, file->size, error);
+  if (!text || !file_read(file, 0, file->size, text, error)) return NULL;
+  if (!file_unchanged(file, error)) return NULL;
+  return parse((Text){text, file->size}, arena, error);
+}
+
+static bool load_config(Checkpoint *checkpoint, Error *error) {
+  if (!checkpoint->name || !checkpoint->format->takes_config) return true;
+  Text first = text_of(checkpoint->files.items[0]->path);
+  bool is_adapter = text_starts(path_base(first), "adapter_model");
+  Text name = is_adapter ? TEXT("adapter_config.json") : TEXT("config.json");
+  const char *path = path_join(&checkpoint->arena, path_folder(first), name, error);
+  if (!path) return false;
+  File file;
+  file_init(&file, checkpoint->snapshot, path);
+  bool is_there = file_is_regular(&file);
+  if (is_there) checkpoint->config = read_config(&file, &checkpoint->arena, error);
+  file_close(&file);
+  return !is_there || checkpoint->config;
+}
+
+bool checkpoint_config(Checkpoint *checkpoint, const Json **config, Error *error) {
+  if (!checkpoint->has_read_config && !load_config(checkpoint, error)) return false;
+  checkpoint->has_read_config = true;
+  *config = checkpoint->config;
+  return true;
+}
