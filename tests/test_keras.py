@@ -149,11 +149,12 @@ def test_a_shard_stays_in_its_folder(db):
     db.refuses("outside its own folder", "SELECT * FROM tensors('model.weights.json')")
 
 
-@pytest.mark.parametrize("target", ["sharded/model_00001.weights.h5", "unzipped/config.json"])
-def test_no_part_is_overwritten(db, copy, target):
+@pytest.mark.parametrize("target", [
+    "sharded/model_00001.weights.h5", "pretrained/tf_model-00001-of-00002.h5"])
+def test_no_shard_is_overwritten(db, copy, target):
     copy("hdf5", "h")
     before = Path("h", target).read_bytes()
-    db.refuses("a part of|in the way", "SELECT tensor_write(?, json_object('w', ?), ?)", f"h/{target}",
+    db.refuses("a part of|one shard of", "SELECT tensor_write(?, json_object('w', ?), ?)", f"h/{target}",
                db.ref_of(np.ones(2)), '{"format": "npz", "overwrite": true}')
     assert Path("h", target).read_bytes() == before
 

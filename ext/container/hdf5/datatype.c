@@ -170,12 +170,11 @@ bool hdf5_parse_space(const Hdf5 *file, Fields body, Hdf5Space *space, Error *er
     space->largest[axis] = size;
     space->elements = multiply_capped(space->elements, size);
   }
-  uint64_t all_ones = UINT64_MAX >> (64 - 8 * file->length_bytes);
   for (int axis = 0; flags & SPACE_HAS_LARGEST && axis < space->rank; axis++) {
-    uint64_t largest = hdf5_take_length(file, &body);
+    uint64_t largest = fields_number_or_none(&body, file->length_bytes);
     if (largest < space->largest[axis] && !body.is_overrun)
       return malformed(error, "it has an axis that is longer than its own maximum");
-    space->largest[axis] = largest == all_ones ? HDF5_UNLIMITED : largest;
+    space->largest[axis] = largest;
   }
   if (version == 2 && kind == NULL_SPACE) *space = (Hdf5Space){.rank = 1};
   return fields_ok(&body, "dataspace", error);

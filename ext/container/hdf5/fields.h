@@ -34,6 +34,12 @@ static inline uint64_t fields_number(Fields *fields, uint64_t size) {
   return fields->is_overrun ? 0 : load_le(bytes.data, size);
 }
 
+// All ones, at any width, stands for no number, and gives UINT64_MAX.
+static inline uint64_t fields_number_or_none(Fields *fields, uint64_t size) {
+  uint64_t number = fields_number(fields, size);
+  return (uint64_t)__builtin_popcountll(number) == 8 * size ? UINT64_MAX : number;
+}
+
 static inline bool fields_ok(const Fields *fields, const char *structure, Error *error) {
   return !fields->is_overrun ||
          malformed(error, "the %s before address %" PRIu64 " is too short for its fields",

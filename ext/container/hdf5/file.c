@@ -64,16 +64,6 @@ bool hdf5_fetch_summed(Hdf5 *file, const char *signature, uint64_t address, uint
   return hdf5_verify(summed, load_le(summed.data + size, HDF5_CHECKSUM_BYTES), address, error);
 }
 
-uint64_t hdf5_take_address(const Hdf5 *file, Fields *fields) {
-  uint64_t address = fields_number(fields, file->address_bytes);
-  return address == UINT64_MAX >> (64 - 8 * file->address_bytes) ? NO_ADDRESS : address;
-}
-
-bool hdf5_fail_version(const char *structure, uint64_t version, Error *error) {
-  return malformed(error, "it has an HDF5 %s of version %" PRIu64 ", which is not known", structure,
-                   version);
-}
-
 // The superblock is at 0, or after a block of the user's whose size is a power of two.
 static bool find_superblock(Hdf5 *file, char *bytes, Fields *fields, Error *error) {
   uint64_t size = file->extent->size;

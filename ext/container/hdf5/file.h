@@ -43,12 +43,18 @@ bool hdf5_fetch_summed(Hdf5 *file, const char *signature, uint64_t address, uint
                        Fields *fields, Error *error);
 bool hdf5_verify(Text bytes, uint64_t expected, uint64_t address, Error *error);
 
-// All ones, at any width, gives NO_ADDRESS.
-uint64_t hdf5_take_address(const Hdf5 *file, Fields *fields);
+static inline uint64_t hdf5_take_address(const Hdf5 *file, Fields *fields) {
+  return fields_number_or_none(fields, file->address_bytes);
+}
+
 static inline uint64_t hdf5_take_length(const Hdf5 *file, Fields *fields) {
   return fields_number(fields, file->length_bytes);
 }
-bool hdf5_fail_version(const char *structure, uint64_t version, Error *error);
+
+static inline bool hdf5_fail_version(const char *structure, uint64_t version, Error *error) {
+  return malformed(error, "it has an HDF5 %s of version %" PRIu64 ", which is not known", structure,
+                   version);
+}
 
 // The key of an address in a NameIndex.
 static inline Text address_key(const uint64_t *address) {
