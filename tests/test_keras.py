@@ -214,7 +214,7 @@ def test_the_checksum_of_a_chunk(db):
 
 @pytest.mark.parametrize("libver", ["earliest", "latest"])
 def test_a_save_that_never_finished(db, libver):
-    assert codes(db, fixture(f"hdf5/spoilt/unclosed-{libver}.h5")) == {"truncated"}
+    assert codes(db, fixture(f"hdf5/spoilt/unclosed-{libver}.h5.partial")) == {"truncated"}
 
 
 def test_a_file_that_is_too_short_or_too_long(db):

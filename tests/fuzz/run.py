@@ -31,7 +31,7 @@ SEEDS = {
     "gguf": ["gguf/*"],
     "npy": [],
     "safetensors": ["safetensors/**/*.safetensors", "safetensors/*/*.json"],
-    "hdf5": ["hdf5/*.h5", "hdf5/spoilt/*.h5"],
+    "hdf5": ["hdf5/*.h5", "hdf5/spoilt/*"],
     "keras": [],
     "onnx": ["onnx/*.onnx", "onnx/*.pb"],
     "ocdbt": [],

@@ -117,10 +117,10 @@ def write_with_h5py() -> None:
     with h5py.File("hdf5/spoilt/unread.h5", "w") as file:
         write_unread(file)
     for libver in ("earliest", "latest"):
-        # As a writer that is killed leaves it.
+        # As a writer that is killed leaves it. Searches of the fixtures pass over a ".partial".
         with h5py.File("open.h5", "w", libver=libver) as file:
             file["w"] = numbers("f4", 600)
-            Path(f"hdf5/spoilt/unclosed-{libver}.h5").write_bytes(Path("open.h5").read_bytes())
+            Path(f"hdf5/spoilt/unclosed-{libver}.h5.partial").write_bytes(Path("open.h5").read_bytes())
         os.remove("open.h5")
 
 
