@@ -116,3 +116,19 @@ Json *json_put_at(Json *object, Text key, Json value, Error *error) {
   }
   return json_adopt(object, member, error) ? member : NULL;
 }
+
+bool json_read_real(const Json *value, double *real) {
+  if (json_is(value, JSON_INTEGER))
+    *real = (double)value->integer;
+  else if (json_is(value, JSON_REAL))
+    *real = value->real;
+  else if (text_is(json_text(value), "NaN"))
+    *real = NAN;
+  else if (text_is(json_text(value), "Infinity"))
+    *real = INFINITY;
+  else if (text_is(json_text(value), "-Infinity"))
+    *real = -INFINITY;
+  else
+    return false;
+  return true;
+}

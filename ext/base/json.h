@@ -60,6 +60,8 @@ static inline const Json *json_get(const Json *object, const char *key) {
 }
 // SQLite has no booleans, so json_object('overwrite', true) gives 1. False if it is no flag.
 bool json_read_flag(const Json *value, bool *flag);
+// A number, or one of the strings that json_real makes. False if it is neither.
+bool json_read_real(const Json *value, double *real);
 
 // Building. These describe a value, to be given to json_new, json_put or json_push.
 

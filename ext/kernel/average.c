@@ -48,9 +48,6 @@ static void sum_doubles(Batch batch, double scale, double *sums) {
     add_doubles(input_at(batch, input), batch.count, scale, sums);
 }
 
-// Processors disagree on the sign and payload of a NaN that comes of a sum.
-#define WITH_PLAIN_NAN(value) (isnan(value) ? NAN : (value))
-
 VECTORISED static void divide(double *sums, size_t count, size_t divisor) {
   // Multiplying is several times quicker, and is the same for a power of two.
   if ((divisor & (divisor - 1)) == 0) {

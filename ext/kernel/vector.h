@@ -36,6 +36,9 @@ enum { LANES = 16, STEP = 4 * LANES, RUN = 8 * STEP };
 #define HIGHER(a, b) ((a) > (b) ? (a) : (b))
 #define SUM_OF_FOUR(terms) (((terms)[0] + (terms)[1]) + ((terms)[2] + (terms)[3]))
 
+// Processors disagree on the sign and payload of a NaN that comes of arithmetic.
+#define WITH_PLAIN_NAN(value) (isnan(value) ? NAN : (value))
+
 ALWAYS_INLINE double sum_of_lanes(const double *lanes) {
   double quarters[4];
   for (size_t i = 0; i < 4; i++) quarters[i] = SUM_OF_FOUR(lanes + 4 * i);

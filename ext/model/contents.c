@@ -1,7 +1,5 @@
 #include "model/contents.h"
 
-#include <assert.h>
-
 Contents contents_of_checkpoint(Checkpoint *checkpoint) {
   return (Contents){.checkpoint = checkpoint,
                     .file = checkpoint->name,
@@ -10,11 +8,11 @@ Contents contents_of_checkpoint(Checkpoint *checkpoint) {
 }
 
 Contents contents_of_ref(Ref *ref) {
-  assert(ref->holder->borrowed.count > 0);
+  Checkpoint *holder = ref->holder;
   return (Contents){.ref = ref,
                     .file = ref->tensor->owner->name,
                     .tensors = {&ref->tensor, 1},
-                    .stored = ref->holder->borrowed.items[0]};
+                    .stored = holder->borrowed.count ? holder->borrowed.items[0] : holder};
 }
 
 static Checkpoint *owner_of(const Contents *contents) {

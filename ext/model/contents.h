@@ -18,7 +18,7 @@ typedef struct {
   Ref *ref;
   const char *file; // the `file` column; NULL for a BLOB
   TensorList tensors;
-  // The checkpoint, or the first one that the ref points into.
+  // The checkpoint, or the first one that the ref points into, or else the ref's holder.
   Checkpoint *stored;
 } Contents;
 

@@ -3,6 +3,7 @@
 // refs.
 #pragma once
 
+#include "base/json.h"
 #include "model/checkpoint.h"
 
 // What an argument is. source/ref.c says how each kind is given in SQL and spelt in a ref.
@@ -15,6 +16,9 @@ typedef enum {
   PARAMETER_NUMBERS,
   PARAMETER_SLICE,
   PARAMETER_AXIS,
+  PARAMETER_TERM, // a ref or a number
+  PARAMETER_NUMBER,
+  PARAMETER_JSON,
 } ParameterKind;
 
 typedef struct {
@@ -23,6 +27,13 @@ typedef struct {
 } Parameter;
 
 enum { MAX_PARAMETERS = 3 };
+
+// A tensor, or else a number.
+typedef struct {
+  Tensor *tensor;
+  const Json *number; // one that json_read_real takes
+  Text spelling;      // optional: tensors that are spelt alike have the same values
+} Term;
 
 // An argument, whose parameter's kind picks the member. What it points to is in the holder's arena.
 typedef struct {
@@ -34,6 +45,8 @@ typedef struct {
     Shape numbers;
     Text slice;
     int64_t axis;
+    Term term;
+    const Json *json; // or a number
   };
 } Operand;
 

@@ -1,5 +1,7 @@
 #include "ops/derived.h"
 
+#include "kernel/decode.h"
+
 static Tensor *add_tensor(Checkpoint *holder, Text name, const Dtype *dtype, Shape shape,
                           Derivation derivation, Error *error) {
   Tensor *tensor = checkpoint_add_tensor(holder, name, dtype, shape, error);
@@ -52,6 +54,18 @@ Tensor *add_derived(Checkpoint *holder, Tensor *namesake, const Dtype *dtype, Sh
   Tensor *tensor = add_tensor(holder, namesake->name, dtype, shape, derivation, error);
   if (!tensor || !derivation.inputs[0]->quantization) return tensor;
   return carry_quantization(holder, tensor, error) ? tensor : NULL;
+}
+
+Tensor *real_numbers_of(Checkpoint *holder, Tensor *tensor, Error *error) {
+  Tensor *real = tensor_real(tensor);
+  if (!tensor_is_decoded(real) || real->dtype->part) {
+    misuse(error, "'%s' is %s, and has no real numbers to compute with", shown(tensor->name).text,
+           tensor->dtype->name);
+    return NULL;
+  }
+  if (real->dtype->kind != KIND_BLOCK) return real;
+  Operand operands[] = {{true, .tensor = real}, {true, .dtype = DTYPE(FLOAT32)}};
+  return cast_operation.build(holder, operands, error);
 }
 
 bool check_movable(const Tensor *tensor, Error *error) {

@@ -3,14 +3,19 @@
 
 #include "model/operation.h"
 
-// A line for each: NAME stands for NAME_operation, in NAME.c.
+// A line for each: NAME stands for NAME_operation, in NAME.c or arithmetic.c.
 // clang-format off
 #define EACH_OPERATION(LINE) \
+  LINE(add) \
   LINE(cast) \
   LINE(concat) \
+  LINE(div) \
+  LINE(literal) \
   LINE(mean) \
+  LINE(mul) \
   LINE(reshape) \
   LINE(slice) \
+  LINE(sub) \
   LINE(transpose)
 // clang-format on
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/json.h"
+#include "model/format.h"
 #include "model/variable.h"
 #include "ops/operations.h"
 #include "source/ref_stored.h"
@@ -95,8 +96,8 @@ static bool spell_refs(const Speller *speller, Text given) {
 
 // A list has no brackets. It goes on while a comma is followed by a node, which starts with a name.
 static bool take_comma_before_node(RefParser *parser) {
-  bool is_node_next = parser->rest.size > 1 && is_letter(parser->rest.data[1]);
-  return is_node_next && text_take(&parser->rest, ",");
+  bool is_name_next = parser->rest.size > 1 && is_letter(parser->rest.data[1]);
+  return is_name_next && text_take(&parser->rest, ",");
 }
 
 static int compare_files(const void *first, const void *second) {
@@ -183,6 +184,89 @@ static bool parse_axis(RefParser *parser, Node *parent, Operand *operand) {
   return take_integer(&parser->rest, &operand->axis) || ref_refuse(parser);
 }
 
+// NULL with FAULT_MALFORMED if the text is no number.
+static const Json *read_number(Text text, Arena *arena, Error *error) {
+  Json special = json_string(text);
+  double real;
+  if (json_read_real(&special, &real)) return json_new(arena, special, error);
+  const Json *number = json_parse(text, arena, error);
+  if (!number || number->kind == JSON_INTEGER || number->kind == JSON_REAL) return number;
+  malformed(error, "it is no number");
+  return NULL;
+}
+
+static bool spell_number_or_refuse(const Speller *speller, Text given, const char *wanted) {
+  Arena scratch = {0};
+  given = text_trim(given);
+  bool is_number = read_number(given, &scratch, speller->error);
+  arena_free(&scratch);
+  if (!is_number && speller->error->fault != FAULT_MALFORMED) return false;
+  if (!is_number)
+    return misuse(speller->error, "tensor_%s takes %s, and was given something else",
+                  speller->operation->name, wanted);
+  buffer_add_text(speller->out, given);
+  return true;
+}
+
+static bool spell_number(const Speller *speller, Text given) {
+  return spell_number_or_refuse(speller, given, "a number as its value");
+}
+
+static bool take_number(RefParser *parser, const Json **number) {
+  *number = read_number(ref_take_until(parser, ",)"), &parser->holder->arena, parser->error);
+  if (*number) return true;
+  return parser->error->fault == FAULT_MALFORMED && ref_refuse(parser);
+}
+
+static bool parse_number(RefParser *parser, Node *parent, Operand *operand) {
+  (void)parent;
+  return take_number(parser, &operand->json);
+}
+
+static bool spell_term(const Speller *speller, Text given) {
+  if (is_ref(given)) return spell_ref(speller, given);
+  return spell_number_or_refuse(speller, given,
+                                "numbers, or refs from the `ref` column of tensors");
+}
+
+static bool is_node_next(RefParser parser) {
+  ref_take_until(&parser, "(,)");
+  return text_starts(parser.rest, "(");
+}
+
+static bool parse_term(RefParser *parser, Node *parent, Operand *operand) {
+  operand->term = (Term){0};
+  if (!is_node_next(*parser)) return take_number(parser, &operand->term.number);
+  Text start = parser->rest;
+  size_t n_earlier = parser->n_nodes;
+  Node input;
+  if (!parse_input(parser, parent, &input)) return false;
+  operand->term.tensor = input.tensor;
+  Text spelling = text_head(start, start.size - parser->rest.size);
+  operand->term.spelling = spelling;
+  // A ref that is used twice at each step doubles in length, and must be stopped early.
+  if (parser->n_nodes - n_earlier <= MAX_TERM_NODES) return true;
+  return fail(parser->error, FAULT_LIMIT,
+              "one side of the arithmetic has more tensors and operations than the limit of %d",
+              MAX_TERM_NODES);
+}
+
+static bool spell_json(const Speller *speller, Text given) {
+  buffer_add_byte(speller->out, '(');
+  ref_add_json(speller->out, given);
+  buffer_add_byte(speller->out, ')');
+  return true;
+}
+
+static bool parse_json(RefParser *parser, Node *parent, Operand *operand) {
+  (void)parent;
+  Text text;
+  if (!ref_expect(parser, "(") || !ref_take_word(parser, ")", &text)) return false;
+  operand->json = json_parse(text, &parser->holder->arena, parser->error);
+  if (!operand->json) return fail_within(parser->error, "the JSON argument");
+  return ref_expect(parser, ")");
+}
+
 static const struct {
   bool (*spell)(const Speller *speller, Text given);
   bool (*parse)(RefParser *parser, Node *parent, Operand *operand);
@@ -194,6 +278,9 @@ static const struct {
     [PARAMETER_NUMBERS] = {spell_numbers, parse_numbers},
     [PARAMETER_SLICE] = {spell_slice, parse_slice},
     [PARAMETER_AXIS] = {spell_axis, parse_axis},
+    [PARAMETER_TERM] = {spell_term, parse_term},
+    [PARAMETER_NUMBER] = {spell_number, parse_number},
+    [PARAMETER_JSON] = {spell_json, parse_json},
 };
 
 bool ref_compose(Buffer *out, const Operation *operation, const Text *arguments, int count,
@@ -242,6 +329,7 @@ static bool parse_node(RefParser *parser, Node *node) {
   Text name = ref_take_until(parser, "(");
   if (!ref_expect(parser, "(")) return false;
   *node = (Node){0};
+  parser->n_nodes++;
   if (text_is(name, STORED_NODE))
     node->tensor = ref_take_stored(parser, &node->file);
   else
@@ -258,11 +346,19 @@ Tensor *ref_build(Checkpoint *holder, Catalog *catalog, Text ref, Error *error) 
   return NULL;
 }
 
+// A ref that points into no file stands for a checkpoint of its own.
+static void name_literal_holder(Checkpoint *holder) {
+  static const Format literal_format = {.name = "literal"};
+  holder->name = literal_format.name;
+  holder->format = &literal_format;
+}
+
 static Ref *build_in(Checkpoint *holder, Catalog *catalog, Text text, Error *error) {
   Ref *ref = NEW(&holder->arena, Ref, 1, error);
   if (!ref || !arena_text(&holder->arena, text, &ref->text, error)) return NULL;
   ref->holder = holder;
   ref->tensor = ref_build(holder, catalog, text, error);
+  if (ref->tensor && !holder->name) name_literal_holder(holder);
   if (ref->tensor) return ref;
   if (holder->name && error->fault == FAULT_USAGE) error_blame(error, holder->name, (Text){0});
   return NULL;

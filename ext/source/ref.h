@@ -4,7 +4,8 @@
 //   NODE  at(FILE,NAME,DTYPE,[SHAPE])    then `,N` for a name's Nth repeat; then `,@` and a
 //                                          fingerprint in hex, which older refs lack
 //         OPERATION(ARGUMENT,...)        as its signature says. An argument is NODE, NODE,...,
-//                                          DTYPE, [NUMBERS], [SLICE] or AXIS
+//                                          DTYPE, [NUMBERS], [SLICE], AXIS, (JSON) or NUMBER
+//   NUMBER  as in JSON, with all its digits, or NaN, Infinity or -Infinity
 //
 // For example, tensor:cast(transpose(at(model.npz,w,float32,[2,3]),[1,0]),float16).
 //

@@ -1,10 +1,10 @@
 #include "source/ref_text.h"
 
-void ref_add_word(Buffer *out, Text word) {
+static void add_escaped(Buffer *out, Text word, const char *punctuation) {
   while (word.size) {
     uint8_t byte = (uint8_t)*word.data;
     size_t size = utf8_length(word);
-    bool is_plain = size && byte >= ' ' && !strchr("%,()[]\"'\\\x7f", byte);
+    bool is_plain = size && byte >= ' ' && !strchr(punctuation, byte);
     if (is_plain)
       buffer_add(out, word.data, size);
     else
@@ -12,6 +12,12 @@ void ref_add_word(Buffer *out, Text word) {
     word = text_from(word, is_plain ? size : 1);
   }
 }
+
+#define ALWAYS_ESCAPED "%()\"'\\\x7f"
+
+void ref_add_word(Buffer *out, Text word) { add_escaped(out, word, ALWAYS_ESCAPED ",[]"); }
+
+void ref_add_json(Buffer *out, Text json) { add_escaped(out, json, ALWAYS_ESCAPED); }
 
 bool ref_refuse(RefParser *parser) {
   return misuse(parser->error,

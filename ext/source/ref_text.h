@@ -8,10 +8,13 @@ typedef struct {
   Catalog *catalog;   // NULL: no file is opened
   Text rest;
   int depth;
+  size_t n_nodes; // so far
   Error *error;
 } RefParser;
 
 void ref_add_word(Buffer *out, Text word);
+// A word that keeps its commas and brackets.
+void ref_add_json(Buffer *out, Text json);
 
 // Fails, since the text is no ref.
 bool ref_refuse(RefParser *parser);

@@ -30,8 +30,8 @@ static bool check_is_users_call(const Call *call, sqlite3_value *first, Error *e
 static void dispatch(sqlite3_context *out, int n_values, sqlite3_value **values) {
   const Registration *registration = sqlite3_user_data(out);
   const Function *function = &registration->function;
-  Call call = {registration->connection, function->name, .n_arguments = n_values, .out = out,
-               .context = function->context};
+  Call call = {registration->connection, function->name, .values = values,
+               .n_arguments = n_values,  .out = out,     .context = function->context};
   Error error;
   bool ok = !function->has_effects || check_is_users_call(&call, values[0], &error);
   for (int i = 0; ok && i < n_values; i++) ok = value_text(values[i], &call.arguments[i], &error);

@@ -9,6 +9,7 @@ typedef struct {
   Connection *connection;
   const char *name;
   Text arguments[MAX_FUNCTION_ARGUMENTS]; // `data` is NULL for NULL, and for one not given
+  sqlite3_value **values;                 // the same, as SQLite has them
   int n_arguments;
   sqlite3_context *out;
   const void *context; // the function's
