@@ -66,6 +66,7 @@ tensorflow_PACKAGES := python=3.11 tensorflow-cpu=2.19.1 tf-keras safetensors
 torch_PACKAGES := python=3.12 pytorch-cpu safetensors gguf onnx ml_dtypes
 trainers_PACKAGES := python=3.12 pytorch-cpu safetensors transformers accelerate peft lightning
 jax_PACKAGES := python=3.11 orbax-checkpoint=0.11.39 tensorstore=0.1.82 flax jax 'jaxlib=*=cpu*'
+ggml_PACKAGES := python=3.12 gguf 'llama.cpp=*=cpu*'
 sqlite_PACKAGES := sqlite
 clients_PACKAGES := python=3.12 pandas dask distributed datasette
 
@@ -80,7 +81,8 @@ test-peers: $(EXTENSION) $(call peer,tensorflow torch clients)
 test-newest-sqlite: $(EXTENSION) $(BUILD)/inject $(call programs,$(BUILD)) $(call peer,sqlite)
 	PATH="$(PEERS)/sqlite/bin:$$PATH" LD_PRELOAD=$(PEERS)/sqlite/lib/libsqlite3.so $(PYTEST) $(TESTS)
 
-fixtures: $(call peer,tensorflow torch trainers jax)
+fixtures: $(call peer,tensorflow torch trainers jax ggml)
+	$(CAPPED) $(PEERS)/ggml/bin/python -B tests/generate/block_fixtures.py
 	$(CAPPED) $(PEERS)/trainers/bin/python -B tests/generate/trainer_fixtures.py
 	$(CAPPED) $(PEERS)/tensorflow/bin/python -B tests/generate/tensorflow_fixtures.py
 	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/torch_fixtures.py

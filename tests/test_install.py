@@ -128,7 +128,7 @@ def test_what_was_not_read_is_no_success(command):
     undecoded = fixture("quantized/undecoded-first.pt")
     builders.save("empty.safetensors")
     Path("nan.gguf").write_bytes(
-        builders.gguf_bytes([("iq", [32], 20, 0), ("w", [8], 0, 32)], data=b"\xff" * 64))
+        builders.gguf_bytes([("new", [32], 99, 0), ("w", [8], 0, 32)], data=b"\xff" * 64))
     for words, *arguments in [("(?s)unexamined.*not_finite", "check", "nan.gguf"),
                               (" empty ", "check", "empty.safetensors"),
                               ("meta +unknown", "diff", undecoded, undecoded)]:

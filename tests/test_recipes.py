@@ -81,8 +81,8 @@ def test_duplicates(recipe):
 
 def test_quantization_error(recipe):
     rows = recipe("quantization_error", a=f"{FIXTURES}/gguf/f16.gguf", b=f"{FIXTURES}/gguf/quantized.gguf")
-    assert [row[:3] for row in rows] == [("q4_0", "q4_0", pytest.approx(0.09, rel=0.2)),
-                                         ("q8_0", "q8_0", pytest.approx(0.0055, rel=0.2))]
+    assert [row[:3] for row in rows[:2]] == [("q4_0", "q4_0", pytest.approx(0.09, rel=0.2)),
+                                             ("q8_0", "q8_0", pytest.approx(0.0055, rel=0.2))]
 
 
 def test_checking_a_conversion(recipe):

@@ -26,8 +26,8 @@ def test_what_is_not_decoded_is_unexamined(db):
         data=bytes(range(128))))
     assert db.rows("SELECT dtype, bytes FROM tensors('m.gguf') LIMIT 3") \
         == [("iq4_nl", 18), ("q1_0", 18), ("q2_0", 18)]
-    assert db.codes("m.gguf") == [(name, "unexamined") for name in ("iq", "q1", "q2", "new")]
-    assert db.codes(db.ref("m.gguf", "iq")) == [("iq", "unexamined")]
+    assert db.codes("m.gguf") == [("new", "unexamined")]
+    assert db.codes(db.ref("m.gguf", "new")) == [("new", "unexamined")]
     # The size of an unknown type is not known, so its padding would be compared too.
     assert statuses(db, "m.gguf", "m.gguf") == {"iq": "same", "q1": "same", "q2": "same", "new": "unknown"}
     np.savez("m", text=np.array(["a"]), day=np.array([1], "M8[D]"), raw=np.zeros(2, "V2"),

@@ -1,66 +1,8 @@
-// Every format gives a value as scale * code, with perhaps a minimum added or subtracted. A group
-// of 16 or 32 codes shares the scale and the minimum. The formats differ only in how these are
-// packed.
-//
-// In the layouts below, d, m and dmin are float16, and a number in brackets counts bytes.
+// The blocks that hold their codes outright. In the layouts below, d, m and dmin are float16, and a
+// number in brackets counts bytes.
 #include "kernel/blocks.h"
 
-#include <assert.h>
-
-#include "kernel/minifloat.h"
-
-enum { BATCH = 1024, SMALL_GROUP = 16, LARGE_GROUP = 32, K_BLOCK = 256 };
-
-// Where a block is unpacked to. A group's scale is d * scale_factor, and its minimum is
-// dmin * minimum_factor. The halves are left as they are, to be decoded many at a time.
-typedef struct {
-  int8_t *codes;
-  uint32_t *d, *dmin;
-  int32_t *scale_factors, *minimum_factors;
-} Groups;
-
-typedef void Unpacker(const uint8_t *restrict block, Groups out);
-
-typedef enum { NO_MINIMUM, ADDED, SUBTRACTED } Minimum;
-
-typedef struct {
-  Unpacker *unpack;
-  size_t group;
-  bool has_factors;
-  Minimum minimum;
-} Packing;
-
-ALWAYS_INLINE uint32_t half_at(const uint8_t *bytes) {
-  uint16_t half;
-  memcpy(&half, bytes, sizeof half);
-  return half;
-}
-
-// Sixteen bytes are one register on every processor.
-typedef uint8_t Bytes __attribute__((vector_size(16)));
-
-ALWAYS_INLINE Bytes bytes_at(const uint8_t *at) {
-  Bytes bytes;
-  memcpy(&bytes, at, sizeof bytes);
-  return bytes;
-}
-
-// The same `width` bits of each of sixteen bytes.
-ALWAYS_INLINE Bytes fields_at(const uint8_t *at, size_t shift, unsigned width) {
-  return bytes_at(at) >> (uint8_t)shift & (uint8_t)((1U << width) - 1);
-}
-
-// The sixteen bits of two bytes, as bytes of all ones or all zeros.
-ALWAYS_INLINE Bytes masks_at(const uint8_t *at) {
-  const Bytes in_first = {1, 2, 4, 8, 16, 32, 64, 128};
-  const Bytes in_second = {0, 0, 0, 0, 0, 0, 0, 0, 1, 2, 4, 8, 16, 32, 64, 128};
-  Bytes bits = (in_first & at[0]) | (in_second & at[1]);
-  return (Bytes)(bits == (in_first | in_second));
-}
-
-ALWAYS_INLINE void set_codes(Groups out, size_t sixteen, Bytes codes) {
-  memcpy(out.codes + sixteen * sizeof codes, &codes, sizeof codes);
-}
+#include "kernel/blocks_shared.h"
 
 // Sixteen bytes hold 32 codes: the low nibbles, then the high. `fifths`, unless it is NULL, has a
 // fifth bit for each.
@@ -105,7 +47,26 @@ ALWAYS_INLINE void unpack_q8_0(const uint8_t *restrict block, Groups out) {
   memcpy(out.codes, block + 2, LARGE_GROUP);
 }
 
-#define EACH_SIXTEEN _Pragma("GCC unroll 16") for (size_t sixteen = 0; sixteen < 16; sixteen++)
+// d, a sum that only products use, codes[32]
+ALWAYS_INLINE void unpack_q8_1(const uint8_t *restrict block, Groups out) {
+  *out.d = half_at(block);
+  memcpy(out.codes, block + 4, LARGE_GROUP);
+}
+
+// d, a bit for each of 128 codes, which is set for 1 and clear for -1
+ALWAYS_INLINE void unpack_q1_0(const uint8_t *restrict block, Groups out) {
+  set_d(out, 4, half_at(block));
+  UNROLL_8 for (size_t sixteen = 0; sixteen < 8; sixteen++)
+      set_codes(out, sixteen, (masks_at(block + 2 + 2 * sixteen) & 2) - 1);
+}
+
+// d, pairs[16], each byte with four neighbouring codes
+ALWAYS_INLINE void unpack_q2_0(const uint8_t *restrict block, Groups out) {
+  set_d(out, 2, half_at(block));
+  for (size_t byte = 0; byte < 16; byte++)
+    for (size_t i = 0; i < 4; i++)
+      out.codes[4 * byte + i] = (int8_t)((block[2 + byte] >> 2 * i & 3) - 1);
+}
 
 // In a K block, each 32 bytes of pairs[64] hold 128 two-bit fields, lowest bits first.
 ALWAYS_INLINE Bytes pairs_of(const uint8_t *pairs, size_t sixteen) {
@@ -137,8 +98,7 @@ ALWAYS_INLINE void unpack_q3_k(const uint8_t *restrict block, Groups out) {
     int high = block[104 + sixteen % 4] >> sixteen / 4 * 2 & 3;
     out.scale_factors[sixteen] = (low | high << 4) - 32;
   }
-  for (size_t group = 0; group < K_BLOCK / SMALL_GROUP; group++)
-    out.d[group] = half_at(block + 108);
+  set_d(out, K_BLOCK / SMALL_GROUP, half_at(block + 108));
 }
 
 // d, dmin, six-bit scales and minimums[12]. The first four of each have a byte to themselves. The
@@ -192,57 +152,37 @@ ALWAYS_INLINE void unpack_q6_k(const uint8_t *restrict block, Groups out) {
   }
 }
 
-ALWAYS_INLINE void decode_halves(const uint32_t *halves, const int32_t *factors, size_t count,
-                                 float *out) {
-  for (size_t i = 0; i < count; i++) {
-    out[i] = minifloat_decode(MINIFLOAT_HALF, halves[i]);
-    if (factors) out[i] *= (float)factors[i];
-  }
+// d as a float32, codes[256], sums that only products use[32]
+ALWAYS_INLINE void unpack_q8_k(const uint8_t *restrict block, Groups out) {
+  set_d(out, K_BLOCK / LARGE_GROUP, (uint32_t)load_le(block, 4));
+  memcpy(out.codes, block + 4, K_BLOCK);
 }
 
-// Each stage is a loop over the whole batch, which is long enough to fill the widest registers.
-ALWAYS_INLINE void decode_batch(Packing packing, const Dtype *dtype, const uint8_t *block,
-                                size_t count, float *restrict out) {
-  enum { MOST_GROUPS = BATCH / SMALL_GROUP };
-  _Alignas(64) int8_t codes[BATCH];
-  _Alignas(64) uint32_t d[MOST_GROUPS], dmin[MOST_GROUPS];
-  _Alignas(64) int32_t scale_factors[MOST_GROUPS], minimum_factors[MOST_GROUPS];
-  size_t block_elements = dtype->block;
-  size_t block_bytes = dtype->size;
-  for (size_t at = 0; at < count; at += block_elements, block += block_bytes) {
-    size_t group = at / packing.group;
-    packing.unpack(block, (Groups){codes + at, d + group, dmin + group, scale_factors + group,
-                                   minimum_factors + group});
-  }
-
-  _Alignas(64) float scales[MOST_GROUPS], minimums[MOST_GROUPS];
-  size_t n_groups = count / packing.group;
-  decode_halves(d, packing.has_factors ? scale_factors : NULL, n_groups, scales);
-  if (packing.minimum != NO_MINIMUM)
-    decode_halves(dmin, packing.has_factors ? minimum_factors : NULL, n_groups, minimums);
-
-  for (size_t group = 0; group < n_groups; group++, out += packing.group) {
-    const int8_t *own = codes + group * packing.group;
-    _Pragma("GCC unroll 1") for (size_t i = 0; i < packing.group; i++) {
-      out[i] = (float)own[i] * scales[group];
-      if (packing.minimum == ADDED) out[i] += minimums[group];
-      if (packing.minimum == SUBTRACTED) out[i] -= minimums[group];
+// Each byte is a fraction of 256, and holds up to five codes as its leading digits in base three.
+ALWAYS_INLINE void unpack_ternary(const uint8_t *restrict bytes, size_t count, size_t n_digits,
+                                  int8_t *codes) {
+  static const uint8_t powers[] = {1, 3, 9, 27, 81};
+  UNROLL_8 for (size_t digit = 0; digit < n_digits; digit++) {
+    for (size_t i = 0; i < count; i++) {
+      uint8_t fraction = (uint8_t)(bytes[i] * powers[digit]);
+      codes[digit * count + i] = (int8_t)((fraction * 3 >> 8) - 1);
     }
   }
 }
 
-// The loop is static because only such a function can be VECTORISED with every compiler.
-#define DECODER(format, ...) \
-  VECTORISED static void decode_##format(const Dtype *dtype, const uint8_t *blocks, size_t count, \
-                                         float *out) { \
-    decode_batch((Packing){unpack_##format, __VA_ARGS__}, dtype, blocks, count, out); \
-  } \
-  void format##_to_f32(const Dtype *dtype, const void *elements, size_t count, float *out) { \
-    assert(count % dtype->block == 0); \
-    for (size_t at = 0; at < count; at += BATCH) \
-      decode_##format(dtype, (const uint8_t *)elements + dtype_bytes(dtype, at), \
-                      min_u64(count - at, BATCH), out + at); \
-  }
+// five digits[32], five digits[16], four digits[4], d
+ALWAYS_INLINE void unpack_tq1_0(const uint8_t *restrict block, Groups out) {
+  unpack_ternary(block, 32, 5, out.codes);
+  unpack_ternary(block + 32, 16, 5, out.codes + 160);
+  unpack_ternary(block + 48, 4, 4, out.codes + 240);
+  set_d(out, K_BLOCK / LARGE_GROUP, half_at(block + 52));
+}
+
+// pairs[64], d
+ALWAYS_INLINE void unpack_tq2_0(const uint8_t *restrict block, Groups out) {
+  EACH_SIXTEEN set_codes(out, sixteen, pairs_of(block, sixteen) - 1);
+  set_d(out, K_BLOCK / LARGE_GROUP, half_at(block + 64));
+}
 
 DECODER(q4_0, .group = LARGE_GROUP)
 DECODER(q4_1, .group = LARGE_GROUP, .minimum = ADDED)
@@ -254,3 +194,9 @@ DECODER(q3_k, .group = SMALL_GROUP, .has_factors = true)
 DECODER(q4_k, .group = LARGE_GROUP, .has_factors = true, .minimum = SUBTRACTED)
 DECODER(q5_k, .group = LARGE_GROUP, .has_factors = true, .minimum = SUBTRACTED)
 DECODER(q6_k, .group = SMALL_GROUP, .has_factors = true)
+DECODER(q8_1, .group = LARGE_GROUP)
+DECODER(q1_0, .group = LARGE_GROUP)
+DECODER(q2_0, .group = LARGE_GROUP)
+DECODER(q8_k, .group = LARGE_GROUP, .has_float_d = true)
+DECODER(tq1_0, .group = LARGE_GROUP)
+DECODER(tq2_0, .group = LARGE_GROUP)

@@ -201,6 +201,23 @@ static const Converters table[N_DTYPES] = {
     [Q4_K] = {.to_f32 = q4_k_to_f32},
     [Q5_K] = {.to_f32 = q5_k_to_f32},
     [Q6_K] = {.to_f32 = q6_k_to_f32},
+    [Q8_1] = {.to_f32 = q8_1_to_f32},
+    [Q8_K] = {.to_f32 = q8_k_to_f32},
+    [Q1_0] = {.to_f32 = q1_0_to_f32},
+    [Q2_0] = {.to_f32 = q2_0_to_f32},
+    [TQ1_0] = {.to_f32 = tq1_0_to_f32},
+    [TQ2_0] = {.to_f32 = tq2_0_to_f32},
+    [IQ1_S] = {.to_f32 = iq1_s_to_f32},
+    [IQ1_M] = {.to_f32 = iq1_m_to_f32},
+    [IQ2_XXS] = {.to_f32 = iq2_xxs_to_f32},
+    [IQ2_XS] = {.to_f32 = iq2_xs_to_f32},
+    [IQ2_S] = {.to_f32 = iq2_s_to_f32},
+    [IQ3_XXS] = {.to_f32 = iq3_xxs_to_f32},
+    [IQ3_S] = {.to_f32 = iq3_s_to_f32},
+    [IQ4_NL] = {.to_f32 = iq4_nl_to_f32},
+    [IQ4_XS] = {.to_f32 = iq4_xs_to_f32},
+    [MXFP4] = {.to_f32 = mxfp4_to_f32},
+    [NVFP4] = {.to_f32 = nvfp4_to_f32},
 };
 
 const Converters *converters_of(const Dtype *dtype) {

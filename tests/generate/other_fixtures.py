@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from record import Record, described, digest, finish, listed, numbers, start
+from record import Record, described, finish, listed, numbers, start
 
 RANDOM = np.random.default_rng(0)
 Kind = gguf.GGMLQuantizationType
@@ -23,8 +23,6 @@ EXPECTED: dict[str, tuple[str, list[Record]]] = {}
 
 def of_gguf(item: Any) -> Record:
     kind, data = item.tensor_type, item.data.tobytes()
-    if kind == Kind.IQ4_NL:
-        return listed(item.name, "iq4_nl", item.shape[::-1]) | {"data": digest(data)}
     if item.data.dtype != np.uint8:
         return described(item.name, item.data)
     name = "bfloat16" if kind == Kind.BF16 else kind.name.lower()
