@@ -77,6 +77,20 @@ def test_older_optimizers_hold_the_model(db):
     assert list(roles(db, nnx | {"model": {"w": ONES}}).values()) == ["copy", "model"]
 
 
+@pytest.mark.parametrize("state", [
+    [{"trace": {"w": ONES}}], [{}, [{"sum_of_squares": {"w": ONES}}]], [{"nu": {"w": ONES}}],
+    {"mini_step": np.array(0, "i4"), "acc_grads": {"w": ONES}},
+    {"count": np.array(0, "i4"), "hyperparams": {"b1": np.array(0.9, "f4")}}])
+def test_optax_states_under_a_short_key(db, state):
+    found = roles(db, {"model": {"w": ONES}, "opt": state})
+    assert [name for name, role in found.items() if role == "model"] == ["model.w"]
+
+
+def test_a_decoding_cache_is_no_weight(db):
+    attention = {name: {"value": ONES} for name in ("cached_key", "cached_value", "key")}
+    assert list(roles(db, {"attention": attention}).values()) == ["other", "other", "model"]
+
+
 def test_a_layer_may_be_named_like_a_slot(db):
     tree = {"layers": [{"mu": {"kernel": ONES}, "trace": ONES}], "attention": {"key": {"kernel": ONES}}}
     assert set(roles(db, tree).values()) == {"model"}

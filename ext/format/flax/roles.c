@@ -60,14 +60,36 @@ static Tensor *find_joined(Tree *tree, Text start, Text end) {
   return checkpoint_find(tree->checkpoint, buffer_text(&tree->name));
 }
 
+static bool has_counter(Tree *tree, Text state) {
+  static const char *const counters[] = {"count", "count.value", "mini_step", "mini_step.value"};
+  for (size_t i = 0; i < COUNT(counters); i++) {
+    const Tensor *count = find_joined(tree, state, text_of(counters[i]));
+    if (count) return count->shape.rank == 0 && dtype_is_integer(count->dtype);
+  }
+  return false;
+}
+
+// Momentum, Adagrad, RMSProp and Adadelta count nothing. Such a field is in a
+// numbered link of a chain. A model's layers may be numbered too, so the chain must be saved alone,
+// or under a key that is short for an optimizer.
+static bool is_in_chain(Place place) {
+  static const char *const fields[] = {"trace", "sum_of_squares", "nu", "e_g", "e_x", NULL};
+  static const char *const words[] = {"opt", "optim", "tx", NULL};
+  if (!text_is_any(place.key, fields)) return false;
+  Text chain = place.before;
+  if (!text_drop(&chain, ".") || text_drop_digits(&chain).size == 0) return false;
+  return is_digit(place.before.data[0]) || name_find_word(chain, words).data;
+}
+
 // An optax state under a key of the user's own, or under none, is known by its step counter.
-static bool is_counted_slot(Tree *tree, Place place) {
-  if (!is_slot_key(place.key)) return false;
-  const Tensor *count = find_joined(tree, place.before, TEXT("count"));
-  if (!count) count = find_joined(tree, place.before, TEXT("count.value"));
-  if (count) return count->shape.rank == 0 && dtype_is_integer(count->dtype);
-  // Plain momentum counts nothing. Saved alone, it starts with its place in the chain.
-  return text_is(place.key, "trace") && is_digit(place.before.data[0]);
+static bool is_optax_field(Tree *tree, Place place) {
+  if (!is_slot_key(place.key) && !text_is(place.key, "hyperparams")) return false;
+  return has_counter(tree, place.before) || is_in_chain(place);
+}
+
+// What NNX's attention keeps while it decodes, among its weights.
+static bool is_attention_cache(Text key) {
+  return text_is(key, "cached_key") || text_is(key, "cached_value");
 }
 
 // A generator's key is a few words of 32 bits, and NNX keeps a count beside it.
@@ -98,7 +120,8 @@ static Role role_of(Tree *tree, Tensor *tensor, Place *place) {
   for (int depth = 0; depth < DEEPEST_KEY; depth++) {
     if (is_collection_of_weights(place->key)) return ROLE_MODEL;
     if (is_optimizer_key(place->key)) return role_under_optimizer(tree, tensor, *place);
-    if (is_counted_slot(tree, *place)) return ROLE_OPTIMIZER;
+    if (is_optax_field(tree, *place)) return ROLE_OPTIMIZER;
+    if (is_attention_cache(place->key)) return ROLE_OTHER;
     if (place->after.size == 0) break;
     *place = next_place(*place);
   }
