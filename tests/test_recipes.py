@@ -188,6 +188,14 @@ def test_each_weight_is_found_in_the_conversion(db, recipe, source):
     assert {row[3] for row in recipe("compare_tflite", a=source, b=fixture("tflite/float.tflite"))} == {0}
 
 
+def test_a_transposed_convolution_is_found_in_the_conversion(recipe):
+    kernel = np.arange(120.0).reshape(2, 3, 4, 5)
+    np.savez("model", up=kernel, up_1d=kernel[0])
+    np.savez("converted", a=np.moveaxis(kernel, 2, 0), b=np.moveaxis(kernel[:1], 2, 0))
+    assert sorted(recipe("compare_tflite", a="model.npz", b="converted.npz")) == [
+        ("up", "a", "float64", 0), ("up_1d", "b", "float64", 0)]
+
+
 def test_a_weight_that_the_conversion_lacks_comes_first(recipe):
     rows = recipe("compare_tflite", a="exported", b=fixture("tflite/int8.tflite"))
     assert rows[0][1:] == (None, None, None)
