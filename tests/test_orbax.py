@@ -65,7 +65,27 @@ def test_a_run_means_its_latest_finished_step(db, copy):
     for source in ("run", "run/10", "run/10/state/_METADATA", "run/10/state/manifest.ocdbt"):
         assert db.column("SELECT DISTINCT file FROM tensors(?)", source) == ["run/10/state"]
     assert db.column("SELECT DISTINCT file FROM tensors('run/**')") == ["run/9/state", "run/10/state"]
+    assert db.column("SELECT file FROM checkpoints('run', true)") == ["run/9/state", "run/10/state"]
+    shutil.rmtree("run/11.orbax-checkpoint-tmp")
     assert db.codes("run") == []
+
+
+@pytest.mark.parametrize("source", [".", "run", "r*", "run/11.orbax-checkpoint-tmp"])
+@pytest.mark.parametrize("item", [None, "state.orbax-checkpoint-tmp", "state"])
+def test_a_check_reports_a_step_that_never_finished(db, copy, source, item):
+    copy("orbax/run", "run")
+    os.mkdir("run/11.orbax-checkpoint-tmp")
+    if item:
+        shutil.copytree("run/10/state", f"run/11.orbax-checkpoint-tmp/{item}")
+    [(file, code, problem)] = db.rows("SELECT file, code, problem FROM tensor_check(?)", source)
+    assert (file, code) == ("run/11.orbax-checkpoint-tmp", "truncated") and "never finished" in problem
+
+
+def test_a_check_reports_an_item_that_never_finished(db, copy):
+    copy("orbax/run/9/state", "run/9/state")
+    copy("orbax/run/10/state", "run/10/state.orbax-checkpoint-tmp-3")
+    assert db.rows("SELECT file, code FROM tensor_check('run')") == [
+        ("run/10/state.orbax-checkpoint-tmp-3", "truncated")]
 
 
 def test_metadata(db):

@@ -97,6 +97,10 @@ static Checkpoint *open_by_content(const Input *input, File *file, Error *error)
 
 // A search gives a folder that no format claims only so that it is not passed over in silence.
 static Checkpoint *refuse_folder(Snapshot *snapshot, const char *path, Error *error) {
+  if (format_is_unfinished_save(snapshot, path)) {
+    error_set(error, FAULT_TRUNCATED, "its save never finished: it still has its temporary name");
+    return NULL;
+  }
   Strings names;
   Arena scratch = {0};
   bool is_sound = snapshot_list(snapshot, text_of(path), &names, error) &&

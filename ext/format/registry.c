@@ -149,6 +149,14 @@ bool format_is_unfinished(Snapshot *snapshot, const char *path) {
   return false;
 }
 
+bool format_is_unfinished_save(Snapshot *snapshot, const char *path) {
+  for (size_t i = 0; i < COUNT(formats); i++) {
+    const Format *format = formats[i];
+    if (format->is_unfinished_save && format->is_unfinished_save(snapshot, path)) return true;
+  }
+  return false;
+}
+
 bool format_choose(Finder *finder, Text folder, Locations *candidates, Error *error) {
   for (size_t i = 0; i < COUNT(formats); i++)
     if (formats[i]->choose && !formats[i]->choose(finder, folder, candidates, error)) return false;

@@ -27,6 +27,7 @@ bool format_redirect(Finder *finder, const char **folder, Error *error);
 bool format_name_set(Arena *arena, Text path, const char **name, Error *error);
 bool format_drop_ending(Text *path);
 bool format_is_unfinished(Snapshot *snapshot, const char *path);
+bool format_is_unfinished_save(Snapshot *snapshot, const char *path);
 
 // Lets each format narrow down the checkpoints of a folder.
 bool format_choose(Finder *finder, Text folder, Locations *candidates, Error *error);

@@ -160,6 +160,9 @@ struct Format {
   // Whether a file or a folder is a writer's work in progress or its private store, which searches
   // pass over.
   bool (*is_unfinished)(Snapshot *snapshot, const char *path);
+  // Whether a folder is a whole save that still has its temporary name. Searches pass over it too,
+  // but a check reports it.
+  bool (*is_unfinished_save)(Snapshot *snapshot, const char *path);
   const PrefixNaming *prefix;
   const IndexFiles *index;
   const PointerFiles *pointer;

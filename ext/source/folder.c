@@ -80,6 +80,8 @@ static bool check_redirection(Search *search, const char *folder, Error *error) 
 
 // A folder that may not be listed is added as it is, so that opening it says what was not seen.
 static bool search_beneath(Search *search, const char *root, Error *error) {
+  if (search->takes_unfinished_saves && format_is_unfinished_save(search->finder->snapshot, root))
+    return search_add(search, lone_path(root), error);
   Strings folders = {0};
   if (!glob_descendants(search->finder, root, &folders, error)) return false;
   for (size_t i = 0; i < folders.count; i++) {
@@ -99,11 +101,12 @@ static bool search_beneath(Search *search, const char *root, Error *error) {
 bool locate_in_folder(Finder *finder, const char *folder, FolderMeaning meaning,
                       FolderAnswer *answer, Error *error) {
   *answer = (FolderAnswer){0};
-  if (meaning != FOLDER_MEANS_BENEATH && !format_redirect(finder, &folder, error)) return false;
+  bool is_deep = reaches_beneath(meaning);
+  if (!is_deep && !format_redirect(finder, &folder, error)) return false;
   if (meaning == FOLDER_MEANS_ONE) return locate_one(finder, folder, answer, error);
 
-  bool is_deep = meaning == FOLDER_MEANS_BENEATH;
   Search search = {.finder = finder, .skips_folders = true, .takes_auxiliary = is_deep};
+  search.takes_unfinished_saves = meaning == FOLDER_MEANS_AUDIT;
   bool ok = is_deep ? search_beneath(&search, folder, error) : search_all(&search, folder, error);
   if (!ok || !search_finish(&search, error)) return false;
   answer->locations = search.found;

@@ -7,7 +7,12 @@ typedef enum {
   FOLDER_MEANS_ONE,     // the model that its framework would load
   FOLDER_MEANS_ALL,     // those directly in it, and each subfolder that is one
   FOLDER_MEANS_BENEATH, // those at any depth
+  FOLDER_MEANS_AUDIT,   // the same, and the saves that never finished
 } FolderMeaning;
+
+static inline bool reaches_beneath(FolderMeaning meaning) {
+  return meaning == FOLDER_MEANS_BENEATH || meaning == FOLDER_MEANS_AUDIT;
+}
 
 typedef struct {
   Locations locations;

@@ -13,7 +13,7 @@ static bool locate_folder(Finder *finder, const char *folder, FolderMeaning mean
   FolderAnswer answer;
   if (!locate_in_folder(finder, folder, meaning, &answer, error)) return false;
   *locations = answer.locations;
-  if (locations->count == 0 && meaning == FOLDER_MEANS_BENEATH)
+  if (locations->count == 0 && reaches_beneath(meaning))
     return fail(error, FAULT_NOT_CHECKPOINT,
                 "%s: there is no checkpoint in this folder, or below it", folder);
   if (locations->count == 0)
@@ -39,7 +39,7 @@ static bool add_matched_folder(Search *search, const char *folder, FolderMeaning
   for (size_t i = 0; i < answer.locations.count; i++) {
     Location location = answer.locations.items[i];
     // A folder of logs holds a graph, and no weights.
-    if (meaning != FOLDER_MEANS_BENEATH && is_auxiliary(&location)) continue;
+    if (!reaches_beneath(meaning) && is_auxiliary(&location)) continue;
     if (!search_add(search, location, error)) return false;
   }
   return true;

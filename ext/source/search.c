@@ -35,7 +35,7 @@ bool is_unfinished(Snapshot *snapshot, const char *path) {
     if (text_ends(name, endings[i])) return true;
   // macOS puts such a file beside each that it copies to a foreign disk.
   if (text_starts(name, "._")) return true;
-  return format_is_unfinished(snapshot, path);
+  return format_is_unfinished(snapshot, path) || format_is_unfinished_save(snapshot, path);
 }
 
 bool is_auxiliary(const Location *location) {
@@ -234,7 +234,21 @@ bool search_consider(Search *search, const char *path, Error *error) {
   return consider_unclaimed(search, path, error);
 }
 
+static bool add_unfinished_saves(Search *search, const char *folder, Error *error) {
+  Finder *finder = search->finder;
+  Strings names;
+  if (!snapshot_list(finder->snapshot, text_of(folder), &names, error)) return false;
+  for (size_t i = 0; i < names.count; i++) {
+    const char *path = path_join(finder->arena, text_of(folder), text_of(names.items[i]), error);
+    if (!path) return false;
+    if (!format_is_unfinished_save(finder->snapshot, path)) continue;
+    if (!search_add(search, lone_path(path), error)) return false;
+  }
+  return true;
+}
+
 bool search_folder(Search *search, const char *folder, Error *error) {
+  if (search->takes_unfinished_saves && !add_unfinished_saves(search, folder, error)) return false;
   Strings paths;
   if (!list_searchable(search->finder, folder, &paths, error)) return false;
   for (size_t i = 0; i < paths.count; i++)

@@ -10,6 +10,7 @@ typedef struct {
   bool skips_folders;
   bool goes_by_names;   // it opens no file to see what it holds
   bool takes_auxiliary; // such files count beside others too, if they are named so and can be read
+  bool takes_unfinished_saves; // of each folder that it searches. They fail when they are opened
   Locations found;
 
   NameIndex names;   // of those found

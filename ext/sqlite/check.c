@@ -17,7 +17,7 @@ static bool find_problems(Scan *scan, Problems *problems, Error *error) {
 static bool folder_meaning(const Scan *scan, FolderMeaning *meaning, Error *error) {
   (void)scan;
   (void)error;
-  *meaning = FOLDER_MEANS_BENEATH;
+  *meaning = FOLDER_MEANS_AUDIT;
   return true;
 }
 

@@ -60,7 +60,7 @@ bool orbax_claim(Finder *finder, Text path, Location *location, Error *error) {
   return true;
 }
 
-bool orbax_is_unfinished(Snapshot *snapshot, const char *path) {
-  (void)snapshot;
-  return text_contains(path_base(text_of(path)), UNFINISHED_MARK);
+bool orbax_is_unfinished_save(Snapshot *snapshot, const char *path) {
+  return text_contains(path_base(text_of(path)), UNFINISHED_MARK) &&
+         snapshot_status(snapshot, path).kind == PATH_FOLDER;
 }

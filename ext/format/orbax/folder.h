@@ -13,4 +13,4 @@ extern const Format orbax_format;
 // The location's path is a file directly in the folder, which may be absent.
 bool orbax_claim_folder(Finder *finder, Text folder, FolderClaim *claim, Error *error);
 bool orbax_claim(Finder *finder, Text path, Location *location, Error *error);
-bool orbax_is_unfinished(Snapshot *snapshot, const char *path);
+bool orbax_is_unfinished_save(Snapshot *snapshot, const char *path);
