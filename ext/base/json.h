@@ -108,6 +108,8 @@ bool json_each_member(Text object, MemberVisitor *visit, void *context, Error *e
 // Writing is compact, with members in the order of adding.
 
 void json_write(Buffer *out, const Json *value);
+// But this puts each member of an object on a line of its own, for files that people read.
+void json_write_indented(Buffer *out, const Json *value);
 // `string` must be UTF-8.
 void json_write_string(Buffer *out, Text string);
 bool json_to_text(const Json *value, Arena *arena, Text *text, Error *error);

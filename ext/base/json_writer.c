@@ -54,6 +54,28 @@ void json_write(Buffer *out, const Json *value) {
   }
 }
 
+static void write_lines(Buffer *out, const Json *value, int indent) {
+  enum { STEP = 2 };
+  if (value->kind != JSON_OBJECT || value->count == 0) {
+    json_write(out, value);
+    return;
+  }
+  buffer_add_byte(out, '{');
+  for (const Json *member = json_first(value); member; member = member->next) {
+    buffer_printf(out, "\n%*s", indent + STEP, "");
+    json_write_string(out, member->key);
+    buffer_add_text(out, TEXT(": "));
+    write_lines(out, member, indent + STEP);
+    if (member->next) buffer_add_byte(out, ',');
+  }
+  buffer_printf(out, "\n%*s}", indent, "");
+}
+
+void json_write_indented(Buffer *out, const Json *value) {
+  write_lines(out, value, 0);
+  buffer_add_byte(out, '\n');
+}
+
 bool json_to_text(const Json *value, Arena *arena, Text *text, Error *error) {
   Buffer written = {0};
   json_write(&written, value);

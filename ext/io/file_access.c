@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -75,4 +76,12 @@ bool access_apply(const FileAccess *access, int descriptor, const char *label, E
   struct stat info;
   bool is_as_private = fstat(descriptor, &info) == 0 && !(info.st_mode & 0077 & ~access->mode);
   return is_as_private || fail_errno(error, reason, "set its permissions", label);
+}
+
+bool access_apply_at(const FileAccess *access, const char *path, const char *label, Error *error) {
+  int descriptor = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+  if (descriptor < 0) return fail_errno(error, errno, "set its permissions", label);
+  bool ok = access_apply(access, descriptor, label, error);
+  close(descriptor);
+  return ok;
 }

@@ -16,3 +16,5 @@ typedef struct {
 bool access_in_common(const Strings *paths, Arena *arena, FileAccess *access, Error *error);
 // Gives an open file that access or, where we may not hand it to that group, less.
 bool access_apply(const FileAccess *access, int descriptor, const char *label, Error *error);
+// The same, for a file or a folder of ours that is not open.
+bool access_apply_at(const FileAccess *access, const char *path, const char *label, Error *error);

@@ -33,7 +33,8 @@ static FileStatus status_of(const struct stat *info) {
                        .modified_ns = info->st_mtim.tv_nsec,
                        .changed_seconds = info->st_ctim.tv_sec,
                        .changed_ns = info->st_ctim.tv_nsec,
-                       .identity = {(uint64_t)info->st_dev, info->st_ino}};
+                       .identity = {(uint64_t)info->st_dev, info->st_ino},
+                       .withheld = ~info->st_mode & (S_IRWXG | S_IRWXO)};
   if (S_ISDIR(info->st_mode)) status.kind = PATH_FOLDER;
   if (S_ISREG(info->st_mode)) {
     status.kind = PATH_FILE;

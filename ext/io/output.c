@@ -8,6 +8,13 @@
 
 enum { GATHERED_BYTES = 256 * KIB, WRITEBACK_BYTES = 2 * MIB };
 
+bool output_create(Output *output, const char *path, unsigned mode, Error *error) {
+  output->descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+  if (output->descriptor < 0) return fail_errno(error, errno, "create it", output->target);
+  output->temporary = path;
+  return true;
+}
+
 // Keeps the disk busy while we read, and the final fsync, which can't be interrupted, short.
 static void start_writeback(Output *output, uint64_t end) {
   if (end < output->queued + WRITEBACK_BYTES) return;
@@ -83,7 +90,18 @@ bool output_seek(Output *output, uint64_t position, Error *error) {
   return true;
 }
 
-bool output_sync(Output *output, Error *error) {
+bool output_close(Output *output, Error *error) {
+  if (output->descriptor < 0) return true;
   if (!flush(output, error)) return false;
-  return fsync(output->descriptor) == 0 || fail_errno(error, errno, "write it", output->target);
+  if (fsync(output->descriptor)) return fail_errno(error, errno, "write it", output->target);
+  buffer_free(&output->pending);
+  int descriptor = output->descriptor;
+  output->descriptor = -1;
+  return close(descriptor) == 0 || fail_errno(error, errno, "write it", output->target);
+}
+
+void output_abandon(Output *output) {
+  if (output->descriptor >= 0) close(output->descriptor);
+  output->descriptor = -1;
+  buffer_free(&output->pending);
 }

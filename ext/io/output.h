@@ -13,6 +13,8 @@ typedef struct {
   Buffer pending;  // small writes, gathered
 } Output;
 
+// Makes the file that is to be its `temporary`.
+bool output_create(Output *output, const char *path, unsigned mode, Error *error);
 // A Sink, whose context is an Output.
 bool output_write(void *context, const void *bytes, size_t size, Error *error);
 bool output_write_buffer(Output *output, const Buffer *buffer, Error *error);
@@ -20,5 +22,7 @@ bool output_write_buffer(Output *output, const Buffer *buffer, Error *error);
 // done, and the file system needn't find each block as it comes.
 bool output_reserve(Output *output, uint64_t size, Error *error);
 bool output_seek(Output *output, uint64_t position, Error *error);
-// Returns once all that was written is on the disk.
-bool output_sync(Output *output, Error *error);
+// Returns once all that was written is on the disk. It does nothing to one that is closed.
+bool output_close(Output *output, Error *error);
+// Frees what it holds, if it was not closed. The file stays.
+void output_abandon(Output *output);

@@ -8,8 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
-// A hidden name beside `path` that no other writer will use.
-static const char *spare_name(Arena *arena, const char *path, const char *suffix, Error *error) {
+const char *spare_name(Arena *arena, const char *path, const char *suffix, Error *error) {
   enum { LONGEST_BASE = 128 };
   static atomic_uint serial;
   Text folder = path_folder(text_of(path));
@@ -27,7 +26,7 @@ bool publication_replace(Publication *publication, Strings replaced, Error *erro
   if (!access_in_common(&replaced, publication->arena, &publication->access, error)) return false;
   for (size_t i = 0; i < publication->outputs.count; i++) {
     const Output *output = publication->outputs.items[i];
-    if (!access_apply(&publication->access, output->descriptor, output->target, error))
+    if (!access_apply_at(&publication->access, output->temporary, output->target, error))
       return false;
   }
   return true;
@@ -43,13 +42,8 @@ Output *publication_create(Publication *publication, const char *target, Error *
 
   // Whoever opened it before its access was narrowed could go on reading.
   bool replaces = publication->replaced.count;
-  output->descriptor =
-      open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, replaces ? 0600 : 0666);
-  if (output->descriptor < 0) {
-    error_from_errno(error, errno, "create it", target);
+  if (!output_create(output, temporary, replaces ? 0600 : 0666 & ~publication->withheld, error))
     return NULL;
-  }
-  output->temporary = temporary;
   if (replaces && !access_apply(&publication->access, output->descriptor, target, error))
     return NULL;
   return output;
@@ -57,13 +51,13 @@ Output *publication_create(Publication *publication, const char *target, Error *
 
 bool publication_sync(Publication *publication, Error *error) {
   for (size_t i = 0; i < publication->outputs.count; i++)
-    if (!output_sync(publication->outputs.items[i], error)) return false;
+    if (!output_close(publication->outputs.items[i], error)) return false;
   return true;
 }
 
 // Many network and FUSE file systems can't sync a folder, and each has its own way to say so. Only
 // these mean that it was tried and failed.
-static bool sync_folder(int folder) {
+bool sync_folder(int folder) {
   return fsync(folder) == 0 || (errno != EIO && errno != ENOSPC && errno != EDQUOT);
 }
 
@@ -103,16 +97,6 @@ static bool note_changes(Publication *publication, const Move *moves, size_t n_m
   return true;
 }
 
-static bool close_outputs(Publication *publication, Error *error) {
-  for (size_t i = 0; i < publication->outputs.count; i++) {
-    Output *output = publication->outputs.items[i];
-    int status = close(output->descriptor);
-    output->descriptor = -1;
-    if (status) return fail_errno(error, errno, "write it", output->target);
-  }
-  return true;
-}
-
 // A lone file replaces its predecessor in one step, with a second link to fall back on.
 static bool link_aside(const Publication *publication, const Move *moves) {
   bool is_lone = publication->replaced.count == 1 && publication->outputs.count == 1;
@@ -125,7 +109,6 @@ bool publication_commit(Publication *publication, int folder, FileChanges *chang
   size_t n_moves = publication->replaced.count + publication->outputs.count;
   const Move *moves = plan_moves(publication, error);
   if (!moves || !note_changes(publication, moves, n_moves, changes, error)) return false;
-  if (!close_outputs(publication, error)) return false;
   if (!workers_proceed_now(publication->workers, error)) return false;
 
   bool is_linked = link_aside(publication, moves);
@@ -147,8 +130,7 @@ bool publication_commit(Publication *publication, int folder, FileChanges *chang
 void publication_end(Publication *publication) {
   for (size_t i = 0; i < publication->outputs.count; i++) {
     Output *output = publication->outputs.items[i];
-    if (output->descriptor >= 0) close(output->descriptor);
+    output_abandon(output);
     if (output->temporary) unlink(output->temporary);
-    buffer_free(&output->pending);
   }
 }

@@ -13,6 +13,7 @@ typedef struct {
   LIST(Output *) outputs;
   Strings replaced;
   FileAccess access; // of those
+  unsigned withheld; // as in a FileStatus, if nothing is replaced
 } Publication;
 
 // Names the existing files that give way, the one by which readers find them first. The new files
@@ -27,3 +28,8 @@ bool publication_sync(Publication *publication, Error *error);
 bool publication_commit(Publication *publication, int folder, FileChanges *changes, Error *error);
 // Removes whatever was not committed.
 void publication_end(Publication *publication);
+
+// A hidden name beside `path` that no other writer will use.
+const char *spare_name(Arena *arena, const char *path, const char *suffix, Error *error);
+// Takes a descriptor, and sets errno on failure.
+bool sync_folder(int folder);

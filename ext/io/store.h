@@ -29,6 +29,7 @@ typedef struct {
   // A rename or a new link changes it too, so it is no part of a version.
   int64_t changed_seconds, changed_ns;
   FileIdentity identity;
+  unsigned withheld; // the bits of a mode that its group and others lack, as a copy's then do
 } FileStatus;
 
 static inline bool identity_equal(FileIdentity a, FileIdentity b) {

@@ -78,6 +78,7 @@ typedef struct {
 } WriteItem;
 
 typedef struct Writer Writer;
+typedef struct Patcher Patcher; // see format/patch.h
 
 typedef struct {
   const char *path;
@@ -87,7 +88,12 @@ typedef struct {
   size_t n_items;
   Checkpoint **sources; // that hold the items' values, each once
   size_t n_sources;
-  const Json *metadata; // borrowed; NULL unless the user gave some
+  const Json *metadata;     // borrowed; NULL unless the user gave some
+  uint64_t max_shard_bytes; // 0 unless the user wants shards
+  Strings files;            // all that it will create
+  const char *index;        // that one of them which lists the others as shards, if any
+  const char *companion;    // one of them that replaces its namesake along with the old checkpoint
+  void *plan;               // the writer's own
   Arena *arena;
   Publication *publication;
 } WriteJob;
@@ -103,6 +109,8 @@ struct Writer {
   const char *(*name_problem)(Text name);
   // Optional. Fails if a file of its own format beside the target would be read with it, wrongly.
   bool (*check_beside)(Snapshot *snapshot, const WriteJob *job, Error *error);
+  // Optional. For a job with `max_shard_bytes`, sets its files, its index and its plan.
+  bool (*plan_shards)(WriteJob *job, Error *error);
   bool (*write)(const WriteJob *job, Error *error);
 };
 
@@ -180,6 +188,7 @@ struct Format {
   // Optional. Fills in the `metadata` column.
   bool (*add_metadata)(Checkpoint *checkpoint, Json *object, Error *error);
   const Writer *writer;
+  const Patcher *patcher;
 };
 
 // Opens all of a file of the checkpoint, in the checkpoint's format.

@@ -3,7 +3,7 @@
 
 #include "sqlite/connection.h"
 
-enum { MAX_FUNCTION_ARGUMENTS = 3, FUNCTION_NAME_BYTES = 32 };
+enum { MAX_FUNCTION_ARGUMENTS = 4, FUNCTION_NAME_BYTES = 32 };
 
 typedef struct {
   Connection *connection;

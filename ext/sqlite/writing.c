@@ -1,9 +1,10 @@
-// tensor_write(path, tensors, options).
+// tensor_write(path, tensors, options) and tensor_patch(path, base, tensors, options).
 #include <stdlib.h>
 #include <xxhash.h>
 
 #include "sqlite/functions.h"
 #include "write/export.h"
+#include "write/patch.h"
 
 // The last write to a path.
 typedef struct {
@@ -63,33 +64,50 @@ static bool run_export(Connection *connection, Export *export, Error *error) {
   export->catalog = caller ? &caller->catalog : &own;
   bool ok = workers_configure(&connection->workers, error) &&
             list_databases(connection->db, export->arena, &export->databases, error) &&
-            export_checkpoint(export, error);
+            (export->base.data ? export_patch(export, error) : export_checkpoint(export, error));
   export->catalog = NULL;
   catalog_clear(&own);
   snapshot_free(&snapshot);
   return ok && connection_note_changes(connection, &export->changes, error);
 }
 
-static bool write_checkpoint(const Call *call, Error *error) {
+static XXH128_hash_t hash_request(const Export *export) {
+  uint64_t seed = XXH3_64bits(export->options.data, export->options.size);
+  seed = XXH3_64bits_withSeed(export->base.data, export->base.size, seed);
+  return XXH3_128bits_withSeed(export->tensors.data, export->tensors.size, seed);
+}
+
+static bool export_once(const Call *call, Export export, Error *error) {
   if (!call_has_no_nulls(call, error)) return false;
-  Text path = call->arguments[0], tensors = call->arguments[1], options = call->arguments[2];
   WriteLog *log = log_of(call->out, error);
-  Written *last = log ? last_write_to(log, path, error) : NULL;
+  Written *last = log ? last_write_to(log, export.path, error) : NULL;
   if (!last) return false;
-  XXH128_hash_t request =
-      XXH3_128bits_withSeed(tensors.data, tensors.size, XXH3_64bits(options.data, options.size));
+  XXH128_hash_t request = hash_request(&export);
   if (last->name && XXH128_isEqual(last->request, request))
     return result_string(call->out, last->name);
 
   Arena arena = {0};
-  Export export = {.path = path, .tensors = tensors, .options = options, .arena = &arena};
+  export.arena = &arena;
   bool ok = run_export(call->connection, &export, error);
   if (ok) *last = (Written){request, path_with(&log->arena, text_of(export.name), "", error)};
   arena_free(&arena);
   return ok && last->name && result_string(call->out, last->name);
 }
 
+static bool write_checkpoint(const Call *call, Error *error) {
+  const Text *given = call->arguments;
+  Export export = {.path = given[0], .tensors = given[1], .options = given[2]};
+  return export_once(call, export, error);
+}
+
+static bool patch_checkpoint(const Call *call, Error *error) {
+  const Text *given = call->arguments;
+  Export export = {.path = given[0], .base = given[1], .tensors = given[2], .options = given[3]};
+  return export_once(call, export, error);
+}
+
 const Function writing_functions[] = {
     {"tensor_write", 2, 3, write_checkpoint, .has_effects = true},
+    {"tensor_patch", 3, 4, patch_checkpoint, .has_effects = true},
     {0},
 };

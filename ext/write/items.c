@@ -13,13 +13,16 @@ typedef struct {
   NameIndex source_names;
 } Gathering;
 
-static bool note_source(void *context, Tensor *stored, Error *error) {
-  Gathering *gathering = context;
+static bool add_source(Gathering *gathering, Checkpoint *source, Error *error) {
   Arena *arena = gathering->job->arena;
-  Text name = text_of(stored->owner->name);
+  Text name = text_of(source->name);
   if (name_index_find(&gathering->source_names, name)) return true;
   return name_index_add(&gathering->source_names, arena, name, 0, error) &&
-         APPEND(arena, gathering->sources, stored->owner, error);
+         APPEND(arena, gathering->sources, source, error);
+}
+
+static bool note_source(void *gathering, Tensor *stored, Error *error) {
+  return add_source(gathering, stored->owner, error);
 }
 
 static bool check_is_held(const Writer *writer, Text name, const Tensor *tensor, Error *error) {
@@ -49,9 +52,9 @@ static bool add_item(void *context, Text name, const Json *ref, Error *error) {
   Tensor *tensor = ref_build(job->holder, gathering->catalog, json_text(ref), error);
   if (!tensor || !tensor_each_stored(tensor, note_source, gathering, error)) return false;
   // An object graph is never copied. It makes its checkpoint a source, whose graph is rewritten.
-  if (text_is(tensor->name, OBJECT_GRAPH_KEY)) return true;
+  if (job->writer && text_is(tensor->name, OBJECT_GRAPH_KEY)) return true;
 
-  if (!check_is_held(job->writer, name, tensor, error)) return false;
+  if (job->writer && !check_is_held(job->writer, name, tensor, error)) return false;
   if (!tensor_count_allowed(gathering->items.count + 1, error)) return false;
   WriteItem item = {.tensor = tensor};
   return arena_text(job->arena, name, &item.name, error) &&
@@ -62,8 +65,9 @@ static int compare_items(const void *a, const void *b) {
   return text_compare(((const WriteItem *)a)->name, ((const WriteItem *)b)->name);
 }
 
-bool read_items(Catalog *catalog, Text tensors, WriteJob *job, Error *error) {
+bool read_items(Catalog *catalog, Text tensors, Checkpoint *base, WriteJob *job, Error *error) {
   Gathering gathering = {.catalog = catalog, .job = job};
+  if (base && !add_source(&gathering, base, error)) return false;
   if (!json_each_member(tensors, add_item, &gathering, error)) {
     if (error->fault == FAULT_MALFORMED && !error->blamed)
       error_wrap(error, "the tensors must be json_group_object(name, ref), with names that are "

@@ -3,5 +3,6 @@
 
 #include "source/catalog.h"
 
-// Fills in the job's items and sources. Fails for what its writer can't hold.
-bool read_items(Catalog *catalog, Text tensors, WriteJob *job, Error *error);
+// Fills in the job's items and sources, of which `base` is one unless it is NULL. Fails for what
+// the job's writer, if it has one, can't hold.
+bool read_items(Catalog *catalog, Text tensors, Checkpoint *base, WriteJob *job, Error *error);

@@ -13,8 +13,9 @@ static bool check_indexes_in(Finder *finder, Text folder, const char *target, co
   for (size_t i = 0; i < names.count; i++) {
     if (!format_of_index(text_of(names.items[i]))) continue;
     const char *index = path_join(finder->arena, folder, text_of(names.items[i]), error);
-    if (!index || !shard_index_check_beside(finder->snapshot, index, target, job, error))
-      return false;
+    if (!index) return false;
+    if (text_is(text_of(job->index), index)) continue; // it gives way to the new one
+    if (!shard_index_check_beside(finder->snapshot, index, target, job, error)) return false;
   }
   return true;
 }

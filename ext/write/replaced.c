@@ -2,20 +2,24 @@
 
 #include "format/open.h"
 #include "format/registry.h"
+#include "format/shard_index.h"
+#include "format/shard_name.h"
 #include "source/locate.h"
 #include "write/target.h"
 
-#define CHOOSE_ANOTHER "; write to another name"
-
 // A database may be an empty file so far, and its journals may not exist yet.
-static bool check_spares_databases(const char *resolved, const Strings *databases, Error *error) {
+bool belongs_to_database(const char *resolved, const Strings *databases) {
   static const char *const endings[] = {"", "-journal", "-wal", "-shm", NULL};
   for (size_t i = 0; i < databases->count; i++) {
     Text ending = text_of(resolved);
-    if (text_take(&ending, databases->items[i]) && text_is_any(ending, endings))
-      return misuse(error, "it belongs to a database that is open" CHOOSE_ANOTHER);
+    if (text_take(&ending, databases->items[i]) && text_is_any(ending, endings)) return true;
   }
-  return true;
+  return false;
+}
+
+bool check_spares_databases(const char *resolved, const Strings *databases, Error *error) {
+  return !belongs_to_database(resolved, databases) ||
+         misuse(error, "it belongs to a database that is open" CHOOSE_ANOTHER);
 }
 
 // "model-00001-of-00002.fp16.safetensors", or "part_1-of-2".
@@ -29,7 +33,7 @@ static bool is_named_as_one_of_several(Text name) {
   return false;
 }
 
-static bool check_is_no_part(Finder *finder, const char *path, Error *error) {
+bool check_is_no_part(Finder *finder, const char *path, Error *error) {
   Location whole;
   if (!format_claim(finder, text_of(path), &whole, error)) return false;
   if (whole.name && strcmp(whole.name, path) != 0)
@@ -92,23 +96,62 @@ static bool list_old_files(Finder *finder, const char *path, Strings *paths, Err
   return ok;
 }
 
-// The path that is the target and then `ending` must be free, once the old files are gone.
-static bool check_is_free(Finder *finder, const char *target, const char *ending,
-                          const Strings *replaced, Error *error) {
-  const char *path = path_with(finder->arena, text_of(target), ending, error);
-  if (!path) return false;
+// Whether it is named as the job names its own shards.
+static bool is_shard_of(const WriteJob *job, const char *path) {
+  ShardName own, other;
+  return shard_name_parse(text_of(job->files.items[0]), &own) &&
+         shard_name_parse(text_of(path), &other) && text_equal(own.before, other.before) &&
+         text_equal(own.ending, other.ending);
+}
+
+// An index may name any file, so only those that are named as its shards go with it.
+static bool list_old_shards(Finder *finder, const WriteJob *job, Strings *paths, Error *error) {
+  if (snapshot_status(finder->snapshot, job->index).kind != PATH_FILE) return true;
+  Strings shards = {0};
+  if (!shard_index_format.index->list_shards(finder, job->index, &shards, error))
+    return !error_is_fatal(error) && in_the_way(job->index, error);
+  if (!APPEND(finder->arena, *paths, job->index, error)) return false;
+  for (size_t i = 0; i < shards.count; i++) {
+    const char *shard = shards.items[i];
+    bool is_there = snapshot_status(finder->snapshot, shard).kind == PATH_FILE;
+    if (is_there && is_shard_of(job, shard) && !APPEND(finder->arena, *paths, shard, error))
+      return false;
+  }
+  return true;
+}
+
+static bool add_old_companion(Finder *finder, const WriteJob *job, Strings *paths, Error *error) {
+  if (!job->companion || paths->count == 0) return true;
+  return snapshot_status(finder->snapshot, job->companion).kind != PATH_FILE ||
+         APPEND(finder->arena, *paths, job->companion, error);
+}
+
+// The path must be free, once the old files are gone.
+static bool check_is_free(Finder *finder, const char *path, const NameIndex *replaced,
+                          Error *error) {
   FileStatus status = snapshot_status(finder->snapshot, path);
   if (status.kind == PATH_DENIED) return fail_errno(error, status.system_error, "write it", path);
-  if (status.kind == PATH_ABSENT) return true;
-  for (size_t i = 0; i < replaced->count; i++)
-    if (!strcmp(replaced->items[i], path)) return true;
+  if (status.kind == PATH_ABSENT || name_index_find(replaced, text_of(path))) return true;
   return in_the_way(path, error);
 }
 
-static bool is_a_source(const WriteJob *job, FileIdentity identity) {
+static bool check_all_are_free(Finder *finder, const WriteJob *job, const Strings *replaced,
+                               Error *error) {
+  NameIndex gone = {0};
+  for (size_t i = 0; i < replaced->count; i++)
+    if (!name_index_add(&gone, finder->arena, text_of(replaced->items[i]), i, error)) return false;
+  // The bare path too, or the new checkpoint's name would mean two things.
+  if (!check_is_free(finder, job->path, &gone, error)) return false;
+  for (size_t i = 0; i < job->files.count; i++)
+    if (!check_is_free(finder, job->files.items[i], &gone, error)) return false;
+  return true;
+}
+
+bool check_is_no_source(const WriteJob *job, FileIdentity identity, Error *error) {
   for (size_t i = 0; i < job->n_sources; i++)
-    if (checkpoint_has_file(job->sources[i], identity)) return true;
-  return false;
+    if (checkpoint_has_file(job->sources[i], identity))
+      return misuse(error, "the target is one of the sources" CHOOSE_ANOTHER);
+  return true;
 }
 
 bool find_replaced(Finder *finder, const WriteJob *job, const Strings *databases, Strings *replaced,
@@ -121,15 +164,13 @@ bool find_replaced(Finder *finder, const WriteJob *job, const Strings *databases
   // A link may lead into a checkpoint's folder, or out of it.
   if (!check_is_no_part(finder, job->path, error)) return false;
   if (!check_is_no_part(finder, resolved, error)) return false;
+  if (job->index && !list_old_shards(finder, job, replaced, error)) return false;
   if (!list_old_files(finder, job->path, replaced, error)) return false;
-
-  // The bare path too, or the new checkpoint's name would mean two things.
-  if (!check_is_free(finder, job->path, "", replaced, error)) return false;
-  for (const char *const *ending = job->writer->endings; ending && *ending; ending++)
-    if (!check_is_free(finder, job->path, *ending, replaced, error)) return false;
-
-  for (size_t i = 0; i < replaced->count; i++)
-    if (is_a_source(job, snapshot_status(finder->snapshot, replaced->items[i]).identity))
-      return misuse(error, "the target is one of the sources" CHOOSE_ANOTHER);
+  if (!add_old_companion(finder, job, replaced, error)) return false;
+  if (!check_all_are_free(finder, job, replaced, error)) return false;
+  for (size_t i = 0; i < replaced->count; i++) {
+    FileStatus status = snapshot_status(finder->snapshot, replaced->items[i]);
+    if (!check_is_no_source(job, status.identity, error)) return false;
+  }
   return true;
 }

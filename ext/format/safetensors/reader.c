@@ -270,4 +270,5 @@ const Format safetensors_format = {
     .open = open_safetensors,
     .add_metadata = add_metadata,
     .writer = &safetensors_writer,
+    .patcher = &safetensors_patcher,
 };

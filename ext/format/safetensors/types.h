@@ -13,6 +13,14 @@ enum { SAFETENSORS_LENGTH_BYTES = 8 };
 
 extern const Format safetensors_format;
 extern const Writer safetensors_writer;
+extern const Patcher safetensors_patcher;
 
 // The header's spelling of a dtype; NULL if the format lacks it.
 const char *safetensors_code(const Dtype *dtype);
+
+// A header is written in this order: its start, any members, and its end.
+void safetensors_start_header(Buffer *header);
+void safetensors_add_metadata_member(Buffer *header, const Json *metadata);
+// Follows a tensor's name, dtype and shape.
+void safetensors_end_entry(Buffer *header, uint64_t offset, uint64_t size);
+bool safetensors_end_header(Buffer *header, Error *error);

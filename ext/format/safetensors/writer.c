@@ -3,7 +3,7 @@
 #include "format/safetensors/types.h"
 #include "read/content.h"
 
-enum { LARGEST_HEADER = 100000000 }; // that the safetensors library opens
+#define SUFFIX ".safetensors"
 
 // transformers refuses a file whose metadata lacks it.
 #define FRAMEWORK_KEY "format"
@@ -61,44 +61,32 @@ static bool gather_metadata(const WriteJob *job, Json *metadata, Arena *scratch,
   return true;
 }
 
-static bool add_metadata(const WriteJob *job, Buffer *header, Error *error) {
-  Arena scratch = {0};
-  Json *metadata = json_new(&scratch, json_object(), error);
-  bool ok = metadata && gather_metadata(job, metadata, &scratch, error);
-  if (ok && metadata->count) {
-    buffer_add_text(header, TEXT("\"" SAFETENSORS_METADATA_KEY "\":"));
-    json_write(header, metadata);
-    buffer_add_byte(header, ',');
-  }
-  arena_free(&scratch);
-  return ok;
-}
-
 static uint64_t stored_bytes(const Tensor *tensor) {
   return is_packed(tensor) ? tensor->bytes / 2 : tensor->bytes;
 }
 
-static bool make_header(const WriteJob *job, Buffer *header, Error *error) {
-  buffer_add_le(header, 0, SAFETENSORS_LENGTH_BYTES);
-  buffer_add_byte(header, '{');
-  if (!add_metadata(job, header, error)) return false;
+// The items of one file.
+typedef struct {
+  WriteItem *items;
+  size_t count;
+  uint64_t bytes;
+} Shard;
+
+typedef LIST(Shard) Shards;
+
+static bool make_header(Shard shard, const Json *metadata, Buffer *header, Error *error) {
+  safetensors_start_header(header);
+  if (metadata->count) safetensors_add_metadata_member(header, metadata);
   uint64_t offset = 0;
-  for (const WriteItem *item = job->items; item < job->items + job->n_items; item++) {
+  for (const WriteItem *item = shard.items; item < shard.items + shard.count; item++) {
     const Tensor *tensor = item->tensor;
-    uint64_t end = offset + stored_bytes(tensor);
     json_write_string(header, item->name);
     buffer_printf(header, ":{\"dtype\":\"%s\",\"shape\":", safetensors_code(tensor->dtype));
     shape_write(header, tensor->shape);
-    buffer_printf(header, ",\"data_offsets\":[%" PRIu64 ",%" PRIu64 "]}%c", offset, end,
-                  item + 1 < job->items + job->n_items ? ',' : '}');
-    offset = end;
+    safetensors_end_entry(header, offset, stored_bytes(tensor));
+    offset += stored_bytes(tensor);
   }
-  while (!header->failed && header->size % 8) buffer_add_byte(header, ' ');
-  if (!buffer_ok(header, error)) return false;
-  uint64_t size = header->size - SAFETENSORS_LENGTH_BYTES;
-  memcpy(header->data, &size, sizeof size);
-  return size <= LARGEST_HEADER ||
-         fail(error, FAULT_LIMIT, "its header would pass safetensors' limit of 100 MB");
+  return safetensors_end_header(header, error);
 }
 
 typedef struct {
@@ -134,28 +122,95 @@ static int compare_items(const void *first, const void *second) {
   return order ? order : text_compare(a->name, b->name);
 }
 
-static uint64_t file_bytes(const WriteJob *job, const Buffer *header) {
-  uint64_t size = header->size;
-  for (size_t i = 0; i < job->n_items; i++) size += stored_bytes(job->items[i].tensor);
-  return size;
+static bool write_file(const WriteJob *job, const char *path, Shard shard, const Json *metadata,
+                       Error *error) {
+  qsort(shard.items, shard.count, sizeof *shard.items, compare_items);
+  Buffer header = {0};
+  bool ok = make_header(shard, metadata, &header, error);
+  Body body = {shard.items, ok ? publication_create(job->publication, path, error) : NULL};
+  ok = body.output && output_reserve(body.output, header.size + shard.bytes, error);
+  ok = ok && output_write_buffer(body.output, &header, error);
+  buffer_free(&header);
+  ok = ok && items_stream(shard.items, shard.count, write_elements, &body, error);
+  return ok && output_close(body.output, error);
+}
+
+static int compare_names(const void *a, const void *b) {
+  return text_compare_natural(((const WriteItem *)a)->name, ((const WriteItem *)b)->name);
+}
+
+// Layers stay together, and in order. A tensor that is over the limit has a shard to itself.
+static bool cut_shards(WriteJob *job, Shards *shards, Error *error) {
+  qsort(job->items, job->n_items, sizeof *job->items, compare_names);
+  for (WriteItem *item = job->items; item < job->items + job->n_items; item++) {
+    uint64_t bytes = stored_bytes(item->tensor);
+    bool fits =
+        shards->count && shards->items[shards->count - 1].bytes + bytes <= job->max_shard_bytes;
+    if (!fits && !APPEND(job->arena, *shards, (Shard){.items = item}, error)) return false;
+    shards->items[shards->count - 1].count++;
+    shards->items[shards->count - 1].bytes += bytes;
+  }
+  return shards->count < MAX_SHARDS ||
+         fail(error, FAULT_LIMIT, "it would have more shards than the limit of %d", MAX_SHARDS - 1);
+}
+
+static bool plan_shards(WriteJob *job, Error *error) {
+  Text stem = text_of(job->path);
+  if (!text_drop(&stem, SUFFIX)) return misuse(error, "for shards, it must end in " SUFFIX);
+  Shards *shards = NEW(job->arena, Shards, 1, error);
+  if (!shards || !cut_shards(job, shards, error)) return false;
+  job->plan = shards;
+  for (size_t i = 0; i < shards->count; i++) {
+    const char *path = arena_printf(job->arena, error, "%.*s-%05zu-of-%05zu" SUFFIX, (int)stem.size,
+                                    stem.data, i + 1, shards->count);
+    if (!path || !APPEND(job->arena, job->files, path, error)) return false;
+  }
+  job->index = path_with(job->arena, text_of(job->path), ".index.json", error);
+  return job->index && APPEND(job->arena, job->files, job->index, error);
+}
+
+static Shard all_items(const WriteJob *job) {
+  Shard all = {.items = job->items, .count = job->n_items};
+  for (size_t i = 0; i < job->n_items; i++) all.bytes += stored_bytes(job->items[i].tensor);
+  return all;
+}
+
+static bool write_index(const WriteJob *job, const Shards *shards, Error *error) {
+  Buffer text = {0};
+  buffer_printf(&text, "{\n  \"metadata\": {\n    \"total_size\": %" PRIu64 "\n  },\n",
+                all_items(job).bytes);
+  const char *before = "  \"weight_map\": {\n    ";
+  for (size_t i = 0; i < shards->count; i++)
+    for (size_t j = 0; j < shards->items[i].count; j++) {
+      buffer_add_text(&text, text_of(before));
+      json_write_string(&text, shards->items[i].items[j].name);
+      buffer_add_text(&text, TEXT(": "));
+      json_write_string(&text, path_base(text_of(job->files.items[i])));
+      before = ",\n    ";
+    }
+  buffer_add_text(&text, TEXT("\n  }\n}\n"));
+  Output *output = publication_create(job->publication, job->index, error);
+  bool ok = output && output_write_buffer(output, &text, error);
+  buffer_free(&text);
+  return ok;
 }
 
 static bool write_safetensors(const WriteJob *job, Error *error) {
-  qsort(job->items, job->n_items, sizeof *job->items, compare_items);
-  Buffer header = {0};
-  bool ok = make_header(job, &header, error);
-  Body body = {job->items, ok ? publication_create(job->publication, job->path, error) : NULL};
-  ok = body.output && output_reserve(body.output, file_bytes(job, &header), error);
-  ok = ok && output_write_buffer(body.output, &header, error);
-  buffer_free(&header);
-  return ok && items_stream(job->items, job->n_items, write_elements, &body, error);
+  Json *metadata = json_new(job->arena, json_object(), error);
+  if (!metadata || !gather_metadata(job, metadata, job->arena, error)) return false;
+  const Shards *shards = job->plan;
+  if (!shards) return write_file(job, job->path, all_items(job), metadata, error);
+  for (size_t i = 0; i < shards->count; i++)
+    if (!write_file(job, job->files.items[i], shards->items[i], metadata, error)) return false;
+  return write_index(job, shards, error);
 }
 
 const Writer safetensors_writer = {
     .option = "safetensors",
-    .suffix = ".safetensors",
+    .suffix = SUFFIX,
     .takes_metadata = true,
     .holds = holds,
     .name_problem = name_problem,
+    .plan_shards = plan_shards,
     .write = write_safetensors,
 };

@@ -1,0 +1,148 @@
+#include "write/copies.h"
+
+#include "model/variable.h"
+#include "read/hash.h"
+
+// A place is that of a tensor in the base.
+typedef struct {
+  PatchJob *patch;
+  Arena arena;
+  size_t *leaders;      // for each place, that of the weight: its own, unless it is a copy
+  NameIndex addresses;  // from a tensor's address to its place
+  NameIndex names;      // from a variable's name to the places of the weights that have it
+  NameIndex touched;    // the names of the variables that are replaced
+  NameIndex likenesses; // for those names that weights share: from a name and values to places
+} Search;
+
+static Tensor *tensor_at(const Search *search, size_t place) {
+  return search->patch->base->tensors.items[place];
+}
+
+static bool is_named_copy(const Tensor *tensor) {
+  return tensor->variable && tensor->variable->role == ROLE_COPY && !tensor->original;
+}
+
+// A tensor's place in the list holds its address, and lasts as long as the search.
+static Text address_key(const Tensor *const *address) {
+  return (Text){(const char *)address, sizeof(void *)};
+}
+
+static bool index_tensor(Search *search, size_t place, Error *error) {
+  Tensor **slot = &search->patch->base->tensors.items[place];
+  const Tensor *tensor = *slot;
+  Text address = address_key((const Tensor *const *)slot);
+  if (!name_index_add(&search->addresses, &search->arena, address, place, error)) return false;
+  Text name = tensor->variable ? tensor->variable->name : (Text){0};
+  if (!name.data) return true;
+  bool is_replaced = search->patch->replacements[place];
+  if (is_replaced && !name_index_add(&search->touched, &search->arena, name, place, error))
+    return false;
+  return tensor->variable->role == ROLE_COPY ||
+         name_index_add(&search->names, &search->arena, name, place, error);
+}
+
+static bool describe(Search *search, Tensor *tensor, Text *likeness, Error *error) {
+  const char *hash;
+  if (!tensor_hash(tensor, &hash, error)) return false;
+  *likeness = text_of(arena_printf(&search->arena, error, "%s %s %s", hash ? hash : "",
+                                   shape_shown(tensor->shape).text, tensor->variable->name.data));
+  return likeness->data;
+}
+
+static bool index_likenesses(Search *search, Error *error) {
+  for (size_t i = 0; i < search->names.entries.count; i++) {
+    const NameEntry *entry = &search->names.entries.items[i];
+    bool is_shared = name_index_find(&search->names, entry->name)->next;
+    if (!is_shared || !name_index_find(&search->touched, entry->name)) continue;
+    Text likeness;
+    if (!describe(search, tensor_at(search, entry->value), &likeness, error)) return false;
+    if (!name_index_add(&search->likenesses, &search->arena, likeness, entry->value, error))
+      return false;
+  }
+  return true;
+}
+
+// Where several weights have the copy's name and values, nothing says whose it is.
+static bool check_needs_no_leader(Search *search, size_t place, const NameEntry *entry,
+                                  Error *error) {
+  Tensor **replacements = search->patch->replacements;
+  if (replacements[place]) return true;
+  for (; entry; entry = name_index_next(&search->likenesses, entry))
+    if (replacements[entry->value])
+      return misuse(error,
+                    "'%s' may be a copy of '%s', or of another weight with the same name and "
+                    "values. Give it a ref too: its own, if it is to stay",
+                    shown(tensor_at(search, place)->name).text,
+                    shown(tensor_at(search, entry->value)->name).text);
+  return true;
+}
+
+// Keras records only that the copy has its weight's name.
+static bool find_leader_by_name(Search *search, size_t place, Error *error) {
+  Tensor *copy = tensor_at(search, place);
+  Text name = copy->variable->name;
+  if (!name.data || !name_index_find(&search->touched, name)) return true;
+  const NameEntry *entry = name_index_find(&search->names, name);
+  if (entry && entry->next) {
+    Text likeness;
+    if (!describe(search, copy, &likeness, error)) return false;
+    entry = name_index_find(&search->likenesses, likeness);
+    if (entry && entry->next) return check_needs_no_leader(search, place, entry, error);
+  }
+  if (!entry) return true;
+  const Tensor *weight = tensor_at(search, entry->value);
+  if (weight->dtype == copy->dtype && shape_equal(weight->shape, copy->shape))
+    search->leaders[place] = entry->value;
+  return true;
+}
+
+static bool find_leaders(Search *search, size_t count, Error *error) {
+  bool has_named_copies = false;
+  for (size_t place = 0; place < count; place++) {
+    if (!index_tensor(search, place, error)) return false;
+    has_named_copies |= is_named_copy(tensor_at(search, place));
+  }
+  if (has_named_copies && !index_likenesses(search, error)) return false;
+  for (size_t place = 0; place < count; place++) {
+    const Tensor *tensor = tensor_at(search, place);
+    const NameEntry *original = name_index_find(&search->addresses, address_key(&tensor->original));
+    search->leaders[place] = original ? original->value : place;
+    if (is_named_copy(tensor) && !find_leader_by_name(search, place, error)) return false;
+  }
+  return true;
+}
+
+static bool check_agree(Search *search, size_t first, size_t second, Error *error) {
+  Tensor *a = search->patch->replacements[first], *b = search->patch->replacements[second];
+  const char *hash_a, *hash_b;
+  if (!tensor_hash(a, &hash_a, error) || !tensor_hash(b, &hash_b, error)) return false;
+  if (shape_equal(a->shape, b->shape) && text_equal(text_of(hash_a), text_of(hash_b))) return true;
+  return misuse(error, "'%s' and '%s' are one weight, but are given different values",
+                shown(tensor_at(search, first)->name).text,
+                shown(tensor_at(search, second)->name).text);
+}
+
+static bool spread(Search *search, Error *error) {
+  size_t count = search->patch->base->tensors.count;
+  Tensor **replacements = search->patch->replacements;
+  search->leaders = NEW(&search->arena, size_t, count, error);
+  if (!search->leaders || !find_leaders(search, count, error)) return false;
+  for (size_t place = 0; place < count; place++) {
+    size_t leader = search->leaders[place];
+    if (leader == place || !replacements[place]) continue;
+    if (!replacements[leader])
+      replacements[leader] = replacements[place];
+    else if (!check_agree(search, leader, place, error))
+      return false;
+  }
+  for (size_t place = 0; place < count; place++)
+    replacements[place] = replacements[search->leaders[place]];
+  return true;
+}
+
+bool spread_to_copies(PatchJob *patch, Error *error) {
+  Search search = {.patch = patch};
+  bool ok = spread(&search, error);
+  arena_free(&search.arena);
+  return ok;
+}
