@@ -160,3 +160,16 @@ TableBlock *table_find(const SortedTable *table, Text key) {
   }
   return first < table->blocks.count ? &table->blocks.items[first] : NULL;
 }
+
+bool table_each_entry(File *file, Arena *arena, EntryVisitor *visit, void *context, Error *error) {
+  SortedTable table;
+  bool ok = table_open(&table, file, arena, error);
+  for (size_t i = 0; ok && i < table.blocks.count; i++) {
+    TableBlock *block = &table.blocks.items[i];
+    ok = table_scan(&table, block, false, visit, context, error) &&
+         extent_verify(block->extent, error);
+  }
+  // The file may outlive the arena.
+  extent_release_all(file);
+  return ok;
+}

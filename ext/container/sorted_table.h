@@ -45,6 +45,9 @@ typedef bool EntryVisitor(void *context, Text key, Stream *value, Error *error);
 // verifies `block->extent` before it shows anything.
 bool table_scan(SortedTable *table, TableBlock *block, bool verify, EntryVisitor *visit,
                 void *context, Error *error);
+// Opens the file's table and scans all of it. What the visitor has done counts only if this
+// succeeds.
+bool table_each_entry(File *file, Arena *arena, EntryVisitor *visit, void *context, Error *error);
 
 // Writes entries in key order, streaming their values. Start from {.output = ...}.
 typedef struct {

@@ -138,6 +138,7 @@ static bool describe(zip_t *zip, Input *input, const zip_stat_t *info, ZipMember
   if (info->comp_size) {
     if (!find_least_offset(zip, input, info->index, &offset, error)) return false;
     member->unlocated_in = range;
+    member->header_offset = offset - LOCAL_HEADER_BYTES;
   }
   member->extent = range_part(range, offset, info->size);
   member->extent.stored_size = info->comp_size;
@@ -193,7 +194,7 @@ static bool check_is_one_archive(const Extent *range, Error *error) {
 }
 
 bool zip_list(ZipArchive *archive, Extent *range, Arena *arena, Error *error) {
-  *archive = (ZipArchive){0};
+  *archive = (ZipArchive){.file = range->file};
   if (!range_accept(range, error) || !check_is_one_archive(range, error)) return false;
   Input input = {.error = error};
   stream_init(&input.stream, range, 0, range->size);

@@ -11,12 +11,14 @@ typedef struct {
   // Set until the member is located. Its extent's offset is then only a lower bound, since the
   // directory doesn't say how long the header before its bytes is.
   const Extent *unlocated_in;
-  const char *problem; // why it can't be read, or NULL
+  uint64_t header_offset; // within the archive; 0 if the member is empty
+  const char *problem;    // why it can't be read, or NULL
   Fault fault;
   bool is_reported; // its format has put off an error about it, so a check needn't add another
 } ZipMember;
 
 typedef struct {
+  const File *file;
   ZipMember *members;
   size_t n_members;
   NameIndex by_name;
@@ -33,6 +35,13 @@ bool zip_locate(ZipMember *member, Error *error);
 // A writer that streams puts a member's CRC after its bytes, which end at `offset` in the archive.
 bool zip_read_trailing_crc(const Extent *range, uint64_t offset, bool *is_there, uint32_t *crc,
                            Error *error);
+// Where in the archive a member's CRC is recorded.
+typedef struct {
+  uint64_t by_member, in_directory;
+} ZipSumPlaces;
+
+// For each member, in the arena. They must all have been located.
+ZipSumPlaces *zip_find_sums(const ZipArchive *archive, Extent *range, Arena *arena, Error *error);
 // The name of the first member, from the first bytes of the file.
 Text zip_first_name(Text head);
 

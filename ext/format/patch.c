@@ -30,7 +30,7 @@ bool patch_resizes(const PatchFile *file) {
   return false;
 }
 
-static bool refuse(const Tensor *old, const char *reason, Error *error) {
+bool refuse_replacing(const Tensor *old, const char *reason, Error *error) {
   error_set(error, FAULT_UNSUPPORTED, "it can't be replaced, since %s", reason);
   return blame_tensor(old, error);
 }
@@ -40,7 +40,7 @@ Tensor *patch_piece_values(PatchJob *job, const Placement *placement, Error *err
   const Piece *piece = placement->piece;
   if (shape_equal(piece_shape(old, piece), old->shape)) return placement->replacement;
   if (placement_is_resized(placement)) {
-    refuse(old, "it is stored in slices, which another shape would not fit", error);
+    refuse_replacing(old, "it is stored in slices, which another shape would not fit", error);
     return NULL;
   }
   Buffer ranges = {0};
@@ -80,7 +80,8 @@ static Tensor *in_stored_order(PatchJob *job, const Placement *placement, Tensor
   int64_t *axes = NEW(&job->holder->arena, int64_t, (size_t)values->shape.rank, error);
   if (!axes) return NULL;
   if (!find_stored_axes(values->shape, strides, axes)) {
-    refuse(placement->old, "it is a view that skips or repeats elements of its storage", error);
+    refuse_replacing(placement->old, "it is a view that skips or repeats elements of its storage",
+                     error);
     return NULL;
   }
   Operand operands[MAX_PARAMETERS] = {{true, .tensor = values},
@@ -88,10 +89,11 @@ static Tensor *in_stored_order(PatchJob *job, const Placement *placement, Tensor
   return transpose_operation.build(job->holder, operands, error);
 }
 
-static const char *storage_problem(const Tensor *old, const Piece *piece) {
+const char *storage_problem(const Tensor *old, const Piece *piece) {
   const Encoding *encoding = &piece->encoding;
   if (old->is_grid) return "it is stored in chunks";
   if (piece->extent->compression) return "it is compressed";
+  if (piece->is_in_header) return "it is stored inside its header";
   if (encoding->fills) return "the file keeps no room for its values";
   if (encoding->is_big_endian) return "it is big-endian";
   if (encoding->is_packed) return "its elements share bytes";
@@ -103,11 +105,12 @@ static const char *storage_problem(const Tensor *old, const Piece *piece) {
 bool patch_edit(PatchJob *job, const Placement *placement, Edit *edit, Error *error) {
   const Piece *piece = placement->piece;
   const char *problem = storage_problem(placement->old, piece);
-  if (problem) return refuse(placement->old, problem, error);
+  if (problem) return refuse_replacing(placement->old, problem, error);
   uint64_t elements = shape_elements(piece_shape(placement->old, piece));
   bool fits =
       piece->encoding.strides || piece->size == dtype_bytes(placement->old->dtype, elements);
-  if (!fits) return refuse(placement->old, "its size in the file doesn't fit its shape", error);
+  if (!fits)
+    return refuse_replacing(placement->old, "its size in the file doesn't fit its shape", error);
   Tensor *values = patch_piece_values(job, placement, error);
   if (values) values = in_stored_order(job, placement, values, error);
   *edit = (Edit){piece->offset, piece->size, placement->old->name, values,

@@ -35,6 +35,7 @@ struct PatchJob {
   // written from last to first, so an index follows its shards.
   LIST(PatchFile *) files;
   NameIndex by_source; // from a source's path to its place in `files`
+  void *state;         // the patcher's own
 };
 
 struct Patcher {
@@ -69,8 +70,12 @@ static inline bool placement_has_effect(const Placement *placement) {
 // Whether any tensor in the file changes its shape.
 bool patch_resizes(const PatchFile *file);
 
+// Fails, with a reason that follows "since".
+bool refuse_replacing(const Tensor *old, const char *reason, Error *error);
 // The part of the replacement that the piece holds.
 Tensor *patch_piece_values(PatchJob *job, const Placement *placement, Error *error);
+// Why new values can't simply go where the piece's are, or NULL if they can.
+const char *storage_problem(const Tensor *old, const Piece *piece);
 // An edit of the piece's extent that puts the new values where the old ones were, in their order.
 // Fails for a piece that is not a plain run of elements.
 bool patch_edit(PatchJob *job, const Placement *placement, Edit *edit, Error *error);

@@ -62,6 +62,8 @@ struct Piece {
   uint32_t crc;          // as the file records it for this piece alone
   bool has_crc;
   bool shares_sum;       // its extent holds all the checkpoint's tensors, under one checksum
+  bool is_slice;         // an index lists it apart from its tensor, even if it is all of that
+  bool is_in_header;     // it lies within a record that may have a checksum of its own
   bool has_late_crc;     // only `locate` finds it, so a ref goes by the file instead
   bool has_rough_offset; // the extent's offset is only a lower bound until `locate` has run
   // Finishes the description on first use, where that means reading more of the file.

@@ -5,7 +5,7 @@
 #include "base/pages.h"
 #include "read/engine.h"
 
-static bool buffer_sink(void *buffer, const void *bytes, size_t size, Error *error) {
+bool buffer_sink(void *buffer, const void *bytes, size_t size, Error *error) {
   buffer_add(buffer, bytes, size);
   return buffer_ok(buffer, error);
 }

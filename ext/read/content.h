@@ -8,6 +8,9 @@
 // The `bytes` column, or UNKNOWN_SIZE. Strings may have to be read for it.
 bool tensor_size(Tensor *tensor, uint64_t *size, Error *error);
 
+// A Sink that appends to a Buffer.
+bool buffer_sink(void *buffer, const void *bytes, size_t size, Error *error);
+
 // These go through the engine. A sink may be called on any thread, though one call at a time, and
 // its work counts only if they succeed.
 

@@ -40,11 +40,9 @@ static bool is_named_as_whole_model(Text name, bool is_on_top) {
   static const char *const endings[] = {".onnx_data", ".onnx.data", "openvino_model.bin",
                                         "weight.bin", NULL};
   ShardName shard;
-  Text prefix = name;
-  if (format_of_index(name) || shard_name_parse(name, &shard)) return true;
+  if (format_of_index(name) || format_of_pointer(name) || shard_name_parse(name, &shard))
+    return true;
   if (is_foreign_name(name) || ends_as_any(name, endings)) return true;
-  if (format_drop_ending(&prefix) && text_contains(prefix, "ckpt")) return true;
-  if (text_is(prefix, "variables") || text_starts(name, "saved_model.")) return true;
   if (!may_hold_anything(name)) return format_suggested_by(name);
   return is_on_top && pretrained_rank(name) != NOT_PRETRAINED && !text_starts(name, "adapter_");
 }
@@ -72,10 +70,18 @@ static bool is_same_model(const OldWeights *weights, const Checkpoint *other) {
 bool holds_old_weights(const OldWeights *weights, const char *path, bool is_on_top, bool *holds,
                        Error *error) {
   Text name = path_base(text_of(path));
+  Checkpoint *holder = weights->patch->holder;
+  Location whole;
+  if (!format_claim(&(Finder){holder->snapshot, &holder->arena}, text_of(path), &whole, error))
+    return false;
+  if (whole.name) {
+    *holds = strcmp(whole.name, weights->patch->base->name) != 0;
+    return true;
+  }
   *holds = is_named_as_whole_model(name, is_on_top);
   if (*holds || !may_hold_anything(name)) return true;
   Location location = lone_path(path);
-  Checkpoint *other = checkpoint_open(weights->patch->holder->snapshot, &location, error);
+  Checkpoint *other = checkpoint_open(holder->snapshot, &location, error);
   if (!other) {
     // Such as a download that was never made.
     *holds = format_suggested_by(name);

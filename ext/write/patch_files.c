@@ -12,9 +12,7 @@ static bool add_placements(PatchJob *patch, size_t place, Error *error) {
     Placement placement = {tensor, piece, replacement};
     if (file && !APPEND(&patch->holder->arena, file->placements, placement, error)) return false;
   }
-  if (is_placed || !replacement) return true;
-  error_set(error, FAULT_UNSUPPORTED, "it can't be replaced, since it has no place of its own");
-  return blame_tensor(tensor, error);
+  return is_placed || !replacement || refuse_replacing(tensor, "it has no place of its own", error);
 }
 
 bool list_patch_files(PatchJob *patch, Error *error) {

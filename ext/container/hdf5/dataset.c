@@ -25,6 +25,7 @@ static bool take_chunk_dims(Fields *body, uint64_t count, uint64_t width, Hdf5Da
 }
 
 static void take_compact(Fields *body, uint64_t width, Hdf5Dataset *dataset) {
+  dataset->is_compact = true;
   dataset->size = fields_number(body, width);
   dataset->address = fields_part(body, dataset->size).address;
 }

@@ -35,6 +35,7 @@ typedef struct {
   Filters filters;
   bool leaves_edges_unfiltered;
   uint64_t single_mask; // the filters that a single chunk has skipped
+  bool is_compact;      // its values are in its object's header
 } Hdf5Dataset;
 
 bool hdf5_describe_dataset(Hdf5 *file, const Hdf5Object *object, Hdf5Dataset *dataset,

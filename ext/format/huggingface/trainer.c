@@ -2,6 +2,7 @@
 // It is one checkpoint. The tensors of each state file are named after that file.
 // Under FSDP the weights and the optimizers are subfolders, each a distributed checkpoint.
 #include "format/huggingface/names.h"
+#include "format/patch.h"
 #include "format/shard_index.h"
 #include "format/shard_set.h"
 #include "model/globals.h"
@@ -304,6 +305,25 @@ static bool add_metadata(Checkpoint *checkpoint, Json *object, Error *error) {
   return globals_put(&globals, object, error);
 }
 
+static bool is_safetensors(const File *file) {
+  return text_ends_folded(text_of(file->path), ".safetensors");
+}
+
+static bool plan_patch(PatchJob *job, PatchFile *file, Error *error) {
+  if (text_ends(text_of(file->source->path), ".distcp"))
+    return fail(error, FAULT_UNSUPPORTED,
+                "it holds a distributed checkpoint, which can't be patched");
+  const Format *format = is_safetensors(file->source) ? &safetensors_format : &pytorch_format;
+  return format->patcher->plan(job, file, error);
+}
+
+static const char *shape_problem(const Tensor *old) {
+  const File *file = old->n_pieces ? old->pieces->extent->file : NULL;
+  if (file && is_safetensors(file) && !is_further_model(path_base(text_of(file->path))))
+    return NULL;
+  return "a shape can change only in the first model's safetensors";
+}
+
 const Format trainer_format = {
     .name = "trainer",
     .framework = "pt",
@@ -312,4 +332,5 @@ const Format trainer_format = {
     .is_unfinished = is_unfinished,
     .open = open_folder,
     .add_metadata = add_metadata,
+    .patcher = &(const Patcher){.plan = plan_patch, .shape_problem = shape_problem},
 };

@@ -2,6 +2,7 @@
 #include "container/hdf5/file.h"
 #include "container/range.h"
 #include "format/keras/metadata.h"
+#include "format/keras/patcher.h"
 #include "format/keras/variables.h"
 #include "format/keras/weights.h"
 #include "io/path.h"
@@ -97,6 +98,7 @@ const Format keras_format = {
     .open = open_keras,
     .add_variables = keras_add_variables,
     .add_metadata = keras_add_metadata,
+    .patcher = &keras_patcher,
 };
 
 static bool claim_folder(Finder *finder, Text folder, FolderClaim *claim, Error *error) {

@@ -76,6 +76,7 @@ static bool place_plain(Tensor *tensor, Hdf5 *file, const Hdf5Dataset *dataset, 
   if (!piece) return false;
   piece->encoding.is_big_endian = dataset->type.is_big_endian;
   piece->encoding.fills = !is_written;
+  piece->is_in_header = dataset->is_compact;
   return true;
 }
 

@@ -11,6 +11,7 @@
 #define NPY_MAGIC "\x93NUMPY"
 
 extern const Writer npz_writer;
+extern const Patcher npz_patcher;
 
 // Adds the array that fills `extent`.
 bool npy_add_tensor(Checkpoint *checkpoint, Text name, Extent *extent, Error *error);

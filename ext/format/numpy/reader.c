@@ -77,4 +77,5 @@ const Format numpy_format = {
     .open = open_numpy,
     .add_metadata = add_metadata,
     .writer = &npz_writer,
+    .patcher = &npz_patcher,
 };

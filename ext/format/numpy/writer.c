@@ -1,5 +1,6 @@
 #include "container/zip.h"
 #include "format/numpy/npy.h"
+#include "format/zip_patch.h"
 #include "read/content.h"
 
 enum { LONGEST_NAME = UINT16_MAX - 4, WINDOW_BYTES = 16 * MIB };
@@ -28,7 +29,7 @@ static bool produce(void *context, uint64_t offset, Text *bytes, Error *error) {
   const Member *member = context;
   Tensor *tensor = member->tensor;
   *bytes = member->header;
-  if (offset == 0) return tensor_prepare(tensor, error);
+  if (offset < member->header.size) return tensor_prepare(tensor, error);
   uint64_t first = (offset - member->header.size) / tensor->dtype->size;
   uint64_t count = min_u64(WINDOW_BYTES / tensor->dtype->size, tensor->elements - first);
   member->chunk->size = 0;
@@ -71,3 +72,66 @@ const Writer npz_writer = {
     .name_problem = name_problem,
     .write = write_npz,
 };
+
+// A member that stays is inflated, if it was compressed.
+static bool plan_old_member(Checkpoint *holder, ZipMember *old, Buffer *chunk,
+                            NewZipMember *planned, Error *error) {
+  Member *member = NEW(&holder->arena, Member, 1, error);
+  if (!member || !zip_locate(old, error)) return false;
+  member->chunk = chunk;
+  member->tensor = bytes_as_tensor(holder, old->name, &old->extent, 0, old->extent.size, error);
+  *planned = (NewZipMember){old->name.data, old->extent.size, produce, member};
+  return member->tensor;
+}
+
+static bool plan_members(const PatchJob *job, const PatchFile *file, Buffer *chunk,
+                         NewZipMember *members, Error *error) {
+  const ZipArchive *archive = file->state;
+  for (size_t i = 0; i < file->placements.count; i++) {
+    const Placement *placement = &file->placements.items[i];
+    if (!placement->replacement) continue;
+    WriteItem item = {.name = placement->old->name, .tensor = placement->replacement};
+    size_t place = (size_t)(member_of_piece(archive, placement->piece) - archive->members);
+    if (!plan_member(&item, &job->holder->arena, chunk, &members[place], error)) return false;
+  }
+  for (size_t i = 0; i < archive->n_members; i++)
+    if (!members[i].name &&
+        !plan_old_member(job->holder, &archive->members[i], chunk, &members[i], error))
+      return false;
+  return true;
+}
+
+static bool write_anew(const PatchJob *job, const PatchFile *file, Output *output, Error *error) {
+  const ZipArchive *archive = file->state;
+  Arena *arena = &job->holder->arena;
+  NewZipMember *members = NEW(arena, NewZipMember, archive->n_members, error);
+  Buffer chunk = {0};
+  bool ok = members && plan_members(job, file, &chunk, members, error) &&
+            zip_write(output, members, archive->n_members, arena, error);
+  buffer_free(&chunk);
+  return ok;
+}
+
+// New values go where the old ones were, if they all fit there.
+static bool plan_patch(PatchJob *job, PatchFile *file, Error *error) {
+  const ZipArchive *archive = patch_find_archive(job, file);
+  if (!archive)
+    return fail(error, FAULT_UNSUPPORTED, "it is one array, and only an .npz can be patched");
+  if (text_ends_folded(text_of(file->path), ".npy"))
+    return misuse(error, "its copy is an .npz too, and can't be named as an .npy");
+  bool all_fit = true;
+  for (size_t i = 0; i < file->placements.count; i++) {
+    const Placement *placement = &file->placements.items[i];
+    if (!placement->replacement) continue;
+    if (!holds(placement->old) || !member_of_piece(archive, placement->piece))
+      return refuse_replacing(placement->old, "it is not of one of NumPy's numeric dtypes", error);
+    all_fit &=
+        !placement_is_resized(placement) && !storage_problem(placement->old, placement->piece);
+  }
+  if (all_fit) return patch_plan_zip(job, file, archive, error);
+  file->state = (void *)archive;
+  file->write = write_anew;
+  return true;
+}
+
+const Patcher npz_patcher = {.plan = plan_patch, .shape_problem = no_shape_problem};

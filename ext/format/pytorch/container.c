@@ -8,6 +8,7 @@
 #include "model/format.h"
 
 extern const Format pickle_format;
+extern const Patcher pytorch_patcher;
 
 // `*extent` is NULL if there is no such member.
 static bool find_member(TorchFile *torch, Text folder, const char *name, Extent **extent,
@@ -171,4 +172,5 @@ const Format pytorch_format = {
     .probe = probe,
     .open = open_pytorch,
     .add_metadata = torch_add_metadata,
+    .patcher = &pytorch_patcher,
 };

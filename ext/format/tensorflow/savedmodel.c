@@ -3,6 +3,7 @@
 #include "format/proto_values.h"
 #include "format/tensorflow/graph.h"
 #include "format/tensorflow/meta_graph.h"
+#include "format/tensorflow/patcher.h"
 #include "format/tensorflow/trackable.h"
 #include "format/tensorflow/v2.h"
 
@@ -299,4 +300,5 @@ const Format savedmodel_format = {
     .open = open_model,
     .add_variables = add_variables,
     .add_metadata = add_metadata,
+    .patcher = &savedmodel_patcher,
 };

@@ -161,6 +161,15 @@ void tf_slice_key(Buffer *key, Text name, int rank, const Piece *piece) {
   }
 }
 
+bool tf_keep_slice_key(Arena *arena, const Tensor *tensor, const Piece *piece, Text *key,
+                       Error *error) {
+  Buffer built = {0};
+  tf_slice_key(&built, tensor->name, tensor->shape.rank, piece);
+  bool ok = buffer_ok(&built, error) && arena_text(arena, buffer_text(&built), key, error);
+  buffer_free(&built);
+  return ok;
+}
+
 Tf__TensorShapeProto *tf_shape_message(Arena *arena, Shape shape, Error *error) {
   Tf__TensorShapeProto *message = message_new(arena, &tf__tensor_shape_proto__descriptor, error);
   if (!message) return NULL;

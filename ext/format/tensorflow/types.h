@@ -34,6 +34,9 @@ Tensor *tf_add_tensor(Checkpoint *checkpoint, Text name, int dtype,
 bool tf_place_piece(Tensor *tensor, Piece *piece, const Tf__TensorSliceProto *slice, Error *error);
 // The key under which a table holds that piece.
 void tf_slice_key(Buffer *key, Text name, int rank, const Piece *piece);
+// The same, in the arena.
+bool tf_keep_slice_key(Arena *arena, const Tensor *tensor, const Piece *piece, Text *key,
+                       Error *error);
 
 // These make messages for packing. All that they point to is in the arena.
 Tf__TensorShapeProto *tf_shape_message(Arena *arena, Shape shape, Error *error);

@@ -3,6 +3,7 @@
 #include "checkpoint.pb-c.h"
 #include "container/sorted_table.h"
 #include "format/tensorflow/meta_graph.h"
+#include "format/tensorflow/patcher.h"
 #include "format/tensorflow/tensorproto.h"
 
 typedef struct {
@@ -277,4 +278,5 @@ const Format tf_v1_format = {
     .add_variables = add_variables,
     .add_metadata = add_metadata,
     .writer = &tf_v1_writer,
+    .patcher = &tf_v1_patcher,
 };

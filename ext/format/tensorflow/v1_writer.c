@@ -186,22 +186,38 @@ static void add_record_head(Buffer *head, const Slice *slice, const TfType *type
   if (is_packed) wire_add(head, (WireField){type->field, WIRE_BYTES, values_size});
 }
 
-static bool write_slice(SliceWriter *writer, const Slice *slice, Error *error) {
+static bool write_slice(TableWriter *table, Buffer *head, const Slice *slice, Error *error) {
   const TfType *type = tf_type_of(slice->item->tensor->dtype);
   Encoder measured = {.type = type};
   if (!encode(&measured, slice, error)) return false;
-  Buffer *head = &writer->scratch;
+  if (measured.size > LARGEST_SLICE_BYTES)
+    return fail(error, FAULT_LIMIT, "a slice of '%s' is over V1's limit of 2 GiB",
+                shown(slice->item->name).text);
   head->size = 0;
   add_record_head(head, slice, type, measured.size);
   if (!buffer_ok(head, error)) return false;
-  if (!table_start_entry(&writer->table, slice->key, head->size + measured.size, error))
-    return false;
-  if (!table_write(&writer->table, head->data, head->size, error)) return false;
-  Encoder written = {.type = type, .table = &writer->table};
+  if (!table_start_entry(table, slice->key, head->size + measured.size, error)) return false;
+  if (!table_write(table, head->data, head->size, error)) return false;
+  Encoder written = {.type = type, .table = table};
   if (!encode(&written, slice, error)) return false;
   return written.size == measured.size ||
          fail(error, FAULT_CHANGED, "the source of '%s' changed while it was being read",
               shown(slice->item->name).text);
+}
+
+bool v1_write_slice(TableWriter *table, Text name, Tensor *values, const Piece *place,
+                    Error *error) {
+  Arena arena = {0};
+  Buffer key = {0}, head = {0};
+  WriteItem item = {.name = name, .tensor = values};
+  tf_slice_key(&key, name, values->shape.rank, place);
+  Slice slice = {&item, 0, values->elements,
+                 tf_slice_message(&arena, values->shape.rank, place, error), buffer_text(&key)};
+  bool ok = slice.place && buffer_ok(&key, error) && write_slice(table, &head, &slice, error);
+  buffer_free(&head);
+  buffer_free(&key);
+  arena_free(&arena);
+  return ok;
 }
 
 static int compare_keys(const void *a, const void *b) {
@@ -224,7 +240,7 @@ static bool write_slices(const WriteJob *asked, Error *error) {
   if (ok && writer.slices.count)
     qsort(writer.slices.items, writer.slices.count, sizeof(Slice), compare_keys);
   for (size_t i = 0; ok && i < writer.slices.count; i++)
-    ok = write_slice(&writer, &writer.slices.items[i], error);
+    ok = write_slice(&writer.table, &writer.scratch, &writer.slices.items[i], error);
   ok = ok && table_finish(&writer.table, error);
   table_writer_free(&writer.table);
   buffer_free(&writer.scratch);

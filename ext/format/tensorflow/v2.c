@@ -1,6 +1,7 @@
 #include "format/tensorflow/v2.h"
 
 #include "format/tensorflow/meta_graph.h"
+#include "format/tensorflow/patcher.h"
 
 bool bundle_drop_ending(Text *path) {
   Text stem = *path;
@@ -96,4 +97,5 @@ const Format tf_v2_format = {
     .add_variables = add_variables,
     .add_metadata = add_metadata,
     .writer = &tf_v2_writer,
+    .patcher = &tf_v2_patcher,
 };

@@ -22,5 +22,5 @@ bool bundle_drop_ending(Text *path);
 enum { BUNDLE_SUM_BYTES = 4 };
 bool bundle_locate_strings(Tensor *tensor, Piece *piece, Error *error);
 bool bundle_locate_variants(Tensor *tensor, Piece *piece, Error *error);
-// A string's length enters the checksum as a u32, or as a u64 if it must.
-uint32_t bundle_sum_length(uint32_t sum, uint64_t length, bool is_big_endian);
+// Gives the sink the strings as a bundle holds them, and sets their entry's checksum, unmasked.
+bool bundle_frame_strings(Tensor *tensor, Sink *sink, void *context, uint32_t *sum, Error *error);

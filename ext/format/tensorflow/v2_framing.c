@@ -5,7 +5,8 @@
 #include "format/tensorflow/v2.h"
 #include "read/content.h"
 
-uint32_t bundle_sum_length(uint32_t sum, uint64_t length, bool is_big_endian) {
+// A string's length enters the checksum as a u32, or as a u64 if it must.
+static uint32_t sum_length(uint32_t sum, uint64_t length, bool is_big_endian) {
   size_t width = length > UINT32_MAX ? 8 : 4;
   if (is_big_endian) length = load_be(&length, width);
   return checksum_extend(CHECKSUM_CRC32C, sum, &length, width);
@@ -35,7 +36,7 @@ bool bundle_locate_strings(Tensor *tensor, Piece *piece, Error *error) {
   for (uint64_t i = 0; i < count; i++) {
     uint64_t length;
     if (!stream_varint(&stream, &length, error)) return bad_lengths(piece, what, error);
-    as_fixed = bundle_sum_length(as_fixed, length, is_big_endian);
+    as_fixed = sum_length(as_fixed, length, is_big_endian);
     uint8_t varint[MAX_VARINT_BYTES];
     size_t varint_size = varint_encode(length, varint);
     as_varints = checksum_extend(CHECKSUM_CRC32C, as_varints, varint, varint_size);
@@ -77,4 +78,35 @@ bool bundle_locate_variants(Tensor *tensor, Piece *piece, Error *error) {
     if (!sum_variant(&stream, &sum, error)) return bad_lengths(piece, what, error);
   if (checksums_agree(crc_mask(sum), piece->crc) && stream_left(&stream) == 0) return true;
   return bad_sum(piece, what, error);
+}
+
+typedef struct {
+  Sink *sink;
+  void *context;
+  uint32_t sum;
+} Framer;
+
+static bool frame_length(void *context, uint64_t length, Error *error) {
+  Framer *framer = context;
+  uint8_t varint[MAX_VARINT_BYTES];
+  framer->sum = sum_length(framer->sum, length, false);
+  return framer->sink(framer->context, varint, varint_encode(length, varint), error);
+}
+
+static bool frame_bytes(void *context, const void *bytes, size_t size, Error *error) {
+  Framer *framer = context;
+  framer->sum = checksum_extend(CHECKSUM_CRC32C, framer->sum, bytes, size);
+  return framer->sink(framer->context, bytes, size, error);
+}
+
+bool bundle_frame_strings(Tensor *tensor, Sink *sink, void *context, uint32_t *sum, Error *error) {
+  Framer framer = {.sink = sink, .context = context};
+  StringVisitor lengths = {.length = frame_length, .context = &framer};
+  if (!tensor_each_string(tensor, 0, tensor->elements, lengths, error)) return false;
+  uint32_t masked = crc_mask(framer.sum);
+  if (!frame_bytes(&framer, &masked, sizeof masked, error)) return false;
+  StringVisitor bytes = {.bytes = frame_bytes, .context = &framer};
+  if (!tensor_each_string(tensor, 0, tensor->elements, bytes, error)) return false;
+  *sum = framer.sum;
+  return true;
 }

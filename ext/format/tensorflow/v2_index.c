@@ -86,6 +86,7 @@ static bool fill_slice(Reader *reader, Tensor *tensor, Piece *piece,
   if (entry->dtype != whole->dtype ||
       !shape_equal(numbers_shape(&dims), piece_shape(tensor, piece)))
     return malformed(error, "a slice's entry has another dtype or shape than the slice");
+  piece->is_slice = true;
   return fill_piece(reader, tensor, piece, entry, error);
 }
 

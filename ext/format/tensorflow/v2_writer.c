@@ -51,27 +51,12 @@ static bool write_listed(void *context, size_t index, const void *bytes, size_t 
   return output_write(writer->data, bytes, size, error);
 }
 
-static bool write_summed(void *writer, const void *bytes, size_t size, Error *error) {
-  return write_listed(writer, 0, bytes, size, error);
-}
-
-static bool write_length(void *context, uint64_t length, Error *error) {
-  BundleWriter *writer = context;
-  uint8_t varint[MAX_VARINT_BYTES];
-  size_t size = varint_encode(length, varint);
-  writer->current->sum = bundle_sum_length(writer->current->sum, length, false);
-  writer->current->size += size;
-  return output_write(writer->data, varint, size, error);
-}
-
-// Each length as a varint, the checksum so far, and then all the bytes.
 static bool write_strings(BundleWriter *writer, Tensor *tensor, Error *error) {
-  StringVisitor lengths = {.length = write_length, .context = writer};
-  if (!tensor_each_string(tensor, 0, tensor->elements, lengths, error)) return false;
-  uint32_t masked = crc_mask(writer->current->sum);
-  if (!write_summed(writer, &masked, sizeof masked, error)) return false;
-  StringVisitor bytes = {.bytes = write_summed, .context = writer};
-  return tensor_each_string(tensor, 0, tensor->elements, bytes, error);
+  uint64_t start = writer->data->position;
+  if (!bundle_frame_strings(tensor, output_write, writer->data, &writer->current->sum, error))
+    return false;
+  writer->current->size = writer->data->position - start;
+  return true;
 }
 
 // Its checksum is not that of its bytes as they are stored, so the old one is kept.
