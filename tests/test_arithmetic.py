@@ -6,7 +6,7 @@ import operator
 import numpy as np
 import pytest
 
-from support import bytes_read
+from support import Database, bytes_read, fixture
 
 OPERATORS = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": operator.truediv}
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -127,7 +127,164 @@ def test_a_literal_is_a_source_for_every_table(db):
         assert_holds(db, db.ref(target, "w"), np.array([[1, 2], [3, 6]], "float32"))
 
 
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "c8", "i4"])
+def test_nan_to_num(db, dtype):
+    array = np.array([np.nan, 1.5, -np.inf, -0.0, np.inf, 1e-7] * 40).astype(dtype)
+    ref = db.ref_of(array)
+    assert db.array(call(db, "nan_to_num", ref)).tobytes() == np.nan_to_num(array, True, 0, 0, 0).tobytes()
+    assert_holds(db, call(db, "nan_to_num", ref, 0.1), np.nan_to_num(array, True, 0.1, 0.1, 0.1))
+
+
+@pytest.mark.parametrize("dtype, specials", [
+    ("F8_E4M3", [0x7F, 0xFF]), ("F8_E5M2", [*range(0x7C, 0x80), *range(0xFC, 0x100)]), ("F8_E4M3FNUZ", [0x80])])
+def test_nan_to_num_of_every_float8(db, dtype, specials):
+    header = json.dumps({"w": {"dtype": dtype, "shape": [256], "data_offsets": [0, 256]}}).encode()
+    with open("w.safetensors", "wb") as file:
+        file.write(len(header).to_bytes(8, "little") + header + bytes(range(256)))
+    data = db.one("SELECT data FROM tensors(tensor_nan_to_num(?))", db.ref("w.safetensors", "w"))
+    assert data == bytes(0 if code in specials else code for code in range(256))
+
+
+@pytest.mark.parametrize("shape, axis, count", [
+    ((9, 4), 0, 5), ((9, 4), -1, 0), ((300, 2000), 0, 400), ((300, 2000), 1, 3000), ((3000, 700), 1, 3),
+    ((2, 600_000), 1, 50_000), ((2, 600_000), 1, 9), ((30, 200, 7), 1, 100)])
+@pytest.mark.parametrize("order", "CF")
+def test_take(db, shape, axis, count, order):
+    array = np.asarray(sample(shape), order=order)
+    indices = np.random.default_rng(0).integers(-shape[axis], shape[axis], count)
+    assert_holds(db, call(db, "take", db.ref_of(array), json.dumps(indices.tolist()), axis),
+                 array.take(indices, axis))
+
+
+def test_take_reads_columns_once_and_only_the_rows_that_it_needs(db):
+    array = sample((1000, 2000))
+    ref = db.ref_of(array)
+    for indices, axis, most in ((range(1999, -1, -1), 1, 1.1), ((900, 3), 0, 0.01)):
+        before = bytes_read()
+        assert_holds(db, call(db, "take", ref, json.dumps(list(indices)), axis), array.take(indices, axis))
+        assert bytes_read() - before < most * array.nbytes
+
+
+@pytest.mark.parametrize("spec, place, values", [
+    ("3, 0:2", np.s_[3, 0:2], 5), ("", np.s_[:], -0.1), ("2:2", np.s_[2:2], 1), ("-1, -1", np.s_[-1, -1], 7),
+    ("..., 4", np.s_[..., 4], sample(600, "f8")), ("10:500", np.s_[10:500], sample((1, 1, 300), "i1")),
+    (":, 1:3", np.s_[:, 1:3], sample((600, 1), "f2"))])
+def test_set(db, spec, place, values):
+    array = sample((600, 300), "f2")
+    ref = call(db, "set", db.ref_of(array), spec, values if np.isscalar(values) else db.ref_of(values))
+    array[place] = values
+    assert_holds(db, ref, array)
+
+
+def test_set_keeps_a_wide_integer(db):
+    assert_holds(db, call(db, "set", db.ref_of([1, 2]), "0", 2**63 - 1), np.array([2**63 - 1, 2]))
+
+
+def test_blocks_give_their_real_values(db):
+    refs = db.column("SELECT ref FROM tensors(?) WHERE dtype LIKE 'q%'", fixture("gguf/quantized.gguf"))
+    assert refs
+    for ref in refs:
+        real = db.array(ref)
+        assert_holds(db, call(db, "mul", ref, ref), real * real)
+        assert_holds(db, call(db, "take", ref, "[5, 1]", -1), real[..., [5, 1]])
+        assert_holds(db, call(db, "nan_to_num", ref), real)
+        real[..., 0] = 2
+        assert_holds(db, call(db, "set", ref, "..., 0", 2), real)
+
+
+class Chains:
+    """Random refs, each with the array that NumPy makes by the same steps."""
+
+    def __init__(self, db, seed):
+        self.db, self.rng = db, np.random.default_rng(seed)
+
+    def pick(self, items):
+        return items[self.rng.integers(len(items))]
+
+    def stored(self, shape):
+        array = sample(shape, self.pick(["f4", "f4", "f4", "f2", "f8", "i1", "i4"]), self.rng.integers(99))
+        return self.db.ref_of(np.asarray(array, order=self.pick("CCF"))), array
+
+    def beside(self, shape, earlier):
+        """A number or a tensor that broadcasts to the shape."""
+        alike = [pair for pair in earlier if pair[1].shape == shape]
+        if alike and self.rng.random() < 0.4:
+            return self.pick(alike)
+        if self.rng.random() < 0.3:
+            return (float(self.rng.standard_normal()),) * 2
+        return self.stored([self.pick([size, size, 1]) for size in shape[self.pick([0, 0, 1]):]])
+
+    def cut(self, shape):
+        starts = [int(self.rng.integers(size // 3 + 1)) for size in shape]
+        place = tuple(slice(start, size - start // 2) for start, size in zip(starts, shape))
+        return ", ".join(f"{part.start}:{part.stop}" for part in place), place
+
+    def step(self, ref, array, earlier):
+        name = self.pick([*OPERATORS, *OPERATORS, "nan_to_num", "take", "set", "slice", "transpose", "reshape",
+                          "concat", "cast"])
+        axis = int(self.rng.integers(array.ndim))
+        if name in OPERATORS:
+            sides = [(ref, array), self.beside(array.shape, earlier)][::self.pick([1, -1])]
+            return call(self.db, name, sides[0][0], sides[1][0]), computed(name, sides[0][1], sides[1][1])
+        if name == "nan_to_num":
+            arguments, result = [ref, 2], np.nan_to_num(array, True, 2, 2, 2)
+        elif name == "take":
+            indices = self.rng.integers(array.shape[axis], size=array.shape[axis])
+            arguments, result = [ref, json.dumps(indices.tolist()), axis], array.take(indices, axis)
+        elif name == "set":
+            (spec, place), result = self.cut(array.shape), array.copy()
+            values = sample(array[place].shape[axis:], array.dtype)
+            arguments, result[place] = [ref, spec, self.db.ref_of(values)], values
+        elif name == "slice":
+            spec, place = self.cut(array.shape)
+            arguments, result = [ref, spec], array[place]
+        elif name == "transpose":
+            axes = self.rng.permutation(array.ndim).tolist()
+            arguments, result = [ref, json.dumps(axes)], array.transpose(axes)
+        elif name == "reshape":
+            shape = self.rng.permutation(array.shape).tolist()
+            arguments, result = [ref, json.dumps(shape)], array.reshape(shape)
+        elif name == "concat":
+            shape = [*array.shape[:axis], 2, *array.shape[axis + 1:]]
+            filler = call(self.db, "literal", 3, array.dtype.name, json.dumps(shape))
+            arguments = [json.dumps([filler, ref]), axis]
+            result = np.concatenate([np.full(shape, 3, array.dtype), array], axis)
+        else:
+            arguments, result = [ref, "float64"], array.astype("f8")
+        return call(self.db, name, *arguments), result
+
+    def chain(self):
+        pairs = [self.stored(self.pick([(11,), (6, 9), (4, 3, 5), (3, 1, 4, 2), (500, 420), (60, 70, 50),
+                                        (3, 90_000), (70_000, 4)]))]
+        for _ in range(self.rng.integers(2, 10)):
+            pairs.append(self.step(*pairs[-1], pairs))
+        return pairs[-1]
+
+
+@pytest.mark.parametrize("seed", range(200))
+def test_random_chains(db, monkeypatch, seed):
+    ref, array = Chains(db, seed).chain()
+    assert_holds(db, ref, array)
+    query = "SELECT t.hash, s.mean, s.nans FROM tensors(?1) t, tensor_stats(?1) s"
+    row = db.rows(query, ref)
+    assert row[0][2] == np.isnan(array).sum()
+    monkeypatch.setenv("TENSORS_THREADS", "1" if seed % 2 else "7")
+    assert Database().rows(query, ref) == row
+    assert db.column("SELECT zeros FROM tensor_axis_stats(?, -1)", ref) \
+        == (array == 0).reshape(-1, array.shape[-1]).sum(0).tolist()
+
+
 @pytest.mark.parametrize("words, expression", [
+    ("index 3 is outside axis 1", "tensor_take(?1, '[0, 3]', 1)"),
+    ("index -3 is outside axis 0", "tensor_take(?1, '[-3]', 0)"),
+    ("array of whole numbers", "tensor_take(?1, '[0.5]', 0)"),
+    ("array of whole numbers", "tensor_take(?1, 1, 0)"),
+    ("no axis 2", "tensor_take(?1, '[0]', 2)"),
+    ("doesn't broadcast to the slice", "tensor_set(?1, '0', ?1)"),
+    ("outside an axis", "tensor_set(?1, '2', 0)"),
+    ("can't hold the value", "tensor_set(tensor_cast(?1, 'int8'), '0', 128)"),
+    ("can't hold the value", "tensor_nan_to_num(tensor_cast(?1, 'float16'), 1e6)"),
+    ("takes a number", "tensor_nan_to_num(?1, ?1)"),
     (r"don't broadcast.*\[2,3\].*\[3,2\]", "tensor_add(?1, tensor_transpose(?1))"),
     ("takes numbers, or refs", "tensor_mul(?1, 'two')"),
     ("takes numbers, or refs", "tensor_mul(?1, '1),2')"),

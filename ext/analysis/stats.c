@@ -41,9 +41,7 @@ static void merge_moments(Stats *a, Stats b) {
   if (is_less(a->max, b.max)) a->max = b.max;
 }
 
-static void merge(void *result, const void *later) {
-  Stats *stats = result;
-  const Stats *more = later;
+void stats_merge(Stats *stats, const Stats *more) {
   uint64_t nans = stats->nans + more->nans;
   uint64_t infs = stats->infs + more->infs;
   uint64_t zeros = stats->zeros + more->zeros;
@@ -180,17 +178,28 @@ static Stats measure(const Dtype *dtype, const void *elements, size_t count, con
   return measure_doubles(doubles.values, count, space);
 }
 
+void stats_add(Stats *stats, const Dtype *dtype, const void *elements, size_t count) {
+  size_t most = dtype_fits_float(dtype) ? FLOAT_BATCH : DOUBLE_BATCH;
+  for (size_t at = 0; at < count; at += most) {
+    Stats part = measure(dtype, element_at(dtype, elements, at), min_u64(count - at, most), stats);
+    stats_merge(stats, &part);
+  }
+}
+
+void stats_add_tally(Stats *stats, Tally tally) {
+  Range range = {tally.low, tally.high, tally.zeros, tally.nans, .infs = tally.infs};
+  Stats part = stats_of_range(range, tally.count);
+  if (part.finite > 0) set_moments(&part, tally.pivot, (Moments){tally.sum, tally.squares});
+  stats_merge(stats, &part);
+}
+
 static bool add(void *result, const Chunk *chunk, Error *error) {
   (void)error;
-  const Dtype *dtype = chunk->job->tensors[0]->dtype;
-  size_t most = dtype_fits_float(dtype) ? FLOAT_BATCH : DOUBLE_BATCH;
-  for (size_t at = 0; at < chunk->count; at += most) {
-    const void *elements = element_at(dtype, chunk->elements[0], at);
-    Stats part = measure(dtype, elements, min_u64(chunk->count - at, most), result);
-    merge(result, &part);
-  }
+  stats_add(result, chunk->job->tensors[0]->dtype, chunk->elements[0], chunk->count);
   return true;
 }
+
+static void merge(void *result, const void *later) { stats_merge(result, later); }
 
 const Reducer stats_reducer = {sizeof(Stats), add, merge, .ignores_order = true};
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernel/decode.h"
+#include "kernel/tally.h"
 #include "read/engine.h"
 
 typedef struct {
@@ -15,6 +16,11 @@ typedef struct {
 
 // For a decoded tensor.
 extern const Reducer stats_reducer;
+
+// Statistics start as zeros. Any thread may add to its own.
+void stats_add(Stats *stats, const Dtype *dtype, const void *elements, size_t count);
+void stats_add_tally(Stats *stats, Tally tally);
+void stats_merge(Stats *stats, const Stats *more);
 
 // These need at least one finite value.
 double stats_mean(const Stats *stats);

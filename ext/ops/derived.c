@@ -56,15 +56,22 @@ Tensor *add_derived(Checkpoint *holder, Tensor *namesake, const Dtype *dtype, Sh
   return carry_quantization(holder, tensor, error) ? tensor : NULL;
 }
 
-Tensor *real_numbers_of(Checkpoint *holder, Tensor *tensor, Error *error) {
+Tensor *real_elements_of(Checkpoint *holder, Tensor *tensor, Error *error) {
   Tensor *real = tensor_real(tensor);
-  if (!tensor_is_decoded(real) || real->dtype->part) {
-    misuse(error, "'%s' is %s, and has no real numbers to compute with", shown(tensor->name).text,
-           tensor->dtype->name);
-    return NULL;
-  }
-  if (real->dtype->kind != KIND_BLOCK) return real;
-  Operand operands[] = {{true, .tensor = real}, {true, .dtype = DTYPE(FLOAT32)}};
+  if (real->dtype->kind != KIND_BLOCK) return check_movable(real, error) ? real : NULL;
+  return cast_to(holder, real, DTYPE(FLOAT32), error);
+}
+
+Tensor *real_numbers_of(Checkpoint *holder, Tensor *tensor, Error *error) {
+  Tensor *real = real_elements_of(holder, tensor, error);
+  if (!real || (tensor_is_decoded(real) && !real->dtype->part)) return real;
+  misuse(error, "'%s' is %s, and has no real numbers to compute with", shown(tensor->name).text,
+         tensor->dtype->name);
+  return NULL;
+}
+
+Tensor *cast_to(Checkpoint *holder, Tensor *tensor, const Dtype *dtype, Error *error) {
+  Operand operands[] = {{true, .tensor = tensor}, {true, .dtype = dtype}};
   return cast_operation.build(holder, operands, error);
 }
 

@@ -12,9 +12,12 @@ Tensor *add_derived(Checkpoint *holder, Tensor *namesake, const Dtype *dtype, Sh
                     Derivation derivation, Error *error);
 // Replaces the list by one, in the holder's arena, that has tensor_real of each.
 bool use_real_values(Checkpoint *holder, TensorList *tensors, Error *error);
-// Its real values, as elements that can be moved one by one: blocks become float32. Fails unless
-// they are real numbers.
+// Its real values, as elements that can be moved one by one: blocks become float32.
+Tensor *real_elements_of(Checkpoint *holder, Tensor *tensor, Error *error);
+// The same, but it fails for what is not real numbers.
 Tensor *real_numbers_of(Checkpoint *holder, Tensor *tensor, Error *error);
+// As tensor_cast.
+Tensor *cast_to(Checkpoint *holder, Tensor *tensor, const Dtype *dtype, Error *error);
 
 // Fails unless its elements can be moved about one by one.
 bool check_movable(const Tensor *tensor, Error *error);

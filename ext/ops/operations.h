@@ -13,9 +13,12 @@
   LINE(literal) \
   LINE(mean) \
   LINE(mul) \
+  LINE(nan_to_num) \
   LINE(reshape) \
+  LINE(set) \
   LINE(slice) \
   LINE(sub) \
+  LINE(take) \
   LINE(transpose)
 // clang-format on
 

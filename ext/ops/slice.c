@@ -1,12 +1,7 @@
 // tensor_slice(ref, spec). The spec is as in NumPy, without steps: "0:100, :", "-1", "..., :64".
-#include "ops/derived.h"
+#include "ops/slice.h"
 
-// What is taken of one axis of the input. The derivation's state is one for each.
-typedef struct {
-  int64_t start, size;
-  int own_axis; // NO_AXIS where an index drops it
-} Cut;
-
+// The derivation's state is a Cut for each axis of the input.
 static bool read_box(const Tensor *tensor, const Box *box, const Target *target, Error *error) {
   const Cut *cuts = tensor->derivation->state;
   Box source = {.rank = input_of(tensor)->shape.rank};
@@ -84,7 +79,7 @@ static bool cut_axis(Text part, int64_t size, Cut *cut, bool *is_range, Error *e
   return true;
 }
 
-static bool cut_axes(const Tensor *input, Text spec, Cut *cuts, Numbers *dims, Error *error) {
+bool cut_axes(const Tensor *input, Text spec, Cut *cuts, Numbers *dims, Error *error) {
   Text parts[MAX_RANK];
   if (!split_spec(input, spec, parts, error)) return false;
   for (int axis = 0; axis < input->shape.rank; axis++) {

@@ -55,3 +55,9 @@ void forecast_batch(const Batch *batch) {
   flush(&sides[0]);
   flush(&sides[1]);
 }
+
+void forecast_tensor(const Tensor *tensor) {
+  Forecast forecast = {0};
+  add_tensor(&forecast, tensor);
+  flush(&forecast);
+}

@@ -5,3 +5,5 @@
 
 // Neighbouring ranges are joined. It covers the tensors that are read whole.
 void forecast_batch(const Batch *batch);
+// For a tensor that is read whole, but not by the engine.
+void forecast_tensor(const Tensor *tensor);

@@ -1,6 +1,5 @@
 // tensor_histogram(ref, bins): a row for each bin.
 #include "analysis/histogram.h"
-#include "kernel/decode.h"
 #include "sqlite/one_tensor.h"
 
 enum { DEFAULT_BINS = 20, BAR_WIDTH = 40 };
@@ -17,12 +16,8 @@ static bool parse_bins(Text given, uint64_t *n_bins, Error *error) {
 static bool enter(Scan *scan, Error *error) {
   uint64_t n_bins;
   if (!parse_bins(scan->arguments[1].text, &n_bins, error)) return false;
-  Tensor *tensor = scan_open_tensor(scan, (Text){0}, error);
+  Tensor *tensor = scan_open_numbers(scan, error);
   if (!tensor) return false;
-  if (!tensor_is_decoded(tensor)) {
-    misuse(error, "it holds strings, not numbers");
-    return blame_tensor(tensor, error);
-  }
   Histogram *histogram = scan->state;
   if (!tensor_histogram(tensor, n_bins, &scan->arena, histogram, error)) return false;
   scan->n_rows = histogram->n_bins;

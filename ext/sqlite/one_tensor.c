@@ -34,3 +34,11 @@ Tensor *scan_open_tensor(Scan *scan, Text name, Error *error) {
   blame_tensor(tensor, error);
   return NULL;
 }
+
+Tensor *scan_open_numbers(Scan *scan, Error *error) {
+  Tensor *tensor = scan_open_tensor(scan, (Text){0}, error);
+  if (!tensor || tensor_is_decoded(tensor)) return tensor;
+  misuse(error, "it holds strings, not numbers");
+  blame_tensor(tensor, error);
+  return NULL;
+}

@@ -1,10 +1,10 @@
 // tensor_stats(source): the statistics of each tensor.
 #include "analysis/stats.h"
 #include "read/read_ahead.h"
-#include "sqlite/columns.h"
+#include "sqlite/statistics.h"
 
 typedef struct {
-  TensorRows rows;
+  StatsRows rows;
   ReadAhead ahead;
 } State;
 
@@ -13,51 +13,21 @@ static void plan(void *tensors, size_t row, Job *job) {
   if (tensor_is_decoded(tensor)) job->tensors[0] = tensor_real(tensor);
 }
 
-// NULL for a tensor that isn't numbers.
-static bool row_stats(Scan *scan, const Stats **stats, Error *error) {
+static bool find_stats(Scan *scan, RowStats *row, Error *error) {
   State *state = scan->state;
-  *stats = NULL;
   if (!tensor_is_decoded(row_tensor(scan))) return true;
-  *stats = read_ahead(&state->ahead, &stats_reducer, scan->row, scan_horizon(scan), plan,
-                      &scan->contents.tensors, error);
-  return *stats;
+  row->dtype = tensor_real(row_tensor(scan))->dtype;
+  row->stats = read_ahead(&state->ahead, &stats_reducer, scan->row, scan_horizon(scan), plan,
+                          &scan->contents.tensors, error);
+  return row->stats;
 }
 
-static bool result_extreme(const Scan *scan, sqlite3_context *out, Exact value) {
-  if (dtype_is_integer(tensor_real(row_tensor(scan))->dtype) && result_integer(out, value))
-    return true;
-  return result_real(out, value.real + 0.0); // the sum has no negative zero
+static const Column columns[] = {{"elements", "INTEGER", .read = read_elements}, {0}};
+
+static bool enter(Scan *scan, Error *error) {
+  ((State *)scan->state)->rows.find = find_stats;
+  return enter_tensors(scan, error);
 }
-
-#define STATISTIC(name, is_defined, result) \
-  static bool read_##name(Scan *scan, sqlite3_context *out, Error *error) { \
-    const Stats *stats; \
-    if (!row_stats(scan, &stats, error)) return false; \
-    if (!stats || !(is_defined)) return true; \
-    return result; \
-  }
-
-STATISTIC(min, stats->finite, result_extreme(scan, out, stats->min))
-STATISTIC(max, stats->finite, result_extreme(scan, out, stats->max))
-STATISTIC(mean, stats->finite, result_real(out, stats_mean(stats)))
-STATISTIC(std, stats->finite, result_real(out, stats_std(stats)))
-STATISTIC(l2, stats->finite, result_real(out, stats_l2(stats)))
-STATISTIC(nans, true, result_count(out, stats->nans))
-STATISTIC(infs, true, result_count(out, stats->infs))
-STATISTIC(zeros, true, result_count(out, stats->zeros))
-
-static const Column columns[] = {
-    {"elements", "INTEGER", .read = read_elements},
-    {"min", "NUMERIC", .read = read_min},
-    {"max", "NUMERIC", .read = read_max},
-    {"mean", "REAL", .read = read_mean},
-    {"std", "REAL", .read = read_std},
-    {"l2", "REAL", .read = read_l2},
-    {"nans", "INTEGER", .read = read_nans},
-    {"infs", "INTEGER", .read = read_infs},
-    {"zeros", "INTEGER", .read = read_zeros},
-    {0},
-};
 
 static void leave(Scan *scan) {
   leave_tensors(scan);
@@ -68,8 +38,8 @@ const Table stats_table = {
     .name = "tensor_stats",
     .arguments = {"source"},
     .n_required = 1,
-    .columns = {tensor_leading_columns, columns, tensor_hidden_columns},
+    .columns = {tensor_leading_columns, columns, statistics_columns, tensor_hidden_columns},
     .state_size = sizeof(State),
-    .enter = enter_tensors,
+    .enter = enter,
     .leave = leave,
 };

@@ -5,7 +5,7 @@
 #include "format/numpy/npy.h"
 #include "format/tensorflow/tensorproto.h"
 #include "kernel/decode.h"
-#include "ops/operations.h"
+#include "ops/derived.h"
 #include "read/content.h"
 
 static bool check_fits(const Tensor *tensor, uint64_t size, uint64_t limit, Error *error) {
@@ -62,8 +62,7 @@ static bool encode_widened(Tensor *tensor, HeadWriter *add_head, uint64_t limit,
                            Error *error) {
   Checkpoint *holder = checkpoint_new(tensor->owner->snapshot, tensor->owner->name, error);
   if (!holder) return false;
-  Operand operands[] = {{true, .tensor = tensor}, {true, .dtype = widened(tensor->dtype)}};
-  Tensor *cast = cast_operation.build(holder, operands, error);
+  Tensor *cast = cast_to(holder, tensor, widened(tensor->dtype), error);
   bool ok = cast && encode_with_head(cast, add_head, limit, out, error);
   checkpoint_release(holder);
   return ok;
