@@ -44,8 +44,12 @@ static void estimate_stored(Tensor *tensor, Cost *cost) {
   uint64_t n_columns = count_columns(tensor, &axis);
   if (n_columns == 1) return;
   cost_of_joining(tensor, axis, n_columns, cost);
-  // Each chunk may have to inflate every one of them again.
-  if (is_compressed) cost->chunk = SCATTERED_BYTES;
+  // Each chunk may have to inflate every one of them again. A grid's streams stay open or are
+  // staged instead, and need the memory for their windows.
+  if (tensor->is_grid && tensor->is_sequential)
+    cost->chunk = STAGE_STARTING_BYTES / tensor->dtype->size;
+  else if (is_compressed)
+    cost->chunk = SCATTERED_BYTES;
 }
 
 static void estimate_derived(Tensor *tensor, Cost *cost) {

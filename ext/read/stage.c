@@ -15,7 +15,7 @@ enum {
   TOLERATED_WASTE = 3,   // before it is made, in the same unit
   MOST_COPIERS = 2,      // threads, each of which holds a tile
   MOST_OPEN_STAGES = 64, // in the process, since each takes a descriptor
-  MOST_STREAMS = 32,     // that are kept open side by side, each with its window
+  MOST_STREAMS = 4,      // that are kept open side by side, each with its window
   PAUSE_NS = 100000,
 };
 
@@ -95,7 +95,7 @@ static uint64_t waste_of_streams(const Tensor *tensor, const Box *box) {
   uint64_t touched =
       multiply_capped(box_count_tiles(box, chunk.dims), shape_elements(chunk) * size);
   uint64_t wanted = box_elements(box) * size;
-  bool starts_copy = wanted >= TILE_BYTES && touched / COPYING_COST > wanted;
+  bool starts_copy = wanted > STAGE_STARTING_BYTES / 2 && touched / COPYING_COST > wanted;
   return starts_copy ? UINT64_MAX : touched - wanted;
 }
 

@@ -8,6 +8,9 @@
 
 #include "read/slabs.h"
 
+// A box this large, whose rows lie in many streams, is taken for the start of a whole reading.
+enum { STAGE_STARTING_BYTES = 2 * MIB };
+
 // Gives the tensor a stage, if it is large enough to need one. It lasts as long as the tensor's
 // owner. On the connection's thread.
 bool stage_prepare(Tensor *tensor, Error *error);
