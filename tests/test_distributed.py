@@ -125,6 +125,16 @@ def test_a_trainer_s_subfolders_are_one_checkpoint(db, copy):
     assert db.rows("SELECT file, code FROM tensor_check('run')") == [("run/checkpoint-5", "missing_shard")]
 
 
+@pytest.mark.parametrize("leaves_folder", [False, True])
+def test_a_trainer_s_checkpoint_that_has_lost_its_weights(db, copy, leaves_folder):
+    weights = copy("distributed/trainer", "run") / "checkpoint-5/pytorch_model_fsdp_0"
+    shutil.rmtree(weights)
+    if leaves_folder:
+        weights.mkdir()
+    assert db.rows("SELECT file, code FROM tensor_check('run')") == [("run/checkpoint-5", "missing_shard")]
+    db.refuses("weights.* are missing", "SELECT * FROM tensors('run')")
+
+
 def test_lightning_s_own_file_is_a_part(db, copy):
     folder = copy("distributed/lightning.ckpt", "last.ckpt")
     [metadata] = db.column("SELECT metadata FROM checkpoints('last.ckpt')")

@@ -127,6 +127,19 @@ static bool find_weights(Finder *finder, Text folder, Location *weights, Error *
   return true;
 }
 
+// Under FSDP: an optimizer's folder, or that of the weights with nothing in it.
+static bool is_weightless_folder(Finder *finder, Text folder, Text name, bool *is_weightless,
+                                 Error *error) {
+  *is_weightless = is_state_folder(name) && text_starts(name, "optimizer_");
+  if (!text_is(name, FSDP_WEIGHTS)) return true;
+  if (snapshot_kind(finder->snapshot, folder, "/" FSDP_WEIGHTS) != PATH_FOLDER) return true;
+  const char *path = path_join(finder->arena, folder, name, error);
+  Strings names;
+  if (!path || !snapshot_list(finder->snapshot, text_of(path), &names, error)) return false;
+  *is_weightless = names.count == 0;
+  return true;
+}
+
 // Whether a Trainer has saved its state here, and there is nothing that could be the weights.
 // DeepSpeed keeps them in subfolders, and FSDP may keep them under a name of its own.
 static bool has_lost_weights(Finder *finder, Text folder, bool *has_lost, Error *error) {
@@ -139,7 +152,9 @@ static bool has_lost_weights(Finder *finder, Text folder, bool *has_lost, Error 
   *has_lost = is_save && has_file(finder, folder, "/trainer_state.json");
   for (size_t i = 0; i < names.count && *has_lost; i++) {
     Text name = text_of(names.items[i]), stem;
-    bool is_known = text_starts(name, ".") || role_of_file(name, &stem) != ROLE_UNSET;
+    bool is_known;
+    if (!is_weightless_folder(finder, folder, name, &is_known, error)) return false;
+    is_known |= text_starts(name, ".") || role_of_file(name, &stem) != ROLE_UNSET;
     for (size_t j = 0; j < COUNT(companions); j++) is_known |= text_ends(name, companions[j]);
     *has_lost = is_known && !is_index_name(name);
   }
