@@ -144,6 +144,18 @@ def test_a_run_means_its_last_save(db, copy):
     assert db.codes("run") == []
 
 
+@pytest.mark.parametrize("rest", [
+    b"", bytes(900), b"\x83\xa4st", b"version https://git-lfs.github.com/spec/v1\n"])
+def test_a_damaged_save_with_another_prefix_is_never_passed_over(db, rest):
+    os.mkdir("run")
+    shutil.copy(fixture("flax/run/checkpoint_9"), "run/model_9")
+    Path("run/model_10").write_bytes(rest)
+    Path("run/log_10").write_bytes(rest)
+    assert db.column("SELECT file FROM tensor_check('run')") == ["run/model_10"]
+    assert db.column("SELECT file FROM checkpoints('run') WHERE error NOT NULL") == ["run/model_10"]
+    db.refuses("model_10", "SELECT * FROM tensors('run')")
+
+
 @pytest.mark.parametrize("kept, rest, code", [
     (700, b"", "truncated"), (5, b"", "truncated"), (0, b"", "truncated"),
     (700, bytes(900), "zero_filled"), (0, bytes(900), "zero_filled"),

@@ -262,6 +262,32 @@ static bool consider_leftovers(Search *search, Error *error) {
   return true;
 }
 
+// Leaves what is before the number, if the path ends in one and has no suffix that a format knows.
+static bool drop_bare_number(Text *path) {
+  return !format_suggested_by(*path) && text_drop_digits(path).size > 0;
+}
+
+// Saves such as "model_9" are known only by their content. One that has lost its own, beside
+// others that haven't, is added so that it fails when opened. An earlier one would pass for the
+// last.
+static bool add_lost_files(Search *search, Error *error) {
+  NameIndex runs = {0};
+  for (size_t i = 0; search->leftovers.count && i < search->found.count; i++) {
+    const Location *save = &search->found.items[i];
+    Text run = text_of(save->path);
+    if (strcmp(save->name, save->path) != 0 || !drop_bare_number(&run)) continue;
+    if (name_index_find(&runs, run)) continue;
+    if (!name_index_add(&runs, search->finder->arena, run, 0, error)) return false;
+  }
+  for (size_t i = 0; runs.entries.count && i < search->leftovers.count; i++) {
+    const char *path = search->leftovers.items[i];
+    Text run = text_of(path);
+    if (!drop_bare_number(&run) || !name_index_find(&runs, run)) continue;
+    if (!search_add(search, lone_path(path), error)) return false;
+  }
+  return true;
+}
+
 static void drop_parts(Search *search) {
   Locations *found = &search->found;
   size_t n_kept = 0;
@@ -279,6 +305,7 @@ static int compare_locations(const void *a, const void *b) {
 bool search_finish(Search *search, Error *error) {
   Locations *found = &search->found;
   if (found->count == 0 && !consider_leftovers(search, error)) return false;
+  if (!add_lost_files(search, error)) return false;
   drop_parts(search);
   if (found->count) qsort(found->items, found->count, sizeof *found->items, compare_locations);
   return true;
