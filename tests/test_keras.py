@@ -144,6 +144,17 @@ def test_a_shard_that_is_lost_or_from_another_save(db, copy):
     assert codes(db, "n") == {"missing_shard"}
 
 
+@pytest.mark.parametrize("text", [b"", b'{"metadata": {"tot', b'{"weight_map": {"/vars', bytes(100)])
+def test_a_damaged_index_of_any_name_is_reported(db, copy, text):
+    copy("hdf5/sharded", "m")
+    os.remove("m/model.weights.json")
+    for shard in os.listdir("m"):
+        os.rename(f"m/{shard}", f"m/{shard.replace('model', 'net')}")
+    Path("m/net.weights.json").write_bytes(text)
+    Path("m/class.weights.json").write_text("[0.5, 2]")
+    assert db.column("SELECT file FROM tensor_check('m')") == ["m/net.weights.json"]
+
+
 def test_a_shard_stays_in_its_folder(db):
     Path("model.weights.json").write_text('{"weight_map": {"/vars": ["../m.h5"]}}')
     db.refuses("outside its own folder", "SELECT * FROM tensors('model.weights.json')")

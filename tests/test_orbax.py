@@ -88,6 +88,14 @@ def test_a_check_reports_an_item_that_never_finished(db, copy):
         ("run/10/state.orbax-checkpoint-tmp-3", "truncated")]
 
 
+def test_a_step_that_has_lost_an_item(db, copy):
+    copy("orbax/run", "run")
+    shutil.rmtree("run/10/config")
+    [(file, code, problem)] = db.rows("SELECT file, code, problem FROM tensor_check('run')")
+    assert (file, code) == ("run/10/state", "missing_shard") and "'config'" in problem
+    assert db.hashes("run") == db.hashes(fixture("orbax/run"))
+
+
 def test_metadata(db):
     metadata = json.loads(db.one("SELECT metadata FROM checkpoints(?)", fixture("orbax/ocdbt-zarr3")))
     assert metadata["custom_metadata"] == {"loss": "NaN", "note": 'a "NaN"'}

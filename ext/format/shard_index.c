@@ -415,11 +415,25 @@ static bool is_keras_index_name(Text name) {
   return text_ends(name, KERAS_INDEX_SUFFIX) && !text_starts(name, ".");
 }
 
+extern const Format keras_index_format;
+
+// Its first shard shows what it is, however damaged it may be.
+static bool claim_keras_index(Finder *finder, Text path, Location *location, Error *error) {
+  Text stem = path;
+  if (!text_drop(&stem, KERAS_INDEX_SUFFIX)) return true;
+  if (snapshot_kind(finder->snapshot, path, "") != PATH_FILE) return true;
+  if (snapshot_kind(finder->snapshot, stem, "_00000.weights.h5") != PATH_FILE) return true;
+  const char *name = path_with(finder->arena, path, "", error);
+  *location = (Location){name, name, &keras_index_format};
+  return name;
+}
+
 // The same, as Keras names it. Other programs name files so too, so most are known by their
 // content.
 const Format keras_index_format = {
     .name = "index",
     .suffixes = (const char *const[]){"model" KERAS_INDEX_SUFFIX, NULL},
+    .claim = claim_keras_index,
     .index = &(const IndexFiles){KERAS_INDEX_SUFFIX, is_keras_index_name, list_shards},
     .open = open_set,
 };

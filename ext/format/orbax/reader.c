@@ -64,6 +64,22 @@ static bool note_unfinished(Reader *reader, const char *evidence, Error *error) 
   return checkpoint_defer(reader->checkpoint, (Text){0}, false, error);
 }
 
+// The record of a save of several items names each, as a folder beside this one.
+static bool check_other_items(Reader *reader, const Json *record, Text save, Error *error) {
+  const Json *items = json_get(record, "item_handlers");
+  if (!json_is(items, JSON_OBJECT)) return true;
+  for (const Json *item = json_first(items); item; item = item->next) {
+    if (!path_stays_inside(item->key)) continue;
+    const char *path = path_join(&reader->scratch, save, item->key, error);
+    if (!path) return false;
+    if (snapshot_status(reader->checkpoint->snapshot, path).kind != PATH_ABSENT) continue;
+    error_set(error, FAULT_MISSING_SHARD, "%s: the item '%s' that was saved with it is missing",
+              reader->checkpoint->name, shown(item->key).text);
+    return checkpoint_defer(reader->checkpoint, (Text){0}, false, error);
+  }
+  return true;
+}
+
 // The record of a save of several items is in the folder that holds them.
 static bool check_is_finished(Reader *reader, Error *error) {
   Text folder = reader->folder, parent = path_folder(folder);
@@ -84,7 +100,8 @@ static bool check_is_finished(Reader *reader, Error *error) {
   }
   bool is_committed = !json_is(json_get(record, "commit_timestamp_nsecs"), JSON_NULL) ||
                       has_file(reader, save, "/commit_success.txt");
-  return is_committed || note_unfinished(reader, SAVE_RECORD " has no time of commit", error);
+  if (!is_committed) return note_unfinished(reader, SAVE_RECORD " has no time of commit", error);
+  return check_other_items(reader, record, save, error);
 }
 
 static bool expect_placeholder(void *context, Text name, Text target, Error *error) {
