@@ -64,12 +64,19 @@ static bool note_unfinished(Reader *reader, const char *evidence, Error *error) 
   return checkpoint_defer(reader->checkpoint, (Text){0}, false, error);
 }
 
+// Other handlers may write nothing at all.
+static bool handles_trees(const Json *handler) {
+  Text name = json_text(handler);
+  return text_ends(name, ".StandardCheckpointHandler") ||
+         text_ends(name, "PyTreeCheckpointHandler") || text_ends(name, ".PyTreeHandler");
+}
+
 // The record of a save of several items names each, as a folder beside this one.
 static bool check_other_items(Reader *reader, const Json *record, Text save, Error *error) {
   const Json *items = json_get(record, "item_handlers");
   if (!json_is(items, JSON_OBJECT)) return true;
   for (const Json *item = json_first(items); item; item = item->next) {
-    if (!path_stays_inside(item->key)) continue;
+    if (!handles_trees(item) || !path_stays_inside(item->key)) continue;
     const char *path = path_join(&reader->scratch, save, item->key, error);
     if (!path) return false;
     if (snapshot_status(reader->checkpoint->snapshot, path).kind != PATH_ABSENT) continue;
