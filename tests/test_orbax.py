@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import shutil
 import struct
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,7 @@ import pytest
 
 import ocdbt_builder as ocdbt
 from builders import crc32c
-from support import FIXTURES, Database, bytes_read, fixture, flip
+from support import EXTENSION, FIXTURES, IS_SANITIZED, Database, bytes_read, fixture, flip
 
 FLOATS = np.arange(1, 5, dtype="f4")
 PARAMETERS = json.loads((FIXTURES / "orbax/parameters.json").read_text())
@@ -91,8 +93,12 @@ def test_a_check_reports_an_item_that_never_finished(db, copy):
 def test_a_step_that_has_lost_an_item(db, copy):
     copy("orbax/run", "run")
     shutil.rmtree("run/10/config")
+    assert db.codes("run") == []
+    record = json.loads(Path("run/10/_CHECKPOINT_METADATA").read_text())
+    record["item_handlers"]["ema"] = record["item_handlers"]["state"]
+    Path("run/10/_CHECKPOINT_METADATA").write_text(json.dumps(record))
     [(file, code, problem)] = db.rows("SELECT file, code, problem FROM tensor_check('run')")
-    assert (file, code) == ("run/10/state", "missing_shard") and "'config'" in problem
+    assert (file, code) == ("run/10/state", "missing_shard") and "'ema'" in problem
     assert db.hashes("run") == db.hashes(fixture("orbax/run"))
 
 
@@ -150,6 +156,15 @@ def test_rows_that_lie_in_many_frames(db):
     rows = db.column("SELECT r.data FROM json_each(?) i, tensors(tensor_slice(?, i.value)) r",
                      json.dumps([str(row) for row in reversed(range(1024))]), db.ref("c", "w"))
     assert b"".join(reversed(rows)) == array.tobytes()
+
+
+@pytest.mark.skipif(IS_SANITIZED, reason="sanitizers take memory of their own")
+def test_the_windows_of_many_frames_are_not_held_at_once():
+    frames = {f"w/0.{column}": zstd_frame(repeats=32, window_log=21) for column in range(32)}
+    save({"w/.zarray": zarray((4096, 8192), (4096, 256), compressor=ZSTD)} | frames)
+    run = subprocess.run(["sqlite3", ":memory:", f".load '{EXTENSION}'", "SELECT hash FROM tensors('c')",
+                          ".shell grep VmHWM /proc/$PPID/status"], capture_output=True, text=True, check=True)
+    assert int(re.search(r"VmHWM:\s*(\d+)", run.stdout)[1]) < 64 * 1024
 
 
 def test_a_hundred_thousand_chunks(db):
