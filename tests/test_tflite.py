@@ -217,6 +217,15 @@ def test_a_file_that_is_cut_anywhere(db, name):
         assert {code for _, code in db.codes("m.tflite")} in ({"truncated"}, {"zero_filled"}), size
 
 
+@pytest.mark.parametrize("name", ["int8", "loop"])
+def test_zeros_that_begin_anywhere_in_the_tables(db, name):
+    data = (FIXTURES / f"tflite/{name}.tflite").read_bytes()
+    sql = "SELECT name, shape, hash, quantization FROM tensors(?)"
+    for size in range(8, len(data), 8):
+        zeroed = data[:size].ljust(len(data), b"\0")
+        assert db.codes(zeroed) or db.rows(sql, zeroed) == db.rows(sql, data), size
+
+
 def test_a_tail_of_zeros(db):
     data = (FIXTURES / "tflite/float.tflite").read_bytes()
     Path("m.tflite").write_bytes(data[:3000].ljust(len(data), b"\0"))

@@ -129,6 +129,8 @@ static bool read_tensor(Reader *reader, uint64_t place, Error *error) {
 
 static bool read_subgraph(Reader *reader, uint64_t index, Error *error) {
   if (!tflite_subgraph_tensors(&reader->model, index, &reader->siblings, error)) return false;
+  if (index == 0 && reader->siblings.count == 0)
+    return fail(error, FAULT_TRUNCATED, "its main subgraph has no tensors");
   size_t first = reader->checkpoint->tensors.count;
   reader->places.count = 0;
   reader->coefficients = (NameIndex){0};
@@ -140,11 +142,24 @@ static bool read_subgraph(Reader *reader, uint64_t index, Error *error) {
   return true;
 }
 
+// A list that zeros have covered reads as an empty one.
+static bool check_needs_no_codes(TfliteModel *model, Error *error) {
+  for (uint64_t i = 0; i < model->subgraphs.count; i++) {
+    FlatTable subgraph;
+    FlatVector operators;
+    if (!flat_table_at(&model->flat, model->subgraphs, i, &subgraph, error)) return false;
+    if (!flat_tables(&model->flat, subgraph, SUBGRAPH_OPERATORS, &operators, error)) return false;
+    if (operators.count) return fail(error, FAULT_TRUNCATED, "it lacks its operators' codes");
+  }
+  return true;
+}
+
 // Writers put these tables last, so they are what a file that was cut short lacks first.
 static bool check_operator_codes(Reader *reader, Error *error) {
   Flatbuffer *flat = &reader->model.flat;
   FlatVector codes;
   if (!flat_tables(flat, reader->model.root, MODEL_OPERATOR_CODES, &codes, error)) return false;
+  if (codes.count == 0) return check_needs_no_codes(&reader->model, error);
   for (uint64_t i = 0; i < codes.count; i++) {
     FlatTable code;
     if (!flat_table_at(flat, codes, i, &code, error)) return false;
