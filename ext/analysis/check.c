@@ -3,6 +3,7 @@
 #include "analysis/blob_name.h"
 #include "analysis/emptiness.h"
 #include "analysis/members.h"
+#include "analysis/wholes.h"
 #include "analysis/zero_tail.h"
 #include "io/folder_lock.h"
 #include "kernel/decode.h"
@@ -293,6 +294,7 @@ bool check_checkpoint(Checkpoint *checkpoint, Arena *arena, Problems *problems, 
     ok = report(&checker, (Text){0}, error);
   if (ok && problems->count == 0 && !checkpoint_has_weights(checkpoint, error))
     ok = report(&checker, (Text){0}, error);
+  if (ok && problems->count == 0) ok = check_wholes(checkpoint, arena, problems, error);
   ok = ok && report_unexamined(&checker, error);
   if (ok && problems->count) ok = blame_any_change(&checker, checkpoint, error);
   arena_free(&checker.scratch);

@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "ops/quantization.h"
+#include "ops/schemes/whole.h"
 #include "read/read.h"
 
 enum { CHANNELS_AT_ONCE = 1024 };
@@ -77,8 +78,68 @@ static bool describe_affine(const Tensor *tensor, uint64_t limit, Buffer *out, E
   return true;
 }
 
+static bool put_list(Json *object, const char *key, Shape numbers, Error *error) {
+  Json *list = json_put(object, key, json_array(), error);
+  for (int i = 0; list && i < numbers.rank; i++)
+    if (!json_push(list, json_integer(numbers.dims[i]), error)) return false;
+  return list;
+}
+
+// In the words of `affine` where they will do: a scale for each index of an axis, or for each group
+// of indices along an axis. One for all needs none.
+static bool put_block(Json *object, Shape block, Shape shape, Error *error) {
+  if (block.rank != shape.rank)
+    return json_put(object, "group", json_integer(block.dims[0]), error);
+  int n_cut = 0, cut_axis = 0, n_grouped = 0, grouped_axis = 0;
+  for (int axis = 0; axis < shape.rank; axis++) {
+    if (block.dims[axis] < shape.dims[axis]) {
+      n_cut++;
+      cut_axis = axis;
+    }
+    if (block.dims[axis] > 1) {
+      n_grouped++;
+      grouped_axis = axis;
+    }
+  }
+  if (n_cut == 0) return true;
+  if (n_cut == 1 && block.dims[cut_axis] == 1)
+    return json_put(object, "axis", json_integer(cut_axis), error);
+  if (n_grouped != 1) return put_list(object, "block", block, error);
+  return json_put(object, "axis", json_integer(grouped_axis), error) &&
+         json_put(object, "group", json_integer(block.dims[grouped_axis]), error);
+}
+
+static bool put_assembly(Json *object, const Assembly *assembly, Error *error) {
+  const Tensor *whole = assembly->whole;
+  if (!json_put(object, "scheme", json_string(text_of(assembly->scheme_name)), error)) return false;
+  if (whole->flaw) {
+    if (!json_put(object, "error", json_string(text_of(whole->flaw->message)), error)) return false;
+  } else {
+    if (!json_put(object, "bits", json_integer(assembly->bits), error)) return false;
+    if (!put_block(object, assembly->block, whole->shape, error)) return false;
+  }
+  if (!json_put(object, "weight", json_string(assembly->name), error)) return false;
+  Json *parts = json_put(object, "parts", json_array(), error);
+  for (size_t i = 0; parts && i < assembly->parts.count; i++)
+    if (!json_push(parts, json_string(assembly->parts.items[i]->name), error)) return false;
+  return parts;
+}
+
+static bool describe_assembly(Assembly *assembly, Buffer *out, Error *error) {
+  if (!assembly_whole(assembly, error)) return false;
+  Arena scratch = {0};
+  Json *object = json_new(&scratch, json_object(), error);
+  bool ok = object && put_assembly(object, assembly, error);
+  if (ok) json_write(out, object);
+  arena_free(&scratch);
+  return ok;
+}
+
 bool describe_quantization(Tensor *tensor, uint64_t limit, Buffer *out, Error *error) {
   const Dtype *dtype = tensor->dtype;
+  Assembly *assembly;
+  if (!tensor_assembly(tensor, &assembly, error)) return false;
+  if (assembly) return describe_assembly(assembly, out, error);
   if (tensor->quantization)
     return describe_affine(tensor, limit, out, error) || blame_tensor(tensor, error);
   if (dtype_has_scaled_blocks(dtype))

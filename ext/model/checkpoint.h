@@ -46,6 +46,10 @@ struct Checkpoint {
   Variables variables;
   ObjectGraph *graph; // set with the variables, in an object-based checkpoint
 
+  bool has_assemblies;
+  LIST(struct Assembly *) assemblies; // use checkpoint_find_assemblies
+  NameIndex by_assembly_name;
+
   bool has_read_config;
   const struct Json *config; // use checkpoint_config
 

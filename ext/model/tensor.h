@@ -83,9 +83,9 @@ typedef struct {
   Tensor *origin;     // the stored tensor whose variable this still is, if any
 } Derivation;
 
-// A scale or a zero point: a vector with one for each channel, or else one number for all.
+// A scale or a zero point: a vector with one for each channel, or one number for all, or their sum.
 typedef struct {
-  Tensor *vector; // of real numbers; it is in no listing
+  Tensor *vector; // of real numbers
   double number;
 } Coefficient;
 
@@ -101,6 +101,15 @@ typedef struct {
   // Joining or reshaping has left its channels along no one axis, so that only `real` holds.
   bool is_irregular;
   Tensor *real; // the real values, in float32; it is in no listing
+
+  // The rest is only for the codes of an Assembly, whose coefficients all fit float32.
+
+  // The indices to a channel on every axis, in place of `group`. A coefficient of the codes' rank
+  // is then a grid. One of another rank is for channels that lie along one axis.
+  const int64_t *block;
+  Tensor *group_index; // int32: the channel of each index along `axis`, in place of its block
+  Tensor *codebook;    // the number that each code stands for
+  Coefficient divisor; // one for all the scales; none if it is the number 0
 } Quantization;
 
 // Damage that was seen while listing, and is reported when it matters.
@@ -129,7 +138,8 @@ struct Tensor {
   // With no values to give, it is still known by its pieces' bytes if they are exactly its own.
   // This then says how they are laid out: two tensors that agree in it can be compared.
   const char *stored_form;
-  const Tensor *original; // if the format gives it the role of a copy, the earlier tensor
+  const Tensor *original;    // if the format gives it the role of a copy, the earlier tensor
+  struct Assembly *assembly; // that it is a part of, or the whole of; use tensor_assembly
   struct Variable *variable;
   const struct SlotRecord *slot; // if it is an optimizer's state that names its parameter
   uint8_t role;                  // a Role, if the format itself records one

@@ -12,6 +12,7 @@ struct Variable {
   // Set if this is one part of a partitioned variable.
   Text whole_name;
   Shape whole_shape;
+  const int64_t *start; // its place in the whole, if that is recorded
   Text device, components, slot;
   const Dtype *dtype; // NULL if not recorded
   Shape shape;

@@ -3,6 +3,7 @@
 
 #include "kernel/encode.h"
 #include "ops/elementwise.h"
+#include "ops/schemes/assembly.h"
 #include "read/read.h"
 
 // `count` floats from `skipped` elements into the blocks. They may start and end inside a block.
@@ -57,6 +58,23 @@ static bool is_castable(const Tensor *input, const Dtype *dtype) {
   return tensor_is_decoded(input) && dtype_is_encoded(dtype) && !drops_imaginary;
 }
 
+// An integer that doesn't fit is an error, and so is never rounded.
+static bool may_round(const Dtype *from, const Dtype *to) {
+  if (from == to) return false;
+  if (to->kind != KIND_FLOAT) return !dtype_is_integer(from) || !dtype_is_integer(to);
+  if (dtype_is_integer(from)) return from->bits > to->mantissa_bits + 1;
+  // Any float holds all those of fewer bits, but for this one's range.
+  if (from == DTYPE(FLOAT8_E8M0FNU) && to == DTYPE(FLOAT16)) return true;
+  return from->bits >= to->bits;
+}
+
+// A part of a quantized weight may be widened, and narrowed again.
+static bool check_keeps_parts(Tensor *input, const Dtype *dtype, Error *error) {
+  const Tensor *origin = tensor_origin(input);
+  if (!origin || !may_round(origin->dtype, dtype) || !may_round(input->dtype, dtype)) return true;
+  return check_is_no_quantized_part(input, "rounded by a cast", error);
+}
+
 static Tensor *build(Checkpoint *holder, const Operand *operands, Error *error) {
   static const Elementwise conversion = {convert};
   Tensor *input = operands[0].tensor;
@@ -68,6 +86,7 @@ static Tensor *build(Checkpoint *holder, const Operand *operands, Error *error) 
            dtype->name);
     return NULL;
   }
+  if (!check_keeps_parts(input, dtype, error)) return NULL;
   if (input->dtype->kind == KIND_BLOCK) {
     input = add_derived(holder, input, DTYPE(FLOAT32), input->shape,
                         (Derivation){.operation = &dequantize}, error);

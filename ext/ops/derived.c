@@ -75,6 +75,32 @@ Tensor *cast_to(Checkpoint *holder, Tensor *tensor, const Dtype *dtype, Error *e
   return cast_operation.build(holder, operands, error);
 }
 
+Tensor *new_unlisted(const Dtype *dtype, Shape shape, Derivation derivation, Error *error) {
+  const Tensor *first = derivation.inputs[0];
+  Arena *arena = &first->owner->arena;
+  Tensor tensor = {.name = first->name, .dtype = dtype, .shape = shape, .owner = first->owner};
+  tensor.elements = shape_elements(shape);
+  tensor.bytes = dtype_bytes(dtype, tensor.elements);
+  tensor.shape.dims = arena_copy(arena, shape.dims, (size_t)shape.rank * sizeof(int64_t), error);
+  if (!tensor.shape.dims) return NULL;
+  derivation.inputs =
+      arena_copy(arena, derivation.inputs, derivation.n_inputs * sizeof(Tensor *), error);
+  if (!derivation.inputs) return NULL;
+  tensor.derivation = arena_copy(arena, &derivation, sizeof derivation, error);
+  return tensor.derivation ? arena_copy(arena, &tensor, sizeof tensor, error) : NULL;
+}
+
+Tensor *apply_unlisted(const Operation *operation, Tensor *tensor, Operand argument, Error *error) {
+  Checkpoint *owner = tensor->owner;
+  // The listing is set aside meanwhile, since a scan may be going through it.
+  __typeof__(owner->tensors) listed = owner->tensors;
+  memset(&owner->tensors, 0, sizeof owner->tensors);
+  Operand operands[MAX_PARAMETERS] = {{true, .tensor = tensor}, argument};
+  Tensor *result = operation->build(owner, operands, error);
+  owner->tensors = listed;
+  return result;
+}
+
 bool check_movable(const Tensor *tensor, Error *error) {
   if (!tensor_has_values(tensor))
     return misuse(error, "the values of '%s' can't be decoded", shown(tensor->name).text);

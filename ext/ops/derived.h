@@ -10,6 +10,14 @@
 // say where the channels have gone.
 Tensor *add_derived(Checkpoint *holder, Tensor *namesake, const Dtype *dtype, Shape shape,
                     Derivation derivation, Error *error);
+// A tensor in no listing, which belongs to the owner of its first input and has that one's name.
+// The shape and the list of inputs are copied.
+Tensor *new_unlisted(const Dtype *dtype, Shape shape, Derivation derivation, Error *error);
+// The same, for the result of an operation that takes a tensor and one other argument.
+Tensor *apply_unlisted(const Operation *operation, Tensor *tensor, Operand argument, Error *error);
+static inline Tensor *reshape_unlisted(Tensor *tensor, Shape shape, Error *error) {
+  return apply_unlisted(&reshape_operation, tensor, (Operand){true, .numbers = shape}, error);
+}
 // Replaces the list by one, in the holder's arena, that has tensor_real of each.
 bool use_real_values(Checkpoint *holder, TensorList *tensors, Error *error);
 // Its real values, as elements that can be moved one by one: blocks become float32.

@@ -6,6 +6,7 @@
 #include "kernel/encode.h"
 #include "model/roles.h"
 #include "ops/elementwise.h"
+#include "ops/schemes/assembly.h"
 #include "read/content.h"
 #include "read/hash.h"
 
@@ -81,6 +82,8 @@ static bool has_mean(const Dtype *dtype) {
 static Tensor *build(Checkpoint *holder, const Operand *operands, Error *error) {
   static const Elementwise averaging = {average}, agreeing = {agree};
   TensorList inputs = operands[0].tensors;
+  for (size_t i = 0; i < inputs.count; i++)
+    if (!check_is_no_quantized_part(inputs.items[i], "averaged", error)) return NULL;
   if (!use_real_values(holder, &inputs, error)) return NULL;
   Tensor *last = inputs.items[inputs.count - 1];
   const Dtype *dtype = last->dtype;

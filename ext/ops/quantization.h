@@ -1,5 +1,4 @@
-// The real values of a tensor that carries its own scale. They are a derived tensor whose inputs
-// are the integers and the vectors of coefficients, so all of those are streamed and verified.
+// The real values of a tensor that carries its own scale.
 #pragma once
 
 #include "model/checkpoint.h"

@@ -7,27 +7,45 @@
 #include "model/format.h"
 #include "model/variable.h"
 #include "ops/operations.h"
+#include "ops/schemes/assembly.h"
 #include "source/ref_stored.h"
 
 #define REF_SCHEME "tensor:"
 #define STORED_NODE "at"
+#define WHOLE_NODE "whole"
 
 bool is_ref(Text text) { return text_starts(text, REF_SCHEME) && text_ends(text, ")"); }
 
-bool ref_write(Buffer *out, const Tensor *tensor, Error *error) {
-  buffer_add_text(out, TEXT(REF_SCHEME STORED_NODE "("));
+static bool add_stored_node(Buffer *out, const Tensor *tensor, Error *error) {
+  buffer_add_text(out, tensor_is_whole(tensor) ? TEXT(WHOLE_NODE "(") : TEXT(STORED_NODE "("));
   if (!ref_add_stored(out, tensor, error)) return false;
   buffer_add_byte(out, ')');
   return true;
 }
 
+bool ref_write(Buffer *out, const Tensor *tensor, Error *error) {
+  buffer_add_text(out, TEXT(REF_SCHEME));
+  return add_stored_node(out, tensor, error);
+}
+
+static bool add_real_values(Buffer *out, const Tensor *tensor, Error *error) {
+  bool needs_cast = tensor->quantization || dtype_has_scaled_blocks(tensor->dtype);
+  if (needs_cast) buffer_add_text(out, TEXT("cast("));
+  if (!add_stored_node(out, tensor, error)) return false;
+  if (needs_cast) buffer_add_text(out, TEXT(",float32)"));
+  return true;
+}
+
 bool ref_write_variable(Buffer *out, const Variable *variable, Error *error) {
-  const Tensor *tensor = variable->tensor;
-  if (!tensor->quantization && tensor->dtype->kind != KIND_BLOCK)
-    return ref_write(out, tensor, error);
-  buffer_add_text(out, TEXT(REF_SCHEME "cast(" STORED_NODE "("));
-  if (!ref_add_stored(out, tensor, error)) return false;
-  buffer_add_text(out, TEXT("),float32)"));
+  const int64_t *start = variable->start;
+  buffer_add_text(out, start ? TEXT(REF_SCHEME "slice(") : TEXT(REF_SCHEME));
+  if (!add_real_values(out, variable->tensor, error)) return false;
+  if (!start) return true;
+  // Within a word, a comma is escaped.
+  for (int axis = 0; axis < variable->shape.rank; axis++)
+    buffer_printf(out, "%s%" PRId64 ":%" PRIu64, axis ? "%2C" : ",[", start[axis],
+                  (uint64_t)start[axis] + (uint64_t)variable->shape.dims[axis]);
+  buffer_add_text(out, TEXT("])"));
   return true;
 }
 
@@ -330,8 +348,8 @@ static bool parse_node(RefParser *parser, Node *node) {
   if (!ref_expect(parser, "(")) return false;
   *node = (Node){0};
   parser->n_nodes++;
-  if (text_is(name, STORED_NODE))
-    node->tensor = ref_take_stored(parser, &node->file);
+  if (text_is(name, STORED_NODE) || text_is(name, WHOLE_NODE))
+    node->tensor = ref_take_stored(parser, text_is(name, WHOLE_NODE), &node->file);
   else
     node->tensor = parse_operation(parser, name, node);
   return node->tensor && ref_expect(parser, ")");

@@ -3,6 +3,7 @@
 //   ref   tensor:NODE
 //   NODE  at(FILE,NAME,DTYPE,[SHAPE])    then `,N` for a name's Nth repeat; then `,@` and a
 //                                          fingerprint in hex, which older refs lack
+//         whole(FILE,NAME,float32,[SHAPE],@FINGERPRINT)    a weight that is stored as several
 //         OPERATION(ARGUMENT,...)        as its signature says. An argument is NODE, NODE,...,
 //                                          DTYPE, [NUMBERS], [SLICE], AXIS, (JSON) or NUMBER
 //   NUMBER  as in JSON, with all its digits, or NaN, Infinity or -Infinity

@@ -1,6 +1,13 @@
 #include "source/ref_stored.h"
 
+#include "ops/schemes/whole.h"
+
 enum { FINGERPRINT_DIGITS = 16 };
+
+static bool fingerprint_of(const Tensor *tensor, uint64_t *fingerprint, Error *error) {
+  if (tensor_is_whole(tensor)) return assembly_fingerprint(tensor->assembly, fingerprint, error);
+  return tensor_fingerprint(tensor, fingerprint, error);
+}
 
 // By hand, since printf would be much of the cost of listing refs.
 static void add_fingerprint(Buffer *out, uint64_t fingerprint) {
@@ -13,7 +20,7 @@ static void add_fingerprint(Buffer *out, uint64_t fingerprint) {
 
 bool ref_add_stored(Buffer *out, const Tensor *tensor, Error *error) {
   uint64_t fingerprint;
-  if (!tensor_fingerprint(tensor, &fingerprint, error)) return blame_tensor(tensor, error);
+  if (!fingerprint_of(tensor, &fingerprint, error)) return blame_tensor(tensor, error);
   Text words[] = {text_of(tensor->owner->name), tensor->name, text_of(tensor->dtype->name)};
   for (size_t i = 0; i < COUNT(words); i++) {
     ref_add_word(out, words[i]);
@@ -30,7 +37,7 @@ typedef struct {
   Text file, name, dtype;
   Shape shape;
   uint64_t occurrence, fingerprint;
-  bool has_fingerprint;
+  bool has_fingerprint, is_whole;
 } Recorded;
 
 static bool take_fingerprint(RefParser *parser, uint64_t *fingerprint) {
@@ -83,11 +90,26 @@ static bool check_is_as_recorded(const Tensor *tensor, const Recorded *recorded,
                 shape_shown(tensor->shape).text);
   if (!recorded->has_fingerprint) return true;
   uint64_t fingerprint;
-  if (!tensor_fingerprint(tensor, &fingerprint, error)) return false;
+  if (!fingerprint_of(tensor, &fingerprint, error)) return false;
   if (fingerprint == recorded->fingerprint) return true;
   bool is_relative = *tensor->owner->name != '/';
   return fail(error, FAULT_CHANGED, "it has changed since the ref was made%s; take a new ref",
               is_relative ? ", or the working folder has" : "");
+}
+
+// `*tensor` is NULL if there is none.
+static bool look_up(Checkpoint *source, const Recorded *recorded, Tensor **tensor, Error *error) {
+  if (!checkpoint_index(source, error)) return false;
+  if (!recorded->is_whole) {
+    *tensor = recorded->has_fingerprint
+                  ? checkpoint_find_occurrence(source, recorded->name, recorded->occurrence)
+                  : checkpoint_find_former(source, recorded->name, recorded->occurrence);
+    return true;
+  }
+  if (!checkpoint_find_assemblies(source, error)) return false;
+  Assembly *assembly = checkpoint_assembly_named(source, recorded->name);
+  *tensor = assembly ? assembly_whole(assembly, error) : NULL;
+  return !assembly || *tensor;
 }
 
 static Tensor *find_stored(RefParser *parser, const Recorded *recorded) {
@@ -99,18 +121,16 @@ static Tensor *find_stored(RefParser *parser, const Recorded *recorded) {
     checkpoint_release(source);
     return NULL;
   }
-  if (!checkpoint_index(source, error)) return NULL;
-  Tensor *tensor = recorded->has_fingerprint
-                       ? checkpoint_find_occurrence(source, recorded->name, recorded->occurrence)
-                       : checkpoint_find_former(source, recorded->name, recorded->occurrence);
+  Tensor *tensor;
+  if (!look_up(source, recorded, &tensor, error)) return NULL;
   if (!tensor && checkpoint_is_whole(source, error))
     error_set(error, FAULT_CHANGED, "%s: it has no tensor '%s' any more", source->name,
               shown(recorded->name).text);
   return tensor;
 }
 
-Tensor *ref_take_stored(RefParser *parser, Text *file) {
-  Recorded recorded = {0};
+Tensor *ref_take_stored(RefParser *parser, bool is_whole, Text *file) {
+  Recorded recorded = {.is_whole = is_whole};
   if (!take_recorded(parser, &recorded)) return NULL;
   *file = recorded.file;
   if (!parser->holder->name) parser->holder->name = file->data;

@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "io/stream.h"
 #include "model/variable.h"
+#include "ops/schemes/assembly.h"
 
 bool read_file(Scan *scan, sqlite3_context *out, Error *error) {
   (void)error;
@@ -39,6 +40,11 @@ bool check_shape_literal(Text literal, Error *error) {
 bool result_role(sqlite3_context *out, Tensor *tensor, Error *error) {
   Variable *variable;
   if (!tensor_variable(tensor, &variable, error)) return false;
+  // A part may look like a counter, or be shared among weights. It has the role of its codes.
+  Assembly *assembly = NULL;
+  bool is_in_doubt = variable && variable->role != ROLE_MODEL;
+  if (is_in_doubt && !tensor_assembly(tensor_origin(tensor), &assembly, error)) return false;
+  if (assembly) variable = assembly->parts.items[0]->variable;
   return result_string(out, role_name(variable ? variable->role : ROLE_OTHER));
 }
 

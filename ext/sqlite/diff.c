@@ -2,6 +2,9 @@
 #include "analysis/difference.h"
 #include "analysis/pairing.h"
 #include "analysis/sameness.h"
+#include "analysis/wholes.h"
+#include "ops/schemes/assembly.h"
+#include "read/read.h"
 #include "read/read_ahead.h"
 #include "sqlite/columns.h"
 
@@ -43,6 +46,8 @@ static bool enter(Scan *scan, Error *error) {
   if (!pair_tensors(&state->sides[0], &state->sides[1], pairing, &scan->arena, &state->pairs,
                     error))
     return false;
+  if (!join_pairs(&state->sides[0], &state->sides[1], &scan->arena, &state->pairs, error))
+    return false;
   scan->n_rows = state->pairs.count;
   return check_has_compared(state, error);
 }
@@ -58,12 +63,34 @@ static Pair row_pair(const Scan *scan) {
   return ((const State *)scan->state)->pairs.items[scan->row];
 }
 static Tensor *either(Pair pair) { return pair.a ? pair.a : pair.b; }
+
+// A weight that is stored as several tensors, in a scheme that we recognise and can't decode.
+static bool is_unexamined(const Tensor *tensor) {
+  return tensor_is_whole(tensor) && tensor->flaw && tensor->flaw->fault == FAULT_UNEXAMINED;
+}
+
+static bool has_shape(const Tensor *tensor) {
+  return !tensor_is_whole(tensor) || tensor->assembly->has_shape;
+}
+
+// NULL unless that side is a checkpoint's weight of several tensors. A ref to one is just its
+// values.
+static const Assembly *row_assembly(const Scan *scan, const Tensor *tensor, int side) {
+  bool is_ref = ((const State *)scan->state)->sides[side].ref;
+  return !is_ref && tensor_is_whole(tensor) ? tensor->assembly : NULL;
+}
+
+static const Dtype *row_dtype(const Scan *scan, const Tensor *tensor, int side) {
+  return row_assembly(scan, tensor, side) ? tensor_as_stored(tensor)->dtype : tensor->dtype;
+}
+
 static bool are_numbers(Pair pair) {
   return pair.a && pair.b && tensor_is_decoded(pair.a) && tensor_is_decoded(pair.b);
 }
 
 static bool are_comparable(Pair pair) {
   if (!pair.a || !pair.b || !shape_equal(pair.a->shape, pair.b->shape)) return false;
+  if (is_unexamined(pair.a) || is_unexamined(pair.b)) return false;
   if (are_numbers(pair)) return true;
   return pair.a->dtype == pair.b->dtype && tensor_has_values(pair.a) && tensor_has_values(pair.b);
 }
@@ -97,22 +124,46 @@ static bool key_name_b(Scan *scan, Text *name, Error *error) {
   return true;
 }
 
-// For a pair of one dtype and shape.
+// For a pair of one dtype, scheme and shape.
 static bool row_sameness(Scan *scan, Sameness *sameness, Error *error) {
   Pair pair = row_pair(scan);
   const Difference *difference;
   if (!row_difference(scan, &difference, error)) return false;
+  *sameness = SAMENESS_CHANGED;
+  if (difference && difference->bits_differ) return true;
+  if (row_assembly(scan, pair.a, 0)) return compare_wholes(pair.a, pair.b, sameness, error);
   if (!difference) return compare_undecoded(pair.a, pair.b, sameness, error);
-  *sameness = difference->bits_differ ? SAMENESS_CHANGED : SAMENESS_SAME;
-  if (difference->bits_differ || !pair.a->quantization || !pair.b->quantization) return true;
+  *sameness = SAMENESS_SAME;
+  if (!pair.a->quantization || !pair.b->quantization) return true;
   return compare_quantized(pair.a, pair.b, sameness, error);
+}
+
+static bool are_typed_alike(const Scan *scan, Pair pair) {
+  if (!dtype_equal(row_dtype(scan, pair.a, 0), row_dtype(scan, pair.b, 1))) return false;
+  const Assembly *a = row_assembly(scan, pair.a, 0), *b = row_assembly(scan, pair.b, 1);
+  return a && b ? a->scheme == b->scheme : a == b;
+}
+
+// Where a weight's shape is not known, only its parts can be compared, with others like them.
+static bool check_or_doubt_shapes(const Scan *scan, Pair pair, bool *is_in_doubt, Error *error) {
+  *is_in_doubt = false;
+  for (int side = 0; side < 2; side++) {
+    Tensor *tensor = side ? pair.b : pair.a;
+    if (has_shape(tensor)) continue;
+    if (!is_unexamined(tensor)) return tensor_prepare(tensor, error);
+    *is_in_doubt = !are_typed_alike(scan, pair) || !shape_equal(pair.a->shape, pair.b->shape);
+  }
+  return true;
 }
 
 static bool read_status(Scan *scan, sqlite3_context *out, Error *error) {
   Pair pair = row_pair(scan);
   if (!pair.a || !pair.b) return result_string(out, pair.a ? "removed" : "added");
+  bool is_in_doubt;
+  if (!check_or_doubt_shapes(scan, pair, &is_in_doubt, error)) return false;
+  if (is_in_doubt) return result_string(out, "unknown");
   if (!shape_equal(pair.a->shape, pair.b->shape)) return result_string(out, "reshaped");
-  if (!dtype_equal(pair.a->dtype, pair.b->dtype)) return result_string(out, "retyped");
+  if (!are_typed_alike(scan, pair)) return result_string(out, "retyped");
   static const char *const statuses[] = {
       [SAMENESS_UNKNOWN] = "unknown", [SAMENESS_SAME] = "same", [SAMENESS_CHANGED] = "changed"};
   Sameness sameness;
@@ -120,21 +171,21 @@ static bool read_status(Scan *scan, sqlite3_context *out, Error *error) {
   return result_string(out, statuses[sameness]);
 }
 
-#define DESCRIPTION(side) \
+#define DESCRIPTION(side, number) \
   static bool read_dtype_##side(Scan *scan, sqlite3_context *out, Error *error) { \
     (void)error; \
     const Tensor *tensor = row_pair(scan).side; \
     if (!tensor) return true; \
-    return result_string(out, tensor->dtype->name); \
+    return result_string(out, row_dtype(scan, tensor, number)->name); \
   } \
   static bool read_shape_##side(Scan *scan, sqlite3_context *out, Error *error) { \
     const Tensor *tensor = row_pair(scan).side; \
-    if (!tensor) return true; \
+    if (!tensor || !has_shape(tensor)) return true; \
     return result_shape(out, tensor->shape, error); \
   }
 
-DESCRIPTION(a)
-DESCRIPTION(b)
+DESCRIPTION(a, 0)
+DESCRIPTION(b, 1)
 
 static bool read_differing(Scan *scan, sqlite3_context *out, Error *error) {
   const Difference *difference;

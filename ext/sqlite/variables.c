@@ -1,5 +1,7 @@
 // variables(source): a row for each variable.
+#include "analysis/wholes.h"
 #include "model/variable.h"
+#include "ops/schemes/assembly.h"
 #include "source/ref.h"
 #include "sqlite/columns.h"
 
@@ -10,6 +12,7 @@ static Variable *row_variable(const Scan *scan) {
 static bool enter(Scan *scan, Error *error) {
   Variables *variables = scan->state;
   if (!contents_variables(&scan->contents, &scan->arena, variables, error)) return false;
+  if (!join_variables(&scan->contents, &scan->arena, variables, error)) return false;
   scan->n_rows = variables->count;
   return true;
 }
@@ -24,7 +27,8 @@ static bool key_path(Scan *scan, Text *path, Error *error) {
 
 static bool key_tensor(Scan *scan, Text *name, Error *error) {
   (void)error;
-  if (row_variable(scan)->tensor) *name = row_variable(scan)->tensor->name;
+  const Tensor *tensor = row_variable(scan)->tensor;
+  if (tensor) *name = tensor_as_stored(tensor)->name;
   return true;
 }
 
@@ -40,7 +44,17 @@ static bool read_dtype(Scan *scan, sqlite3_context *out, Error *error) {
   return result_string(out, dtype ? dtype->name : NULL);
 }
 
+// A weight in a scheme that we don't decode may have no known shape, but a damaged one is an error.
+static bool check_shape_is_sound(const Variable *variable, Error *error) {
+  const Tensor *tensor = variable->tensor;
+  if (!tensor || !tensor_is_whole(tensor) || tensor->assembly->has_shape) return true;
+  if (tensor->flaw->fault == FAULT_UNEXAMINED) return true;
+  error_set(error, tensor->flaw->fault, "%s", tensor->flaw->message);
+  return blame_tensor(tensor, error);
+}
+
 static bool read_shape(Scan *scan, sqlite3_context *out, Error *error) {
+  if (!check_shape_is_sound(row_variable(scan), error)) return false;
   return result_shape(out, row_variable(scan)->shape, error);
 }
 
@@ -50,7 +64,8 @@ static bool read_count(Scan *scan, sqlite3_context *out, Error *error) {
   uint64_t elements;
   if (variable->shape.rank >= 0 && shape_count(variable->shape, &elements, error))
     return result_count(out, elements);
-  if (!variable->tensor) return true;
+  if (!variable->tensor || tensor_is_whole(variable->tensor))
+    return check_shape_is_sound(variable, error);
   return result_count(out, variable->tensor->elements);
 }
 

@@ -83,6 +83,11 @@ static bool describe_part(Variable *variable, const Tf__SaveSliceInfoDef *part, 
   if (!variable_set_shape(variable, (Shape){(int)part->n_full_shape, part->full_shape}, error))
     return false;
   variable->whole_shape = variable->shape;
+  if (part->n_var_offset > 0 && part->n_var_offset == part->n_var_shape) {
+    size_t size = part->n_var_offset * sizeof *part->var_offset;
+    variable->start = arena_copy(&variable->owner->arena, part->var_offset, size, error);
+    if (!variable->start) return false;
+  }
   return variable_set_shape(variable, (Shape){(int)part->n_var_shape, part->var_shape}, error);
 }
 
