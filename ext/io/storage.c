@@ -4,13 +4,19 @@
 
 #include "base/bounds.h"
 
-enum { BLOCKS_BYTES = MIB, INFLATED_BYTES = 8 * MIB, INFLATERS_BYTES = 4 * MIB };
+enum {
+  BLOCKS_BYTES = MIB,
+  INFLATED_BYTES = 8 * MIB,
+  INFLATERS_BYTES = 4 * MIB,
+  PANELS_BYTES = 8 * MIB
+};
 
 void storage_init(Storage *storage, Workers *workers) {
   *storage = (Storage){.workers = workers, .extent_lock = PTHREAD_MUTEX_INITIALIZER};
   cache_init(&storage->blocks, BLOCKS_BYTES, workers);
   cache_init(&storage->inflated, INFLATED_BYTES, workers);
   cache_init(&storage->inflaters, INFLATERS_BYTES, workers);
+  cache_init(&storage->panels, PANELS_BYTES, workers);
   local_store_init(&storage->local, workers, &storage->permissions);
 }
 
@@ -21,6 +27,7 @@ void storage_destroy(Storage *storage) {
   cache_destroy(&storage->blocks);
   cache_destroy(&storage->inflated);
   cache_destroy(&storage->inflaters);
+  cache_destroy(&storage->panels);
 }
 
 void storage_add_store(Storage *storage, Store *store) {

@@ -17,6 +17,7 @@ typedef struct {
   Cache blocks;                // of files, for short reads
   Cache inflated;              // chunks of compressed runs
   Cache inflaters;             // that are part of the way through one
+  Cache panels;                // of matrices that are being multiplied
 } Storage;
 
 // Borrows the workers. It must not be moved afterwards.

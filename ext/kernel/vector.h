@@ -15,6 +15,13 @@ enum { LANES = 16, STEP = 4 * LANES, RUN = 8 * STEP };
 #define EACH_LANE _Pragma("GCC unroll 1") for (size_t lane = 0; lane < LANES; lane++)
 #define UNROLL_8 _Pragma("GCC unroll 8")
 
+// For a loop whose steps touch no memory in common, where there are too many pointers to check.
+#ifdef __clang__
+#define INDEPENDENT
+#else
+#define INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(TENSORS_PORTABLE)
 #define HAS_X86_KERNELS
 #endif

@@ -11,9 +11,11 @@
   LINE(concat) \
   LINE(div) \
   LINE(literal) \
+  LINE(matmul) \
   LINE(mean) \
   LINE(mul) \
   LINE(nan_to_num) \
+  LINE(norm) \
   LINE(reshape) \
   LINE(set) \
   LINE(slice) \
