@@ -75,7 +75,7 @@ $(PEERS)/%/conda-meta/history:
 
 peer = $(foreach name,$1,$(PEERS)/$(name)/conda-meta/history)
 
-test-peers: $(EXTENSION) $(call peer,tensorflow torch clients)
+test-peers: $(EXTENSION) $(call peer,tensorflow torch clients trainers)
 	PEERS=$(PEERS) $(CAPPED) env $(PYTEST) tests/peers $(TESTS)
 
 test-newest-sqlite: $(EXTENSION) $(BUILD)/inject $(call programs,$(BUILD)) $(call peer,sqlite)
@@ -84,6 +84,7 @@ test-newest-sqlite: $(EXTENSION) $(BUILD)/inject $(call programs,$(BUILD)) $(cal
 fixtures: $(call peer,tensorflow torch trainers jax ggml)
 	$(CAPPED) $(PEERS)/ggml/bin/python -B tests/generate/block_fixtures.py
 	$(CAPPED) $(PEERS)/trainers/bin/python -B tests/generate/trainer_fixtures.py
+	$(CAPPED) $(PEERS)/trainers/bin/python -B tests/generate/lora_fixtures.py
 	$(CAPPED) $(PEERS)/tensorflow/bin/python -B tests/generate/tensorflow_fixtures.py
 	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/torch_fixtures.py
 	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/pickle_fixtures.py
@@ -98,7 +99,7 @@ fixtures: $(call peer,tensorflow torch trainers jax ggml)
 	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/distributed_fixtures.py
 	$(CAPPED) $(PEERS)/jax/bin/python -B tests/generate/orbax_fixtures.py
 
-bench: $(EXTENSION) $(call peer,tensorflow torch jax)
+bench: $(EXTENSION) $(call peer,tensorflow torch jax trainers)
 	$(CAPPED) $(PYTHON) -B tests/bench/run.py $(BUILD)/tensors $(PEERS) $(BENCH_DATA)
 
 bench-scale: $(EXTENSION)

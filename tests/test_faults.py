@@ -63,6 +63,11 @@ QUERIES = [read.format(source) for read in READS for source in SOURCES] + [
     "SELECT status FROM tensor_diff('f/quantized/base.pt', 'f/quantized/base.pt')",
     "SELECT b.quantization, b.mean FROM tensors('f/quantized/base.pt') a,"
     " tensor_stats(tensor_slice(a.ref, '1:')) b",
+    "SELECT s.mean FROM tensors('f/blocks/source.npz') a, tensor_stats(tensor_norm(tensor_matmul("
+    "tensor_literal(1, 'float32', '[2,1100]'), tensor_matmul(tensor_literal(1, 'int8', '[1100,4]'), a.ref)),"
+    " 0)) s WHERE a.name = 'lm_head.weight'",
+    *(f"SELECT *, ref FROM tensor_lora('f/lora/{base}', 'f/lora/{adapter}')" for base, adapter in (
+        ("llama", "biases"), ("llama", "patterns"), ("tied", "tied-both"), ("resnet", "convolution-dora"))),
     *(WRITE.format(target, "f/keras2/first") for target in TARGETS),
     WRITE.format("safetensors", "f/safetensors/sharded")]
 

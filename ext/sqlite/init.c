@@ -9,9 +9,10 @@ SQLITE_EXTENSION_INIT1
 
 enum { OLDEST_SQLITE = 3040000 };
 
-static const Table *const tables[] = {
-    &tensors_table, &slices_table, &variables_table, &checkpoints_table, &stats_table,
-    &diff_table,    &values_table, &histogram_table, &axis_stats_table,  &check_table};
+static const Table *const tables[] = {&tensors_table,     &slices_table,    &variables_table,
+                                      &checkpoints_table, &stats_table,     &diff_table,
+                                      &values_table,      &histogram_table, &axis_stats_table,
+                                      &check_table,       &lora_table};
 
 static bool is_loaded(sqlite3 *db) {
   sqlite3_stmt *probe = NULL;

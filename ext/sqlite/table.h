@@ -43,4 +43,4 @@ typedef struct {
 } Table;
 
 extern const Table tensors_table, slices_table, variables_table, checkpoints_table, stats_table,
-    diff_table, values_table, histogram_table, axis_stats_table, check_table;
+    diff_table, values_table, histogram_table, axis_stats_table, check_table, lora_table;
