@@ -51,6 +51,10 @@ MODELS = [
     Case("`tensor_stats`, 1 GB Orbax, in zstd", stats("orbax"), "stats_orbax", 2, memory_target=64),
     Case("Convert 1 GB, V2 to safetensors", CONVERT.format("ref", "v2"), "convert", 1,
          f"cp {V2} out.safetensors && sync out.safetensors", 1.5, 64),
+    Case("Merge a rank-16 LoRA into 1 GB of bfloat16",
+         "SELECT tensor_patch('out', 'llama', json_group_object(name, ref))"
+         " FROM tensor_lora('llama', 'llama-lora')", "merge_lora", 2,
+         "cp llama/model.safetensors out.safetensors && sync out.safetensors", 2, 128),
     Case("Transpose and write a 1 GiB matrix", CONVERT.format("tensor_transpose(ref)", "matrix"),
          memory_target=64),
 ]

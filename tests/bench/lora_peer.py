@@ -1,7 +1,6 @@
 """A 1 GB Llama in bfloat16 with a LoRA on every matrix, and PEFT as the peer."""
 
 import os
-import shutil
 from pathlib import Path
 
 import peft
@@ -32,4 +31,3 @@ def merge() -> None:
 
 if __name__ == "__main__":
     serve(make, {"merge_lora": merge})
-    shutil.rmtree("out", ignore_errors=True)

@@ -16,6 +16,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from cases import CASES, Case
+from workload import remove_outputs
 
 RUNS = 9
 # Each script, the peer that runs it, and the last file that it makes.
@@ -23,6 +24,7 @@ SCRIPTS = [("tensorflow_peer.py", "tensorflow", "matrix.index"), ("torch_peer.py
            ("orbax_peer.py", "jax", "orbax/_METADATA"),
            ("distributed_peer.py", "torch", "dcp-64/.metadata"),
            ("keras_peer.py", "tensorflow", "keras.keras"),
+           ("lora_peer.py", "trainers", "llama-lora/adapter_config.json"),
            ("dtypes_peer.py", "torch", "many.safetensors")]
 
 
@@ -54,7 +56,7 @@ class Bench:
         os.sync()
 
     def run(self, text: str, cold_file: str = "") -> float:
-        Path("out.safetensors").unlink(missing_ok=True)
+        remove_outputs()
         if cold_file:
             with open(cold_file, "rb") as file:
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
@@ -63,7 +65,7 @@ class Bench:
         return time.perf_counter() - start
 
     def peak_mib(self, sql: str) -> float:
-        Path("out.safetensors").unlink(missing_ok=True)
+        remove_outputs()
         done = subprocess.run(["time", "-f", "%M", *self.command(sql)], stdout=subprocess.DEVNULL,
                               stderr=subprocess.PIPE, check=True)
         return int(done.stderr) / 1024

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import statistics
 import sys
 import time
@@ -42,6 +43,11 @@ def numpy_stats(x: NDArray[np.float32]) -> object:
             np.isinf(x).sum(), x.size - np.count_nonzero(x))
 
 
+def remove_outputs() -> None:
+    Path("out.safetensors").unlink(missing_ok=True)
+    shutil.rmtree("out", ignore_errors=True)
+
+
 def serve(make: Callable[[], None], jobs: dict[str, Callable[[], object]]) -> None:
     """`make DIR` writes the peer's files; `time DIR` prints each job's median seconds."""
     command, folder = sys.argv[1:]
@@ -52,7 +58,7 @@ def serve(make: Callable[[], None], jobs: dict[str, Callable[[], object]]) -> No
     times: dict[str, list[float]] = {name: [] for name in jobs}
     for name, job in jobs.items():
         for _ in range(PEER_RUNS):
-            Path("out.safetensors").unlink(missing_ok=True)
+            remove_outputs()
             start = time.perf_counter()
             job()
             times[name].append(time.perf_counter() - start)
