@@ -1,21 +1,20 @@
 -- Writes :base + scale * (model - :base), summed over :models, to :target, which is a copy of :base
 -- in all else. '{"maths": 0.5, "rude": -1}' adds half of one fine-tune and takes another away.
 -- Weights that some lack, or whose shapes or integers differ, are errors.
-WITH models(file, scale, is_base) AS (
-  SELECT :base, 0, true UNION ALL SELECT key, value, false FROM json_each(:models)),
-weights AS (
-  SELECT t.name, t.shape, t.ref, t.dtype GLOB '*float*' AS is_float, m.scale, m.is_base,
-         first_value(t.ref) OVER (PARTITION BY t.name ORDER BY m.is_base DESC) AS base
-  FROM models m, tensors(m.file) t
-  WHERE t.role = 'model'),
+WITH pairs AS MATERIALIZED (
+  SELECT d.name, b.ref AS base, b.dtype GLOB '*float*' AS is_float,
+         CASE WHEN d.shape_a IS NOT d.shape_b OR b.role != t.role
+                   OR (b.dtype GLOB '*float*') != (t.dtype GLOB '*float*')
+                THEN tensors_error(format('%s and %s have no like weight %Q', :base, m.key, d.name))
+              WHEN b.dtype GLOB '*float*' THEN tensor_mul(m.value, tensor_sub(t.ref, b.ref))
+              ELSE tensor_mean(json_array(b.ref, t.ref)) END AS change
+  FROM json_each(:models) m, tensor_diff(:base, m.key) d
+       LEFT JOIN tensors(:base) b ON b.name = d.name LEFT JOIN tensors(m.key) t ON t.name = d.name_b
+  WHERE 'model' IN (b.role, t.role)),
 sums AS (
-  SELECT name,
-         CASE WHEN count(*) != (SELECT count(*) FROM models) OR min(shape) != max(shape)
-                THEN tensors_error(format('not all of the models have the weight %Q, in one shape', name))
-              WHEN NOT min(is_float) THEN tensor_mean(json_group_array(ref))
-              ELSE tensor_add(base, tensor_mul(count(*) - 1, tensor_mean(
-                     json_group_array(tensor_mul(scale, tensor_sub(ref, base)))
-                       FILTER (WHERE is_float AND NOT is_base)))) END AS ref
-  FROM weights
-  GROUP BY name)
-SELECT tensor_patch(:target, :base, json_group_object(name, ref)) AS written FROM sums;
+  SELECT name, base, is_float, count(*) AS n, tensor_mean(json_group_array(change)) AS mean
+  FROM pairs GROUP BY name)
+SELECT iif(count(*) = 0, tensors_error(':models must give one or more models with weights, each a number'),
+           tensor_patch(:target, :base, json_group_object(
+             name, iif(is_float, tensor_add(base, tensor_mul(n, mean)), mean)))) AS written
+FROM sums;

@@ -49,8 +49,8 @@ def test_the_result_is_float32_unless_an_input_is_wider(db, first, second):
     assert_holds(db, call(db, "div", db.ref_of(a), db.ref_of(b)), computed("div", a, b))
 
 
-@pytest.mark.parametrize("number", [0.1 + 0.2, 1 / 3, -0.0, 5e-324, 1.7976931348623157e308, 1e22, 2**53 - 1, -7,
-                                    np.inf, -np.inf])
+@pytest.mark.parametrize("number", [0.1 + 0.2, 1 / 3, -0.0, 5e-324, 1.7976931348623157e308, 1e22, -7,
+                                    2**53 - 1, np.inf, -np.inf])
 def test_numbers_survive_exactly(db, number):
     ones = db.ref_of(np.ones(1))
     for ref in (call(db, "mul", ones, number), call(db, "mul", number, ones),
@@ -136,7 +136,8 @@ def test_nan_to_num(db, dtype):
 
 
 @pytest.mark.parametrize("dtype, specials", [
-    ("F8_E4M3", [0x7F, 0xFF]), ("F8_E5M2", [*range(0x7C, 0x80), *range(0xFC, 0x100)]), ("F8_E4M3FNUZ", [0x80])])
+    ("F8_E4M3", [0x7F, 0xFF]), ("F8_E5M2", [*range(0x7C, 0x80), *range(0xFC, 0x100)]),
+    ("F8_E4M3FNUZ", [0x80])])
 def test_nan_to_num_of_every_float8(db, dtype, specials):
     header = json.dumps({"w": {"dtype": dtype, "shape": [256], "data_offsets": [0, 256]}}).encode()
     with open("w.safetensors", "wb") as file:
@@ -220,8 +221,8 @@ class Chains:
         return ", ".join(f"{part.start}:{part.stop}" for part in place), place
 
     def step(self, ref, array, earlier):
-        name = self.pick([*OPERATORS, *OPERATORS, "nan_to_num", "take", "set", "slice", "transpose", "reshape",
-                          "concat", "cast"])
+        name = self.pick([*OPERATORS, *OPERATORS, "nan_to_num", "take", "set", "slice", "transpose",
+                          "reshape", "concat", "cast"])
         axis = int(self.rng.integers(array.ndim))
         if name in OPERATORS:
             sides = [(ref, array), self.beside(array.shape, earlier)][::self.pick([1, -1])]

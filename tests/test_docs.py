@@ -43,6 +43,6 @@ def test_every_table_column_and_function_is_in_the_reference(db):
     functions = db.column("SELECT name FROM pragma_function_list WHERE name GLOB 'tensor*'")
     columns = [name for table in tables
                for name in db.column("SELECT name FROM pragma_table_xinfo(?)", table)]
-    assert len(tables) == 9
+    assert len(tables) == 11
     assert [name for name in tables + functions + columns
             if not re.search(f"[`( ]{name}[`(,)]", reference)] == []

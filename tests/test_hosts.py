@@ -90,6 +90,7 @@ def test_a_locale_with_decimal_commas(db, monkeypatch):
     "SELECT * FROM tensor_stats(?1)", "SELECT * FROM tensor_diff(?1, ?1)",
     "SELECT * FROM tensor_check(?1)", "SELECT hash FROM tensors(?1)",
     "SELECT * FROM tensor_histogram(?1)",
+    "SELECT * FROM tensor_axis_stats(?1, 0)",
     "SELECT tensor_write('out', json_object('w', ref)) FROM tensors(?1)"])
 def test_an_interrupt_stops_work_inside_one_tensor(db, sql):
     builders.write_sparse_safetensors("huge.safetensors", [2**38])

@@ -28,7 +28,8 @@ def stored(db, schema):
 
 @pytest.mark.parametrize("table", [
     "tensors({0})", "slices({0})", "variables({0})", "checkpoints({0})", "tensor_stats({0})",
-    "tensor_diff({0}, {0})", "tensor_values({0})", "tensor_histogram({0})", "tensor_check({0})"])
+    "tensor_diff({0}, {0})", "tensor_values({0})", "tensor_histogram({0})", "tensor_check({0})",
+    "tensor_axis_stats({0}, 0)"])
 def test_stored_views_are_refused(db, table):
     select = "SELECT * FROM " + table.format(repr(fixture("pytorch/alone.pt")))
     theirs = stored(db, f"CREATE VIEW v AS {select}")

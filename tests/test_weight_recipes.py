@@ -39,7 +39,8 @@ def test_weighted_soup(run):
     models = [save(f"{seed}.npz", seed) for seed in range(40)]
     weights = {f"{seed}.npz": seed + 1 for seed in range(40)}
     assert run("weighted_soup", models=json.dumps(weights), target="out.npz") == [("out.npz",)]
-    assert_written(lambda name: np.average([model[name] for model in models], 0, [*weights.values()]), models[0])
+    assert_written(lambda name: np.average([model[name] for model in models], 0, [*weights.values()]),
+                   models[0])
 
 
 @pytest.mark.parametrize("scales", [[0.5], [0.3, -1, 2]])
@@ -82,7 +83,8 @@ def test_mixing_and_repairing_tensorflow_checkpoints(db, run):
                         for path in (first, second, "soup", "task"))
     np.testing.assert_allclose([soup, task], [0.75 * a + 0.25 * b] * 2, atol=1e-6)
     run("replace_nans", source=spoilt, target="mended")
-    assert db.codes(spoilt) and not db.codes("mended")
+    query = "SELECT total(nans + infs) FROM tensor_stats(?)"
+    assert db.one(query, spoilt) > 0 == db.one(query, "mended")
 
 
 def test_replace_nans(run):
@@ -102,9 +104,11 @@ def test_finding_odd_rows_and_columns(run):
     norms, peaks = np.linalg.norm(kernel, axis=1), abs(kernel).max(0)
     assert run("untrained_tokens", source="a.npz", name="kernel") \
         == [pytest.approx((row, norms[row], np.sort(norms)[14])) for row in (3, 8)]
-    assert run("dead_units", source="a.npz", axis=0) == [("a.npz", "kernel", 3, 0, pytest.approx(norms.mean()))]
+    assert run("dead_units", source="a.npz", axis=0) \
+        == [("a.npz", "kernel", 3, 0, pytest.approx(norms.mean()))]
     assert run("dead_units", source="a.npz", axis=-1) == []
-    assert run("outlier_channels", source="a.npz", axis=-1) == [("a.npz", "kernel", 11, 90, np.sort(peaks)[9])]
+    assert run("outlier_channels", source="a.npz", axis=-1) \
+        == [("a.npz", "kernel", 11, 90, np.sort(peaks)[9])]
 
 
 @pytest.mark.parametrize("recipe", ["untrained_tokens", "dead_units", "outlier_channels"])

@@ -12,8 +12,8 @@
 
 enum {
   SHARE_ELEMENTS = 2 * MIB,
-  MOST_SHARE_WIDTH = 16 * KIB, // positions, or columns, whose sums stay in the cache
-  LEAST_SHARE_ROWS = 256,      // for the merging of its columns to cost little
+  MOST_SHARE_WIDTH = 8 * KIB, // positions, or columns, whose sums stay in the cache
+  LEAST_SHARE_ROWS = 256,     // for the merging of its columns to cost little
   CHUNK_ELEMENTS = 64 * KIB,
   LONG_RUN = 256,
   // Gathered runs are of use only if they are long, and that takes many rows of few positions.
@@ -127,6 +127,9 @@ static void plan(Measurement *measurement, Tensor *tensor) {
   uint64_t share = max_u64(SHARE_ELEMENTS, chunk);
   if (method == BY_COLUMNS) {
     measurement->width = max_u64(n_positions * run, STRIP_COLUMNS);
+    // Whole groups of rows, which are summed together.
+    uint64_t group = TALLY_ROWS * folded_width(n_positions * run);
+    chunk = divide_up(chunk, group) * group;
     share = max_u64(share, LEAST_SHARE_ROWS * measurement->width);
   }
   choose_tile(box_shape(&narrowed), (TileWish){tensor->order, tensor->order, 1, share},
@@ -225,23 +228,34 @@ static bool sum_share(const Measurement *measurement, const Box *share, Workspac
   return true;
 }
 
+static void merge_share(const Measurement *measurement, const Box *share, const Stats *own) {
+  int axis = measurement->axis;
+  Stats *stats = measurement->stats + (share->start[axis] - measurement->box.start[axis]);
+  size_t count = (size_t)share->size[axis];
+  bool is_first = true; // of the shares that have these positions
+  for (int other = 0; other < share->rank; other++)
+    is_first &= other == axis || share->start[other] == 0;
+  if (is_first)
+    memcpy(stats, own, count * sizeof *stats);
+  else
+    for (size_t i = 0; i < count; i++) stats_merge(&stats[i], &own[i]);
+}
+
 static bool measure_share(void *context, size_t task, unsigned worker, Error *error) {
   Measurement *measurement = context;
   Workers *workers = measurement->tensor->owner->workers;
   Workspace *space = &measurement->workspaces[worker];
-  int axis = measurement->axis;
   Box share;
   box_tile_numbered(&measurement->box, measurement->share_sizes, measurement->tensor->order, task,
                     &share);
   bool ok = sum_share(measurement, &share, space, error);
-  // A share that failed waits too, or the one after it would merge beside the one before.
+  // A share that has failed waits too, or the next could merge while the one before it does.
   Error interruption;
   if (task > 0 && !workers_await(workers, &measurement->is_merged[task - 1], &interruption)) {
     *error = interruption;
     return false;
   }
-  Stats *stats = measurement->stats + (share.start[axis] - measurement->box.start[axis]);
-  for (int64_t i = 0; ok && i < share.size[axis]; i++) stats_merge(&stats[i], &space->stats[i]);
+  if (ok) merge_share(measurement, &share, space->stats);
   workers_announce(workers, &measurement->is_merged[task]);
   return ok;
 }
@@ -260,8 +274,10 @@ static bool measure_shares(Measurement *measurement, Error *error) {
 bool measure_along_axis(Tensor *tensor, int axis, ElementRange positions, Stats *stats,
                         Error *error) {
   if (!tensor_prepare(tensor, error)) return false;
-  memset(stats, 0, positions.count * sizeof *stats);
-  if (tensor->elements == 0) return true;
+  if (tensor->elements == 0) {
+    memset(stats, 0, positions.count * sizeof *stats);
+    return true;
+  }
   Measurement measurement = {.tensor = tensor, .axis = axis, .stats = stats};
   box_of_shape(tensor->shape, &measurement.box);
   measurement.box.start[axis] = (int64_t)positions.first;

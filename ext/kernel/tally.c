@@ -4,8 +4,6 @@
 #include "base/bytes.h"
 #include "kernel/vector.h"
 
-enum { ROWS_AT_ONCE = 4 };
-
 ALWAYS_INLINE bool is_finite(float value) { return fabsf(value) < INFINITY; }
 
 ALWAYS_INLINE float finite_or(float value, float other) {
@@ -16,17 +14,17 @@ ALWAYS_INLINE float finite_or(float value, float other) {
 // What one lane, or one column, has seen.
 typedef struct {
   float low, high;
-  uint32_t finite, nans, zeros;
+  uint32_t specials, nans, zeros;
   double sum, squares;
 } Lane;
 
-ALWAYS_INLINE void add_value(Lane *lane, float value, float pivot) {
-  float kept = finite_or(value, pivot);
+ALWAYS_INLINE void add_value(Lane *lane, float value, float pivot, bool masks) {
+  float kept = masks ? finite_or(value, pivot) : value;
   double distance = (double)kept - (double)pivot;
   lane->low = LOWER(lane->low, kept);
   lane->high = HIGHER(lane->high, kept);
-  lane->finite += is_finite(value);
-  lane->nans += isnan(value) ? 1 : 0;
+  lane->specials += masks && !is_finite(value);
+  lane->nans += masks && isnan(value);
   lane->zeros += value == 0;
   lane->sum += distance;
   lane->squares += distance * distance;
@@ -34,13 +32,13 @@ ALWAYS_INLINE void add_value(Lane *lane, float value, float pivot) {
 
 // For any struct that has an array for each field of a Lane.
 #define LOAD_LANE(arrays, i) \
-  ((Lane){(arrays)->low[i], (arrays)->high[i], (arrays)->finite[i], (arrays)->nans[i], \
+  ((Lane){(arrays)->low[i], (arrays)->high[i], (arrays)->specials[i], (arrays)->nans[i], \
           (arrays)->zeros[i], (arrays)->sum[i], (arrays)->squares[i]})
 #define STORE_LANE(arrays, i, from) \
   do { \
     (arrays)->low[i] = (from).low; \
     (arrays)->high[i] = (from).high; \
-    (arrays)->finite[i] = (from).finite; \
+    (arrays)->specials[i] = (from).specials; \
     (arrays)->nans[i] = (from).nans; \
     (arrays)->zeros[i] = (from).zeros; \
     (arrays)->sum[i] = (from).sum; \
@@ -50,7 +48,7 @@ ALWAYS_INLINE void add_value(Lane *lane, float value, float pivot) {
 static Tally tally_of_lane(Lane lane, uint32_t count, float pivot) {
   return (Tally){.count = count,
                  .nans = lane.nans,
-                 .infs = count - lane.finite - lane.nans,
+                 .infs = lane.specials - lane.nans,
                  .zeros = lane.zeros,
                  .pivot = pivot,
                  .low = lane.low,
@@ -62,33 +60,43 @@ static Tally tally_of_lane(Lane lane, uint32_t count, float pivot) {
 typedef struct {
   double sum[LANES], squares[LANES];
   float low[LANES], high[LANES];
-  uint32_t finite[LANES], nans[LANES], zeros[LANES];
+  uint32_t specials[LANES], nans[LANES], zeros[LANES];
 } Lanes;
 
 // `count` is a multiple of LANES.
-VECTORISED static Lane sum_in_lanes(const float *values, size_t count, float pivot) {
+ALWAYS_INLINE Lane sum_in_lanes(const float *values, size_t count, float pivot, bool masks) {
   Lanes lanes;
   Lane all = {.low = pivot, .high = pivot};
   EACH_LANE STORE_LANE(&lanes, lane, all);
   for (size_t at = 0; at < count; at += LANES) {
     EACH_LANE {
       Lane own = LOAD_LANE(&lanes, lane);
-      add_value(&own, values[at + lane], pivot);
+      add_value(&own, values[at + lane], pivot, masks);
       STORE_LANE(&lanes, lane, own);
     }
   }
   EACH_LANE {
-    all.finite += lanes.finite[lane];
+    all.specials += lanes.specials[lane];
     all.nans += lanes.nans[lane];
     all.zeros += lanes.zeros[lane];
   }
-  for (size_t lane = 0; lane < LANES; lane++) {
-    all.low = LOWER(all.low, lanes.low[lane]);
-    all.high = HIGHER(all.high, lanes.high[lane]);
+  UNROLL_8 for (size_t half = LANES / 2; half > 0; half /= 2) {
+    for (size_t lane = 0; lane < half; lane++) {
+      lanes.low[lane] = LOWER(lanes.low[lane], lanes.low[half + lane]);
+      lanes.high[lane] = HIGHER(lanes.high[lane], lanes.high[half + lane]);
+    }
   }
+  all.low = lanes.low[0];
+  all.high = lanes.high[0];
   all.sum = sum_of_lanes(lanes.sum);
   all.squares = sum_of_lanes(lanes.squares);
   return all;
+}
+
+// Few rows need masks, and those that do show it in their sums.
+VECTORISED static Lane sum_row(const float *values, size_t count, float pivot) {
+  Lane all = sum_in_lanes(values, count, pivot, false);
+  return isfinite(all.squares) ? all : sum_in_lanes(values, count, pivot, true);
 }
 
 Tally tally_row(const float *values, size_t count) {
@@ -97,8 +105,8 @@ Tally tally_row(const float *values, size_t count) {
   float pivot = first < count ? values[first] : 0;
   size_t in_lanes = count - count % LANES;
   Lane all = {.low = pivot, .high = pivot};
-  if (in_lanes > 0) all = sum_in_lanes(values, in_lanes, pivot);
-  for (size_t i = in_lanes; i < count; i++) add_value(&all, values[i], pivot);
+  if (in_lanes > 0) all = sum_row(values, in_lanes, pivot);
+  for (size_t i = in_lanes; i < count; i++) add_value(&all, values[i], pivot, true);
   return tally_of_lane(all, (uint32_t)count, pivot);
 }
 
@@ -111,32 +119,50 @@ typedef struct {
 // A column that has had no finite value yet takes its first in the block as its pivot.
 ALWAYS_INLINE void choose_pivots(Strip *restrict strip, Block block) {
   uint32_t n_lacking = 0;
-  for (size_t i = 0; i < block.width; i++) n_lacking += strip->finite[i] == 0;
+  for (size_t i = 0; i < block.width; i++) n_lacking += strip->specials[i] == strip->count[i];
   if (n_lacking == 0) return;
   float firsts[STRIP_COLUMNS] = {0};
   for (size_t row = block.n_rows; row-- > 0;)
     for (size_t i = 0; i < block.width; i++)
       firsts[i] = finite_or(block.values[row * block.stride + i], firsts[i]);
   for (size_t i = 0; i < block.width; i++)
-    if (strip->finite[i] == 0) strip->pivot[i] = strip->low[i] = strip->high[i] = firsts[i];
+    if (strip->specials[i] == strip->count[i])
+      strip->pivot[i] = strip->low[i] = strip->high[i] = firsts[i];
 }
 
 ALWAYS_INLINE void add_rows(Strip *restrict strip, const float *restrict values, Block block,
-                            size_t n_rows) {
+                            size_t n_rows, bool masks) {
   for (size_t i = 0; i < block.width; i++) {
     Lane own = LOAD_LANE(strip, i);
     UNROLL_8 for (size_t row = 0; row < n_rows; row++)
-        add_value(&own, values[row * block.stride + i], strip->pivot[i]);
+        add_value(&own, values[row * block.stride + i], strip->pivot[i], masks);
     STORE_LANE(strip, i, own);
   }
+}
+
+ALWAYS_INLINE bool has_specials(const float *values, Block block) {
+  uint32_t largest = 0;
+  for (size_t i = 0; i < block.width; i++) {
+    UNROLL_8 for (size_t row = 0; row < TALLY_ROWS; row++) {
+      uint32_t magnitude = bits_of_float(values[row * block.stride + i]) & ~FLOAT_SIGN;
+      largest = HIGHER(largest, magnitude);
+    }
+  }
+  return largest >= FLOAT_INFINITY;
 }
 
 VECTORISED static void add_block(Strip *restrict strip, Block block) {
   choose_pivots(strip, block);
   size_t row = 0;
-  for (; row + ROWS_AT_ONCE <= block.n_rows; row += ROWS_AT_ONCE)
-    add_rows(strip, block.values + row * block.stride, block, ROWS_AT_ONCE);
-  for (; row < block.n_rows; row++) add_rows(strip, block.values + row * block.stride, block, 1);
+  for (; row + TALLY_ROWS <= block.n_rows; row += TALLY_ROWS) {
+    const float *values = block.values + row * block.stride;
+    if (has_specials(values, block))
+      add_rows(strip, values, block, TALLY_ROWS, true);
+    else
+      add_rows(strip, values, block, TALLY_ROWS, false);
+  }
+  for (; row < block.n_rows; row++)
+    add_rows(strip, block.values + row * block.stride, block, 1, true);
   for (size_t i = 0; i < block.width; i++) strip->count[i] += (uint32_t)block.n_rows;
 }
 

@@ -16,14 +16,17 @@ typedef struct {
 
 Tally tally_row(const float *values, size_t count);
 
-enum { STRIP_COLUMNS = 256 };
+enum {
+  STRIP_COLUMNS = 256,
+  TALLY_ROWS = 4, // columns are quickest to sum by multiples of this many rows
+};
 
 // The tallies of neighbouring columns, field by field. They start as zeros.
 typedef struct {
   _Alignas(64) double sum[STRIP_COLUMNS];
   double squares[STRIP_COLUMNS];
   float pivot[STRIP_COLUMNS], low[STRIP_COLUMNS], high[STRIP_COLUMNS];
-  uint32_t count[STRIP_COLUMNS], finite[STRIP_COLUMNS], nans[STRIP_COLUMNS], zeros[STRIP_COLUMNS];
+  uint32_t count[STRIP_COLUMNS], specials[STRIP_COLUMNS], nans[STRIP_COLUMNS], zeros[STRIP_COLUMNS];
 } Strip;
 
 // Adds `count` values, in rows of `width`, of which the last may be short.

@@ -84,6 +84,24 @@ def of_mean(dtype: str, target: float) -> Case:
     return against_cat(f"`tensor_mean` of two, {dtype}", sql, f"{first} {second}", target, f"mean_{dtype}")
 
 
+def of_soup(dtype: str) -> Case:
+    first, second = f"{dtype}.safetensors", f"{dtype}-tuned.safetensors"
+    sql = (f"SELECT s.* FROM tensors('{first}') a JOIN tensors('{second}') b USING (name),"
+           " tensor_stats(tensor_add(tensor_mul(0.7, a.ref), tensor_mul(0.3, b.ref))) s")
+    return Case(f"`tensor_stats` of `0.7 a + 0.3 b`, {dtype}", sql, f"soup_{dtype}", 2,
+                f"cat {first} {second}", 1.5, 128)
+
+
+def along_axis(title: str, source: str, file: str, ref: str, axis: int, peer_job: str = "") -> Case:
+    sql = f"SELECT max(s.l2) FROM tensors('{source}') t, tensor_axis_stats({ref}, {axis}) s"
+    return Case(f"`tensor_axis_stats`, {title}, axis {axis}", sql, peer_job, 2, f"cat {file}", 2.5, 128)
+
+
+def of_matrix(title: str, shape: str, axis: int) -> Case:
+    ref = f"tensor_reshape(t.ref, '{shape}')"
+    return along_axis(title, "matrix", "matrix.data-00000-of-00001", ref, axis)
+
+
 FLOATS = "float32.safetensors"
 SYNCED_WRITE = "dd if=/dev/zero of=out.safetensors bs=256k count=512 conv=fsync status=none"
 DTYPES = [
@@ -116,6 +134,17 @@ OPERATIONS = [
     Case("Convert float32 to float16 safetensors", CONVERT.format("tensor_cast(ref, 'float16')", FLOATS),
          "convert_float16", 1.5, SYNCED_WRITE, memory_target=64),
 ]
+ARITHMETIC = [
+    of_soup("float32"),
+    of_soup("bfloat16"),
+    *(along_axis(dtype, f"{dtype}.safetensors", f"{dtype}.safetensors", "t.ref", axis, f"axis_{dtype}_{axis}")
+      for dtype in ("float32", "bfloat16") for axis in (0, 1)),
+    *(along_axis("transposed views", "views.pt", "views.pt", "t.ref", axis) for axis in (0, 1)),
+    of_matrix("4 columns", "[-1, 4]", 1),
+    of_matrix("3 axes", "[-1, 64, 128]", 1),
+    of_matrix("a million rows", "[1048576, -1]", 0),
+    of_matrix("a million columns", "[-1, 1048576]", 1),
+]
 
 
 def of_distributed(title: str, folder: str, ranks: int, target: float) -> list[Case]:
@@ -129,4 +158,4 @@ DISTRIBUTED = [*of_distributed("8 ranks", "dcp", 8, 1.25), *of_distributed("by c
                *of_distributed("64 ranks", "dcp-64", 64, 0)]
 KERAS = [Case(f"`tensor_stats`, 1 GB `{suffix}`", stats(f"keras{suffix}"), job, 2, f"cat keras{suffix}",
               1.25, 64) for suffix, job in ((".weights.h5", "stats_h5"), (".keras", "stats_keras"))]
-CASES = MODELS + KERAS + DISTRIBUTED + DTYPES + OPERATIONS
+CASES = MODELS + KERAS + DISTRIBUTED + DTYPES + OPERATIONS + ARITHMETIC

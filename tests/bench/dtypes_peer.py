@@ -93,6 +93,17 @@ def mean(kind: str) -> object:
     return [torch.lerp(a, b, 0.5).shape for a, b in zip(load(kind), load(kind, "-tuned"))]
 
 
+def soup(kind: str) -> object:
+    return stats(0.7 * a.float() + 0.3 * b.float() for a, b in zip(load(kind), load(kind, "-tuned")))
+
+
+def axis_stats(kind: str, axis: int) -> object:
+    other = 1 - axis
+    return [(x.amin(other), x.amax(other), torch.std_mean(x, other, correction=0), x.norm(dim=other),
+             x.isnan().sum(other), x.isinf().sum(other), (x == 0).sum(other))
+            for x in (tensor.float() for tensor in load(kind))]
+
+
 def listing() -> object:
     with safetensors.safe_open("many.safetensors", "np") as file:
         parts = ((name, file.get_slice(name)) for name in file.keys())
@@ -116,6 +127,9 @@ if __name__ == "__main__":
         **{f"diff_{kind}": partial(diff, kind) for kind in compared},
         **{f"cast_{source}_{dtype}": partial(cast, source, dtype) for source, dtype in CASTS},
         **{f"mean_{kind}": partial(mean, kind) for kind in ("float32", "bfloat16")},
+        **{f"soup_{kind}": partial(soup, kind) for kind in ("float32", "bfloat16")},
+        **{f"axis_{kind}_{axis}": partial(axis_stats, kind, axis)
+           for kind in ("float32", "bfloat16") for axis in (0, 1)},
         "transpose": lambda: [tensor.T.contiguous().shape for tensor in load("float32")],
         "histogram": lambda: [tensor.histc(20) for tensor in load("float32")],
         "list_safetensors": listing,

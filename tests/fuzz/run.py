@@ -44,7 +44,11 @@ STORED = ["at(partitioned,weights,float32,[6,7])", "at(dtypes,strings,string,[2,
           "at(views.pt,permuted,float32,[6,4,5])", "cast(at(quantized.gguf,q4_k,q4_k,[3,256]),float16)"]
 OPERATIONS = ["transpose({0},[1,0])", "slice(transpose({0}),[1:,...,-1])",
               "transpose(reshape({0},[2,-1]))", "concat({0},{0},-1)", "mean({0},{0})",
-              "cast({0},float8_e4m3fn)", "cast({0},int64)", "matmul({0},transpose({0}))", "div({0},norm({0},0))"]
+              "cast({0},float8_e4m3fn)", "cast({0},int64)", "add({0},mul(0.5,sub({0},{0})))",
+              "div(-1e3,sub({0},slice({0},[0])))", "nan_to_num({0},-Infinity)", "take({0},([1,-1,0]),-1)",
+              "set({0},[1:,0],7)", "set({0},[0],literal((2),int8,[1]))",
+              "mul({0},literal(([[[true]],[[0.5]]]),float16))", "matmul({0},transpose({0}))",
+              "div({0},norm({0},0))"]
 
 
 def plain_arrays() -> Iterator[dict[bytes, bytes]]:

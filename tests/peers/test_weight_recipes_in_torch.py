@@ -23,7 +23,8 @@ MODEL = """
 
 
 def run(db, recipe, **parameters):
-    return db.execute((ROOT / f"sql/{recipe}.sql").read_text(), defaultdict(lambda: None, parameters)).fetchall()
+    sql = (ROOT / f"sql/{recipe}.sql").read_text()
+    return db.execute(sql, defaultdict(lambda: None, parameters)).fetchall()
 
 
 def test_mixing_and_repairing(db, run_in):
