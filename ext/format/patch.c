@@ -1,5 +1,6 @@
 #include "format/patch.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "ops/operations.h"
@@ -92,7 +93,6 @@ static Tensor *in_stored_order(PatchJob *job, const Placement *placement, Tensor
 const char *storage_problem(const Tensor *old, const Piece *piece) {
   const Encoding *encoding = &piece->encoding;
   if (old->is_grid) return "it is stored in chunks";
-  if (piece->extent->compression) return "it is compressed";
   if (piece->is_in_header) return "it is stored inside its header";
   if (encoding->fills) return "the file keeps no room for its values";
   if (encoding->is_big_endian) return "it is big-endian";
@@ -125,6 +125,7 @@ bool patch_file_edits(PatchJob *job, const PatchFile *file, Edits *edits, Error 
     if (!placement_has_effect(placement)) continue;
     Edit edit;
     if (!patch_edit(job, placement, &edit, error)) return false;
+    assert(!placement->piece->extent->compression);
     edit.offset += placement->piece->extent->offset;
     if (!APPEND(&job->holder->arena, *edits, edit, error)) return false;
   }

@@ -34,6 +34,8 @@ static bool gather_edits(PatchJob *job, const PatchFile *file, const ZipArchive 
     Edits *edits = &planned[member - archive->members].edits;
     if (!APPEND(&job->holder->arena, *edits, edit, error)) return false;
   }
+  for (size_t i = 0; i < archive->n_members; i++)
+    if (!edits_arrange(&planned[i].edits, error)) return false;
   return true;
 }
 
@@ -45,7 +47,6 @@ static int compare_members(const void *first, const void *second) {
 
 static bool add_member(Splice *splice, PlannedMember *planned, Error *error) {
   Extent *extent = &planned->member->extent;
-  if (!edits_arrange(&planned->edits, error)) return false;
   // torch can be told to leave out all the checksums.
   if (planned->edits.count == 0 || !extent->checksum)
     return splice_add_edited(splice, extent, 0, &planned->edits, NULL, error);
@@ -57,17 +58,12 @@ static bool add_member(Splice *splice, PlannedMember *planned, Error *error) {
          splice_place_sum(splice, sum, planned->sum_places.in_directory, error);
 }
 
-bool patch_plan_zip(PatchJob *job, PatchFile *file, const ZipArchive *archive, Error *error) {
-  Arena *arena = &job->holder->arena;
-  for (size_t i = 0; i < archive->n_members; i++)
-    if (!zip_locate(&archive->members[i], error)) return false;
+static bool plan_in_place(PatchJob *job, PatchFile *file, const ZipArchive *archive,
+                          PlannedMember *planned, Error *error) {
   Extent whole = whole_file(file->source);
-  const ZipSumPlaces *places = zip_find_sums(archive, &whole, arena, error);
-  PlannedMember *planned = places ? NEW(arena, PlannedMember, archive->n_members, error) : NULL;
-  if (!planned) return false;
-  for (size_t i = 0; i < archive->n_members; i++)
-    planned[i] = (PlannedMember){&archive->members[i], .sum_places = places[i]};
-  if (!gather_edits(job, file, archive, planned, error)) return false;
+  const ZipSumPlaces *places = zip_find_sums(archive, &whole, &job->holder->arena, error);
+  if (!places) return false;
+  for (size_t i = 0; i < archive->n_members; i++) planned[i].sum_places = places[i];
   qsort(planned, archive->n_members, sizeof *planned, compare_members);
 
   uint64_t copied = 0;
@@ -82,4 +78,51 @@ bool patch_plan_zip(PatchJob *job, PatchFile *file, const ZipArchive *archive, E
     copied = extent->offset + extent->size;
   }
   return splice_add_stored(&file->splice, file->source, copied, file->source->size, error);
+}
+
+static bool write_new_zip(const PatchJob *job, const PatchFile *file, Output *output,
+                          Error *error) {
+  size_t count = patch_find_archive(job, file)->n_members;
+  return spliced_zip_write(output, file->state, count, &job->holder->arena, error);
+}
+
+static bool splice_member(PatchJob *job, ZipMember *old, const Edits *edits, SplicedMember *member,
+                          Error *error) {
+  *member = (SplicedMember){old->name.data, .splice.holder = job->holder};
+  return zip_locate(old, error) &&
+         splice_add_edited(&member->splice, &old->extent, 0, edits, NULL, error);
+}
+
+bool patch_plan_new_zip(PatchJob *job, PatchFile *file, const ZipArchive *archive,
+                        SplicedMember *members, Error *error) {
+  for (size_t i = 0; i < archive->n_members; i++)
+    if (!members[i].name &&
+        !splice_member(job, &archive->members[i], &(Edits){0}, &members[i], error))
+      return false;
+  file->state = members;
+  file->write = write_new_zip;
+  return true;
+}
+
+static bool plan_inflated(PatchJob *job, PatchFile *file, const ZipArchive *archive,
+                          const PlannedMember *planned, Error *error) {
+  SplicedMember *members = NEW(&job->holder->arena, SplicedMember, archive->n_members, error);
+  if (!members) return false;
+  for (size_t i = 0; i < archive->n_members; i++)
+    if (!splice_member(job, planned[i].member, &planned[i].edits, &members[i], error)) return false;
+  return patch_plan_new_zip(job, file, archive, members, error);
+}
+
+bool patch_plan_zip(PatchJob *job, PatchFile *file, const ZipArchive *archive, Error *error) {
+  PlannedMember *planned = NEW(&job->holder->arena, PlannedMember, archive->n_members, error);
+  if (!planned) return false;
+  for (size_t i = 0; i < archive->n_members; i++) {
+    planned[i].member = &archive->members[i];
+    if (!zip_locate(planned[i].member, error)) return false;
+  }
+  if (!gather_edits(job, file, archive, planned, error)) return false;
+  for (size_t i = 0; i < archive->n_members; i++)
+    if (planned[i].edits.count && planned[i].member->extent.compression)
+      return plan_inflated(job, file, archive, planned, error);
+  return plan_in_place(job, file, archive, planned, error);
 }

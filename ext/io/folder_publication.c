@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -115,17 +116,20 @@ static bool note_tree(FolderPublication *publication, const char *root, const Fo
   return note_change(publication, root, target, target, is_new, changes, error);
 }
 
+// It needs no memory and no descriptor, the lack of which may be why it is called.
+static void remove_within(const char *root, const char *name) {
+  char path[PATH_MAX];
+  if (snprintf(path, sizeof path, "%s/%s", root, name) < (int)sizeof path) remove(path);
+}
+
 // Only what is listed goes. A link in the folder's place goes as a link.
 static void remove_tree(const char *root, const FolderTree *tree) {
-  int folder = open(root, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-  if (folder < 0) {
-    unlink(root);
-    return;
+  struct stat info;
+  if (lstat(root, &info) == 0 && S_ISDIR(info.st_mode)) {
+    for (size_t i = 0; i < tree->files.count; i++) remove_within(root, tree->files.items[i]);
+    for (size_t i = tree->folders.count; i--;) remove_within(root, tree->folders.items[i]);
   }
-  for (size_t i = 0; i < tree->files.count; i++) unlinkat(folder, tree->files.items[i], 0);
-  for (size_t i = tree->folders.count; i--;) unlinkat(folder, tree->folders.items[i], AT_REMOVEDIR);
-  close(folder);
-  rmdir(root);
+  remove(root);
 }
 
 bool folder_commit(FolderPublication *publication, int parent, const FolderTree *old,

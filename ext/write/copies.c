@@ -12,6 +12,7 @@ typedef struct {
   NameIndex names;      // from a variable's name to the places of the weights that have it
   NameIndex touched;    // the names of the variables that are replaced
   NameIndex likenesses; // for those names that weights share: from a name and values to places
+  bool *fare_alike;     // for the first place of each of those: all its weights are known to
 } Search;
 
 static Tensor *tensor_at(const Search *search, size_t place) {
@@ -62,18 +63,34 @@ static bool index_likenesses(Search *search, Error *error) {
   return true;
 }
 
-// Where several weights have the copy's name and values, nothing says whose it is.
-static bool check_needs_no_leader(Search *search, size_t place, const NameEntry *entry,
-                                  Error *error) {
+// Either may be NULL, for values that stay.
+static bool are_alike(Tensor *a, Tensor *b, bool *alike, Error *error) {
+  *alike = a == b;
+  if (*alike || !a || !b || !shape_equal(a->shape, b->shape)) return true;
+  const char *hash_a, *hash_b;
+  if (!tensor_hash(a, &hash_a, error) || !tensor_hash(b, &hash_b, error)) return false;
+  *alike = text_equal(text_of(hash_a), text_of(hash_b));
+  return true;
+}
+
+// Where several weights have a copy's name and values, nothing says whose it is. That is no matter
+// if they all fare alike.
+static bool check_fare_alike(Search *search, const Tensor *copy, const NameEntry *first,
+                             Error *error) {
+  if (search->fare_alike[first->value]) return true;
   Tensor **replacements = search->patch->replacements;
-  if (replacements[place]) return true;
-  for (; entry; entry = name_index_next(&search->likenesses, entry))
-    if (replacements[entry->value])
+  for (const NameEntry *other = first; other; other = name_index_next(&search->likenesses, other)) {
+    bool alike;
+    if (!are_alike(replacements[first->value], replacements[other->value], &alike, error))
+      return false;
+    if (!alike)
       return misuse(error,
-                    "'%s' may be a copy of '%s', or of another weight with the same name and "
+                    "'%s' may be a copy of '%s' or of '%s', which have the same variable and "
                     "values. Give it a ref too: its own, if it is to stay",
-                    shown(tensor_at(search, place)->name).text,
-                    shown(tensor_at(search, entry->value)->name).text);
+                    shown(copy->name).text, shown(tensor_at(search, first->value)->name).text,
+                    shown(tensor_at(search, other->value)->name).text);
+  }
+  search->fare_alike[first->value] = true;
   return true;
 }
 
@@ -87,7 +104,9 @@ static bool find_leader_by_name(Search *search, size_t place, Error *error) {
     Text likeness;
     if (!describe(search, copy, &likeness, error)) return false;
     entry = name_index_find(&search->likenesses, likeness);
-    if (entry && entry->next) return check_needs_no_leader(search, place, entry, error);
+    bool is_in_doubt = entry && entry->next;
+    if (is_in_doubt && search->patch->replacements[place]) return true;
+    if (is_in_doubt && !check_fare_alike(search, copy, entry, error)) return false;
   }
   if (!entry) return true;
   const Tensor *weight = tensor_at(search, entry->value);
@@ -113,20 +132,20 @@ static bool find_leaders(Search *search, size_t count, Error *error) {
 }
 
 static bool check_agree(Search *search, size_t first, size_t second, Error *error) {
-  Tensor *a = search->patch->replacements[first], *b = search->patch->replacements[second];
-  const char *hash_a, *hash_b;
-  if (!tensor_hash(a, &hash_a, error) || !tensor_hash(b, &hash_b, error)) return false;
-  if (shape_equal(a->shape, b->shape) && text_equal(text_of(hash_a), text_of(hash_b))) return true;
-  return misuse(error, "'%s' and '%s' are one weight, but are given different values",
-                shown(tensor_at(search, first)->name).text,
-                shown(tensor_at(search, second)->name).text);
+  Tensor **replacements = search->patch->replacements;
+  bool alike;
+  if (!are_alike(replacements[first], replacements[second], &alike, error)) return false;
+  return alike || misuse(error, "'%s' and '%s' are one weight, but are given different values",
+                         shown(tensor_at(search, first)->name).text,
+                         shown(tensor_at(search, second)->name).text);
 }
 
 static bool spread(Search *search, Error *error) {
   size_t count = search->patch->base->tensors.count;
   Tensor **replacements = search->patch->replacements;
   search->leaders = NEW(&search->arena, size_t, count, error);
-  if (!search->leaders || !find_leaders(search, count, error)) return false;
+  search->fare_alike = NEW(&search->arena, bool, count, error);
+  if (!search->leaders || !search->fare_alike || !find_leaders(search, count, error)) return false;
   for (size_t place = 0; place < count; place++) {
     size_t leader = search->leaders[place];
     if (leader == place || !replacements[place]) continue;

@@ -11,7 +11,7 @@ typedef struct {
   const char *root;
   const Strings *databases;
   Strings *folders;
-  Text homes[2]; // where links may lead: the root, and the blobs of a hub's cache
+  const Home *home;
   OldWeights old_weights;
   size_t n_seen, n_taken;
 } Walk;
@@ -21,53 +21,24 @@ const char *path_from(const char *root, const char *path) {
   return path + strlen(root) + (text_ends(text_of(root), "/") ? 0 : 1);
 }
 
-static bool find_homes(Walk *walk, Error *error) {
-  const char *resolved = snapshot_resolve(walk->finder.snapshot, walk->root, error);
-  if (!resolved) return false;
-  walk->homes[0] = walk->homes[1] = text_of(resolved);
-  Text folder = path_folder(walk->homes[0]);
-  while (path_base(folder).size && !text_is(path_base(folder), "snapshots")) {
-    if (text_is(folder, ".")) return true;
-    folder = path_folder(folder);
-  }
-  if (path_base(folder).size == 0) return true;
-  walk->homes[1] = text_of(path_with(walk->finder.arena, path_folder(folder), "/blobs", error));
-  return walk->homes[1].data;
-}
-
-static bool check_is_at_home(const Walk *walk, const char *path, const char *resolved,
-                             Error *error) {
-  for (size_t i = 0; i < COUNT(walk->homes); i++)
-    if (path_is_within(text_of(resolved), walk->homes[i])) return true;
-  return misuse(error,
-                "%s is a link to %s, outside the model's folder. If that belongs in the copy, put "
-                "it in the link's place",
-                path, resolved);
-}
-
 static bool is_listed(const char *const *names, const char *name) {
   return names && text_is_any(text_of(name), names);
 }
 
 static bool add_file(Walk *walk, const char *path, bool is_kept, Error *error) {
-  PatchJob *patch = walk->patch;
-  const PatchFile *own = patch_find_file(patch, path);
+  bool is_on_top = !strchr(path_from(walk->root, path), '/');
   bool is_old = false;
-  if (!own && !is_kept) {
-    bool is_on_top = !strchr(path_from(walk->root, path), '/');
-    if (!holds_old_weights(&walk->old_weights, path, is_on_top, &is_old, error)) return false;
-  }
+  if (!is_kept && !holds_old_weights(&walk->old_weights, path, is_on_top, &is_old, error))
+    return false;
   if (is_old) return true;
-  walk->n_taken++;
-  // What holds the tensors is the model, wherever it lies.
-  if (own && (own->placements.count || own == patch->files.items[0])) return true;
-
-  File *source = own ? own->source : checkpoint_add_file(patch->holder, path, error);
+  File *source = checkpoint_add_file(walk->patch->holder, path, error);
   if (!source || !file_holds(source, 0, 0, error)) return false;
-  const char *resolved = snapshot_resolve(walk->finder.snapshot, path, error);
-  if (!resolved || !check_is_at_home(walk, path, resolved, error)) return false;
-  if (own || belongs_to_database(resolved, walk->databases)) return true;
-  return patch_add_file(patch, source, error);
+  const char *resolved = home_resolve(walk->home, path, error);
+  if (!resolved) return false;
+  // Closing a database's file would release the locks that SQLite holds on it.
+  if (belongs_to_database(resolved, walk->databases)) return true;
+  walk->n_taken++;
+  return patch_add_file(walk->patch, source, error);
 }
 
 static bool add_entries(Walk *walk, const char *folder, unsigned depth, bool is_kept, Error *error);
@@ -75,8 +46,7 @@ static bool add_entries(Walk *walk, const char *folder, unsigned depth, bool is_
 // One that held only what is left out is left out too.
 static bool add_subfolder(Walk *walk, const char *path, unsigned depth, bool is_kept,
                           Error *error) {
-  const char *resolved = snapshot_resolve(walk->finder.snapshot, path, error);
-  if (!resolved || !check_is_at_home(walk, path, resolved, error)) return false;
+  if (!home_resolve(walk->home, path, error)) return false;
   if (depth > MAX_COPIED_DEPTH)
     return fail(error, FAULT_LIMIT, "%s: its folders are nested deeper than the limit of %d",
                 walk->root, MAX_COPIED_DEPTH);
@@ -95,8 +65,11 @@ static bool add_entry(Walk *walk, const char *path, unsigned depth, bool is_kept
   const Patcher *patcher = walk->patch->base->format->patcher;
   if (is_listed(patcher->stale, path_from(walk->root, path))) return true;
   is_kept |= is_listed(patcher->kept, path_from(walk->root, path));
-  bool is_needed = is_kept || patch_find_file(walk->patch, path);
-  if (!is_needed && is_unfinished(snapshot, path)) return true;
+  if (patch_find_file(walk->patch, path)) {
+    walk->n_taken++;
+    return true;
+  }
+  if (!is_kept && is_unfinished(snapshot, path)) return true;
   if (snapshot_status(snapshot, path).kind != PATH_FOLDER)
     return add_file(walk, path, is_kept, error);
   // Such as .git and .cache, which describe the old weights, and may hold them.
@@ -121,13 +94,14 @@ static bool add_entries(Walk *walk, const char *folder, unsigned depth, bool is_
   return true;
 }
 
-bool add_folder_contents(PatchJob *patch, const char *root, const Strings *databases,
-                         Strings *folders, Error *error) {
+bool add_folder_contents(PatchJob *patch, const char *root, const Home *home,
+                         const Strings *databases, Strings *folders, Error *error) {
   Walk walk = {.patch = patch,
                .finder = {patch->holder->snapshot, &patch->holder->arena},
                .root = root,
+               .home = home,
                .databases = databases,
                .folders = folders};
-  return find_homes(&walk, error) && old_weights_init(&walk.old_weights, patch, error) &&
+  return old_weights_init(&walk.old_weights, patch, error) &&
          add_entries(&walk, root, 0, false, error);
 }

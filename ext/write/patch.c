@@ -1,9 +1,13 @@
 #include "write/patch.h"
 
+#include <assert.h>
+
 #include "format/huggingface/names.h"
 #include "format/registry.h"
+#include "format/safetensors/types.h"
 #include "source/ref.h"
 #include "source/source.h"
+#include "write/links.h"
 #include "write/patch_files.h"
 #include "write/patch_folder.h"
 #include "write/replacements.h"
@@ -53,11 +57,29 @@ static Checkpoint *open_base(Export *export, Error *error) {
   return contents.checkpoint;
 }
 
+static bool is_sharded(const PatchJob *patch) {
+  bool is_unindexed_set = patch->files.count > 1 && !patch->base->format->patcher->companion;
+  return is_unindexed_set || is_patch_index(patch, patch->files.items[0]);
+}
+
+// Whether the folder that the checkpoint lies in is one model, as Hugging Face's are.
+static bool has_folder_to_itself(const Export *export, const PatchJob *patch, const char *typed,
+                                 Text folder) {
+  Snapshot *snapshot = export->catalog->snapshot;
+  const Checkpoint *base = patch->base;
+  if (base->format->patcher->companion) return false;
+  bool is_pretrained = pretrained_rank(path_base(text_of(base->name))) != NOT_PRETRAINED;
+  bool has_config = snapshot_kind(snapshot, folder, "/config.json") == PATH_FILE;
+  if (snapshot_status(snapshot, typed).kind != PATH_FOLDER)
+    return is_sharded(patch) && is_pretrained && has_config;
+  bool wants_folder = !format_suggested_by(text_of(export->name));
+  return is_pretrained || has_config || (wants_folder && base->format == &safetensors_format);
+}
+
 // Leaves `root` NULL if the copy is to be a file, or files with one prefix.
 static bool find_root(Export *export, const PatchJob *patch, FolderRequest *request, Error *error) {
-  Snapshot *snapshot = export->catalog->snapshot;
   const char *name = patch->base->name;
-  if (snapshot_status(snapshot, name).kind == PATH_FOLDER) {
+  if (snapshot_status(export->catalog->snapshot, name).kind == PATH_FOLDER) {
     request->root = name;
     request->is_the_models = true;
     return true;
@@ -65,29 +87,20 @@ static bool find_root(Export *export, const PatchJob *patch, FolderRequest *requ
   const char *typed = path_clean(export->arena, export->base, error);
   const char *folder = path_with(export->arena, path_folder(text_of(name)), "", error);
   if (!typed || !folder) return false;
-  bool is_given_as_folder = snapshot_status(snapshot, typed).kind == PATH_FOLDER;
-  bool is_sharded =
-      is_patch_index(patch, patch->files.items[0]) || text_contains(text_of(name), "*-of-");
-  bool is_pretrained = pretrained_rank(path_base(text_of(name))) != NOT_PRETRAINED;
-  bool has_config = snapshot_kind(snapshot, text_of(folder), "/config.json") == PATH_FILE;
-  if (is_given_as_folder)
-    request->is_the_models = is_pretrained || (has_config && !patch->base->format->prefix &&
-                                               !patch->base->format->patcher->companion);
-  else
-    request->is_the_models = is_sharded && is_pretrained && has_config;
-  if (request->is_the_models || is_sharded) request->root = folder;
+  request->is_the_models = has_folder_to_itself(export, patch, typed, text_of(folder));
+  if (request->is_the_models || is_sharded(patch)) request->root = folder;
   return true;
 }
 
 // Loaders go by the suffix. ".ckpt" says nothing, since every framework uses it.
-static bool check_suffix(const Checkpoint *base, Text path, bool is_folder, Error *error) {
+static bool check_suffix(const Checkpoint *base, Text path, const char *root, Error *error) {
   const Format *suggested = format_suggested_by(path);
   if (!suggested || suggested->suffix_takes_step) return true;
-  if (suggested == format_suggested_by(text_of(base->name)) && !is_folder) return true;
-  if (is_folder && suggested != format_suggested_by(text_of(base->name)))
-    return misuse(error, "the copy of %s is a folder, and this is the name of a file", base->name);
-  if (is_folder || suggested == base->format) return true;
-  return misuse(error, "its suffix is of another format than that of %s, which is %s", base->name,
+  if (suggested == format_suggested_by(text_of(root ? root : base->name))) return true;
+  if (root)
+    return misuse(error, "the copy of %s is a folder, and this is the name of a file", root);
+  return suggested == base->format ||
+         misuse(error, "its suffix is of another format than that of %s, which is %s", base->name,
                 base->format->name);
 }
 
@@ -123,15 +136,24 @@ static bool add_companion(PatchJob *patch, WriteJob *job, Text prefix, Error *er
   return file && patch_add_file(patch, file, error);
 }
 
+static bool check_links(const PatchJob *patch, Text prefix, Error *error) {
+  const char *folder = path_with(&patch->holder->arena, path_folder(prefix), "", error);
+  Home home;
+  return folder && home_find(&home, patch, folder, error) &&
+         home_check_own_files(&home, patch, error);
+}
+
 static bool patch_beside(Export *export, WriteJob *job, PatchJob *patch, bool overwrites,
                          Error *error) {
   if (!target_path(export->arena, export->path, error)) return false;
   Text prefix = prefix_of(patch);
   size_t n_own = patch->files.count;
   if (!add_companion(patch, job, prefix, error)) return false;
+  if (!check_links(patch, prefix, error)) return false;
   unsigned withheld = 0;
   for (size_t i = 0; i < patch->files.count; i++) {
     PatchFile *file = patch->files.items[i];
+    assert(strncmp(file->source->path, prefix.data, prefix.size) == 0);
     withheld |= file->source->stored.status.withheld;
     file->path = path_with(job->arena, text_of(job->path), file->source->path + prefix.size, error);
     if (!file->path || !APPEND(job->arena, job->files, file->path, error)) return false;
@@ -182,7 +204,10 @@ bool export_patch(Export *export, Error *error) {
   // A folder may be given with a slash at its end.
   Text path = export->path;
   if (path.size > 1) text_drop(&path, "/");
-  export->name = target_path(export->arena, path, error);
+  if (text_ends_folded(path, ".json"))
+    misuse(error, "the copy of an index and its shards is a folder; give that a name");
+  else
+    export->name = target_path(export->arena, path, error);
   if (export->name && patch_named(export, error)) return true;
   error_blame(error, export->name ? export->name : shown(export->path).text, (Text){0});
   return false;

@@ -7,7 +7,10 @@ static bool add_placements(PatchJob *patch, size_t place, Error *error) {
   Tensor *replacement = patch->replacements[place];
   bool is_placed = tensor->n_pieces > 0;
   for (Piece *piece = tensor->pieces; piece < tensor->pieces + tensor->n_pieces; piece++) {
-    PatchFile *file = piece->extent ? patch_find_file(patch, piece->extent->file->path) : NULL;
+    Extent *extent = piece->extent;
+    PatchFile *file = extent ? patch_find_file(patch, extent->file->path) : NULL;
+    if (file && !file_holds(extent->file, extent->offset, extent_stored_size(extent), error))
+      return blame_tensor(tensor, error);
     is_placed &= file != NULL;
     Placement placement = {tensor, piece, replacement};
     if (file && !APPEND(&patch->holder->arena, file->placements, placement, error)) return false;

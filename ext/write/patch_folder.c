@@ -136,9 +136,12 @@ bool patch_folder(Export *export, const WriteJob *job, PatchJob *patch,
   const char *parent = path_with(job->arena, path_folder(text_of(job->path)), "", error);
   if (!parent || !check_is_permitted(export, parent, error)) return false;
 
+  Home home;
+  if (!home_find(&home, patch, request->root, error)) return false;
+  if (!home_check_own_files(&home, patch, error)) return false;
   size_t n_own = patch->files.count;
-  if (request->is_the_models &&
-      !add_folder_contents(patch, request->root, &export->databases, &copy.tree.folders, error))
+  if (request->is_the_models && !add_folder_contents(patch, request->root, &home,
+                                                     &export->databases, &copy.tree.folders, error))
     return false;
   if (!name_files(&copy, error) || !plan_config(&copy, error)) return false;
   if (!plan_patch_files(patch, n_own, error)) return false;

@@ -1,15 +1,7 @@
-#include "container/zip.h"
 #include "format/numpy/npy.h"
 #include "format/zip_patch.h"
-#include "read/content.h"
 
-enum { LONGEST_NAME = UINT16_MAX - 4, WINDOW_BYTES = 16 * MIB };
-
-typedef struct {
-  Tensor *tensor;
-  Text header;
-  Buffer *chunk; // shared: members are written one at a time
-} Member;
+enum { LONGEST_NAME = UINT16_MAX - 4 };
 
 static bool holds(const Tensor *tensor) { return tensor_has_values(tensor) && tensor->dtype->npy; }
 
@@ -25,44 +17,28 @@ static const char *name_problem(Text name) {
              : NULL;
 }
 
-static bool produce(void *context, uint64_t offset, Text *bytes, Error *error) {
-  const Member *member = context;
-  Tensor *tensor = member->tensor;
-  *bytes = member->header;
-  if (offset < member->header.size) return tensor_prepare(tensor, error);
-  uint64_t first = (offset - member->header.size) / tensor->dtype->size;
-  uint64_t count = min_u64(WINDOW_BYTES / tensor->dtype->size, tensor->elements - first);
-  member->chunk->size = 0;
-  void *space = buffer_extend(member->chunk, count * tensor->dtype->size);
-  *bytes = buffer_text(member->chunk);
-  return buffer_ok(member->chunk, error) && tensor_load_range(tensor, first, count, space, error);
-}
-
-static bool plan_member(const WriteItem *item, Arena *arena, Buffer *chunk, NewZipMember *planned,
-                        Error *error) {
-  Member *member = NEW(arena, Member, 1, error);
-  chunk->size = 0;
-  npy_add_header(chunk, item->tensor->dtype->npy, item->tensor->shape);
-  if (!member || !buffer_ok(chunk, error) ||
-      !arena_text(arena, buffer_text(chunk), &member->header, error))
-    return false;
-  member->tensor = item->tensor;
-  member->chunk = chunk;
-  *planned = (NewZipMember){path_with(arena, item->name, ".npy", error),
-                            chunk->size + item->tensor->bytes, produce, member};
-  return planned->name;
+// The member borrows the item.
+static bool plan_member(WriteItem *item, Arena *arena, SplicedMember *member, Error *error) {
+  Splice *splice = &member->splice;
+  Buffer header = {0};
+  npy_add_header(&header, item->tensor->dtype->npy, item->tensor->shape);
+  bool ok =
+      buffer_ok(&header, error) && arena_text(arena, buffer_text(&header), &splice->head, error);
+  buffer_free(&header);
+  splice->runs.items = item;
+  splice->runs.count = 1;
+  splice->size = splice->head.size + item->tensor->bytes;
+  if (ok) member->name = path_with(arena, item->name, ".npy", error);
+  return ok && member->name;
 }
 
 static bool write_npz(const WriteJob *job, Error *error) {
-  NewZipMember *members = NEW(job->arena, NewZipMember, job->n_items, error);
-  Buffer chunk = {0};
-  bool ok = members;
-  for (size_t i = 0; ok && i < job->n_items; i++)
-    ok = plan_member(&job->items[i], job->arena, &chunk, &members[i], error);
-  Output *output = ok ? publication_create(job->publication, job->path, error) : NULL;
-  ok = output && zip_write(output, members, job->n_items, job->arena, error);
-  buffer_free(&chunk);
-  return ok;
+  SplicedMember *members = NEW(job->arena, SplicedMember, job->n_items, error);
+  if (!members) return false;
+  for (size_t i = 0; i < job->n_items; i++)
+    if (!plan_member(&job->items[i], job->arena, &members[i], error)) return false;
+  Output *output = publication_create(job->publication, job->path, error);
+  return output && spliced_zip_write(output, members, job->n_items, job->arena, error);
 }
 
 const Writer npz_writer = {
@@ -73,43 +49,21 @@ const Writer npz_writer = {
     .write = write_npz,
 };
 
-// A member that stays is inflated, if it was compressed.
-static bool plan_old_member(Checkpoint *holder, ZipMember *old, Buffer *chunk,
-                            NewZipMember *planned, Error *error) {
-  Member *member = NEW(&holder->arena, Member, 1, error);
-  if (!member || !zip_locate(old, error)) return false;
-  member->chunk = chunk;
-  member->tensor = bytes_as_tensor(holder, old->name, &old->extent, 0, old->extent.size, error);
-  *planned = (NewZipMember){old->name.data, old->extent.size, produce, member};
-  return member->tensor;
-}
-
-static bool plan_members(const PatchJob *job, const PatchFile *file, Buffer *chunk,
-                         NewZipMember *members, Error *error) {
-  const ZipArchive *archive = file->state;
+static bool plan_new_members(PatchJob *job, PatchFile *file, const ZipArchive *archive,
+                             Error *error) {
+  Arena *arena = &job->holder->arena;
+  SplicedMember *members = NEW(arena, SplicedMember, archive->n_members, error);
+  if (!members) return false;
   for (size_t i = 0; i < file->placements.count; i++) {
     const Placement *placement = &file->placements.items[i];
     if (!placement->replacement) continue;
-    WriteItem item = {.name = placement->old->name, .tensor = placement->replacement};
+    WriteItem *item = NEW(arena, WriteItem, 1, error);
+    if (!item) return false;
+    *item = (WriteItem){.name = placement->old->name, .tensor = placement->replacement};
     size_t place = (size_t)(member_of_piece(archive, placement->piece) - archive->members);
-    if (!plan_member(&item, &job->holder->arena, chunk, &members[place], error)) return false;
+    if (!plan_member(item, arena, &members[place], error)) return false;
   }
-  for (size_t i = 0; i < archive->n_members; i++)
-    if (!members[i].name &&
-        !plan_old_member(job->holder, &archive->members[i], chunk, &members[i], error))
-      return false;
-  return true;
-}
-
-static bool write_anew(const PatchJob *job, const PatchFile *file, Output *output, Error *error) {
-  const ZipArchive *archive = file->state;
-  Arena *arena = &job->holder->arena;
-  NewZipMember *members = NEW(arena, NewZipMember, archive->n_members, error);
-  Buffer chunk = {0};
-  bool ok = members && plan_members(job, file, &chunk, members, error) &&
-            zip_write(output, members, archive->n_members, arena, error);
-  buffer_free(&chunk);
-  return ok;
+  return patch_plan_new_zip(job, file, archive, members, error);
 }
 
 // New values go where the old ones were, if they all fit there.
@@ -129,9 +83,7 @@ static bool plan_patch(PatchJob *job, PatchFile *file, Error *error) {
         !placement_is_resized(placement) && !storage_problem(placement->old, placement->piece);
   }
   if (all_fit) return patch_plan_zip(job, file, archive, error);
-  file->state = (void *)archive;
-  file->write = write_anew;
-  return true;
+  return plan_new_members(job, file, archive, error);
 }
 
 const Patcher npz_patcher = {.plan = plan_patch, .shape_problem = no_shape_problem};

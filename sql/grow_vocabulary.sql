@@ -1,0 +1,29 @@
+-- Writes to :target a copy of :base, a Hugging Face folder, with room for :size tokens. Each new row
+-- of its embeddings and its head is the mean of the old rows.
+WITH config AS MATERIALIZED (
+  SELECT coalesce(metadata ->> '$.config.text_config.vocab_size', metadata ->> '$.config.vocab_size') AS old,
+         metadata -> '$.config' AS settings
+  FROM checkpoints(:base)),
+by_token AS MATERIALIZED (
+  SELECT name, dtype, shape, ref, tensor_reshape(ref, json_array(old, -1)) AS matrix, :size - old AS added
+  FROM config, tensors(:base)
+  WHERE role = 'model' AND shape ->> 0 = old AND name NOT LIKE '%position%'
+    -- Where another of the model's sizes is the same number, only the name tells.
+    AND (NOT EXISTS (SELECT 1 FROM json_tree(settings) WHERE atom = old AND key NOT LIKE '%vocab%')
+         OR EXISTS (SELECT 1 FROM json_each('["embed", "wte", "shared.", "lm_head", "predictions.bias", "predictions.decoder"]')
+                    WHERE instr(name, value)))),
+grown AS (
+  SELECT name, tensor_concat(json_array(ref, tensor_cast(tensor_reshape(tensor_add(
+           tensor_literal('0', 'float64', json_array(added, 1)),
+           tensor_literal((SELECT json_group_array(mean) FROM tensor_axis_stats(matrix, 1)), 'float64')),
+         json_set(shape, '$[0]', -1)), dtype)), 0) AS ref
+  FROM by_token)
+SELECT CASE WHEN (SELECT count(*) FROM by_token) = 0
+              THEN tensors_error(:base || ': no tensor has a row for each token of a vocab_size in its config')
+            WHEN coalesce(:size - old, 0) <= 0
+              THEN tensors_error(format('%s: it has %d tokens, and :size must be more', :base, old))
+            ELSE tensor_patch(:target, :base, (SELECT json_group_object(name, ref) FROM grown),
+                   json_object('config', json(iif(settings -> '$.text_config.vocab_size' IS NULL,
+                     json_object('vocab_size', :size + 0),
+                     json_object('text_config', json_object('vocab_size', :size + 0)))))) END AS written
+FROM config;
