@@ -3,7 +3,7 @@
 WITH config AS MATERIALIZED (
   SELECT coalesce(metadata ->> '$.config.text_config.vocab_size', metadata ->> '$.config.vocab_size') AS old,
          metadata -> '$.config' AS settings
-  FROM checkpoints(:base)),
+  FROM checkpoints((SELECT file FROM tensors(:base)))),
 by_token AS MATERIALIZED (
   SELECT name, dtype, shape, ref, tensor_reshape(ref, json_array(old, -1)) AS matrix, :size - old AS added
   FROM config, tensors(:base)

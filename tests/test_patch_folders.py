@@ -50,7 +50,7 @@ def mode(path):
 @pytest.fixture
 def base(db):
     save("base/model.safetensors", w=[1, 2], other=range(50))
-    put("base/config.json", '{"size": 2, "text": {"size": 2, "eps": 1e-05}, "name": "\\"é\\""}')
+    put("base/config.json", '{"size": 2, "text": {"size": 2, "eps": [1e-05, Infinity]}, "name": "\\"é\\""}')
     put("base/tokenizer/vocab.txt")
 
 
@@ -91,7 +91,7 @@ def test_a_new_shape_needs_a_config(db, base):
     refuses(db, "Give the option `config`", values="[1, 2, 3]")
     patch(db, values="[1, 2, 3]", options='{"config": {"size": 3, "text": {"size": 3}, "new": null}}')
     assert json.loads(Path("out/config.json").read_text()) == {
-        "size": 3, "text": {"size": 3, "eps": 1e-05}, "name": '"é"', "new": None}
+        "size": 3, "text": {"size": 3, "eps": [1e-05, np.inf]}, "name": '"é"', "new": None}
     put("base/config.json", "[]")
     refuses(db, "config.json: it is not a JSON object", options='{"config": {"a": 1}}')
     os.remove("base/config.json")
@@ -109,6 +109,13 @@ def test_an_index_has_the_new_totals(db):
     assert set(tree("out")) == set(tree("base")) - {"unrelated.txt"} and db.codes("out") == []
     assert json.loads(Path("out/set.safetensors.index.json").read_text()) == index | {
         "metadata": {"total_size": 20, "total_parameters": 5}}
+
+
+def test_shards_in_the_current_folder_are_copied_into_a_new_one(db):
+    save("m.safetensors", w=[1, 2], x=[3])
+    index = db.one(SHARD, "set.safetensors", '{"max_shard_bytes": 8}')
+    assert values_in(db, patch(db, base=index)) == [7, 8]
+    assert set(tree("out")) == {name for name in os.listdir() if name.startswith("set")}
 
 
 def test_a_hub_cache_is_copied_as_its_content(db, base):

@@ -1,7 +1,6 @@
 #include "format/patch.h"
 
 #include <assert.h>
-#include <stdlib.h>
 
 #include "ops/operations.h"
 
@@ -137,34 +136,4 @@ bool patch_plan_in_place(PatchJob *job, PatchFile *file, Error *error) {
   if (!patch_file_edits(job, file, &edits, error)) return false;
   Extent *whole = checkpoint_add_extent(job->holder, whole_file(file->source), error);
   return whole && splice_add_edited(&file->splice, whole, 0, &edits, NULL, error);
-}
-
-bool patch_plan_json(PatchFile *file, const Json *object, Error *error) {
-  Buffer text = {0};
-  json_write_indented(&text, object);
-  bool ok = buffer_ok(&text, error) && splice_set_head(&file->splice, buffer_text(&text), error);
-  buffer_free(&text);
-  return ok;
-}
-
-static Json *read_object(File *file, Arena *arena, Error *error) {
-  if (file->size > MAX_HEADER_BYTES) {
-    error_set(error, FAULT_LIMIT, "it is over the limit of 256 MiB");
-    return NULL;
-  }
-  char *bytes = allocate(file->size, error);
-  if (!bytes) return NULL;
-  bool is_read = file_read(file, 0, file->size, bytes, error) && file_unchanged(file, error);
-  Json *object = NULL;
-  if (is_read) object = json_parse(text_without_bom((Text){bytes, file->size}), arena, error);
-  free(bytes);
-  if (!object || object->kind == JSON_OBJECT) return object;
-  malformed(error, "it is not a JSON object");
-  return NULL;
-}
-
-Json *patch_read_json(File *file, Arena *arena, Error *error) {
-  Json *object = read_object(file, arena, error);
-  if (!object) error_wrap(error, "%s", file->path);
-  return object;
 }

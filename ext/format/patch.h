@@ -83,8 +83,3 @@ bool patch_edit(PatchJob *job, const Placement *placement, Edit *edit, Error *er
 bool patch_file_edits(PatchJob *job, const PatchFile *file, Edits *edits, Error *error);
 // Plans the file as it is, but for what is replaced in it. It must have no checksums.
 bool patch_plan_in_place(PatchJob *job, PatchFile *file, Error *error);
-
-// Plans a file of JSON as that object, with a line for each member.
-bool patch_plan_json(PatchFile *file, const Json *object, Error *error);
-// All of a file of JSON, which must be an object. It is in the arena.
-Json *patch_read_json(File *file, Arena *arena, Error *error);

@@ -1,6 +1,6 @@
 #include "write/patch_files.h"
 
-#include "format/registry.h"
+#include "write/json_file.h"
 
 static bool add_placements(PatchJob *patch, size_t place, Error *error) {
   Tensor *tensor = patch->base->tensors.items[place];

@@ -2,6 +2,7 @@
 
 #include "io/folder_lock.h"
 #include "write/folder_contents.h"
+#include "write/json_file.h"
 #include "write/patch_files.h"
 #include "write/replaced_folder.h"
 
@@ -106,8 +107,9 @@ static bool write_folder(Copy *copy, Error *error) {
 static bool make_way(Copy *copy, OldFolder *old, Error *error) {
   Snapshot now = snapshot_new(copy->export->catalog->snapshot->storage);
   Finder finder = {.snapshot = &now, .arena = copy->job->arena};
-  bool ok = find_replaced_folder(&finder, copy->job, copy->request->root, &copy->tree,
-                                 &copy->export->databases, old, error);
+  const char *base = copy->request->is_the_models ? copy->request->root : NULL;
+  bool ok = find_replaced_folder(&finder, copy->job, base, &copy->tree, &copy->export->databases,
+                                 old, error);
   snapshot_free(&now);
   if (!ok) return false;
   return old->tree.files.count == 0 || copy->request->overwrites || misuse(error, EXISTS_ALREADY);

@@ -82,6 +82,7 @@ static bool check_is_model(Finder *finder, const char *path, Error *error) {
 }
 
 static bool check_is_apart(Finder *finder, const char *target, const char *base, Error *error) {
+  if (!base) return true;
   const char *resolved = snapshot_resolve(finder->snapshot, base, error);
   if (!resolved) return false;
   if (strcmp(target, resolved) == 0)

@@ -10,7 +10,8 @@ typedef struct {
 } OldFolder;
 
 // Looks at the job's path, where a folder that holds `planned` is to be. Fails if that would harm
-// any other file, a source, the folder `base`, or one of `databases` (resolved paths).
+// any other file, a source, the folder `base` unless it is NULL, or one of `databases` (resolved
+// paths).
 bool find_replaced_folder(Finder *finder, const WriteJob *job, const char *base,
                           const FolderTree *planned, const Strings *databases, OldFolder *old,
                           Error *error);

@@ -3,11 +3,12 @@
 #include "model/object_graph.h"
 #include "model/variable.h"
 #include "ops/operations.h"
+#include "ops/schemes/assembly.h"
 #include "write/copies.h"
 #include "write/items.h"
 
 static bool is_quantized(const Tensor *tensor) {
-  return tensor->quantization || tensor->dtype->kind == KIND_BLOCK;
+  return tensor->quantization || tensor->assembly || tensor->dtype->kind == KIND_BLOCK;
 }
 
 static bool check_is_replaceable(const Tensor *old, Error *error) {
@@ -43,6 +44,9 @@ static bool match_items(PatchJob *patch, const WriteJob *job, Error *error) {
     if (!name_index_add(&places, job->arena, base->tensors.items[i]->name, i, error)) return false;
   for (const WriteItem *item = job->items; item < job->items + job->n_items; item++) {
     const NameEntry *entry = name_index_find(&places, item->name);
+    if (!entry && checkpoint_assembly_named(base, item->name))
+      return misuse(error, "'%s' is quantized in %s, and can't be replaced", shown(item->name).text,
+                    base->name);
     if (!entry)
       return misuse(error, "%s has no tensor named '%s'. Use the `name` column of tensors()",
                     base->name, shown(item->name).text);
@@ -68,6 +72,7 @@ static bool list_result(const PatchJob *patch, WriteJob *job, Error *error) {
 
 bool read_replacements(Catalog *catalog, Text tensors, PatchJob *patch, WriteJob *job,
                        Error *error) {
+  if (!checkpoint_find_assemblies(patch->base, error)) return false;
   patch->replacements = NEW(job->arena, Tensor *, patch->base->tensors.count, error);
   if (!patch->replacements || !read_items(catalog, tensors, patch->base, job, error)) return false;
   return match_items(patch, job, error) && spread_to_copies(patch, error) &&

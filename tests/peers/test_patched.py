@@ -79,7 +79,11 @@ def test_tensorflow_serves_and_restores_the_new_values(db, copy, run_in):
                 [given], [result] = signature.inputs.values(), signature.outputs.values()
                 return session.run(result.name, {{given.name: x}})
 
-        for serve in served_by_tf1, lambda folder: tf.saved_model.load(folder).serve(x):
+        def served_by_tf2(folder):
+            model = tf.saved_model.load(folder)
+            return model.serve(x)
+
+        for serve in served_by_tf1, served_by_tf2:
             np.testing.assert_allclose(serve("served"), serve("keras3/exported") + 1, rtol=1e-5)
 
         def weights(prefix):
