@@ -159,7 +159,7 @@ def test_rows_that_lie_in_many_frames(db):
 
 
 @pytest.mark.skipif(IS_SANITIZED, reason="sanitizers take memory of their own")
-def test_the_windows_of_many_frames_are_not_held_at_once():
+def test_the_windows_of_many_frames_are_not_held_at_once(db):
     frames = {f"w/0.{column}": zstd_frame(repeats=32, window_log=21) for column in range(32)}
     save({"w/.zarray": zarray((4096, 8192), (4096, 256), compressor=ZSTD)} | frames)
     run = subprocess.run(["sqlite3", ":memory:", f".load '{EXTENSION}'", "SELECT hash FROM tensors('c')",
