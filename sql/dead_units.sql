@@ -2,7 +2,8 @@
 -- mean. :axis is that of the units: 0 in PyTorch, and -1 in TensorFlow, Keras and Flax.
 -- A unit with no finite weight is listed too.
 WITH kernels AS MATERIALIZED (
-  SELECT file, name, ref FROM tensors(:source) WHERE role = 'model' AND json_array_length(shape) > 1),
+  SELECT file, tensor AS name, ref FROM variables(:source)
+  WHERE role = 'model' AND coalesce(json_array_length(shape) > 1, true)),
 units AS (
   SELECT k.file, k.name, s.position AS unit, s.l2, avg(s.l2) OVER (PARTITION BY k.file, k.name) AS mean
   FROM kernels k, tensor_axis_stats(k.ref, :axis) s)

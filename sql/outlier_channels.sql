@@ -1,7 +1,8 @@
 -- The channels of :source's weights, along :axis, whose largest magnitude is over :factor (default
 -- 10) times that of their layer's median channel. A channel with a NaN or an Inf is listed too.
 WITH kernels AS MATERIALIZED (
-  SELECT file, name, ref FROM tensors(:source) WHERE role = 'model' AND json_array_length(shape) > 1),
+  SELECT file, tensor AS name, ref FROM variables(:source)
+  WHERE role = 'model' AND coalesce(json_array_length(shape) > 1, true)),
 channels AS (
   SELECT k.file, k.name, s.position AS channel, max(-s.min, s.max) AS peak, s.nans + s.infs AS spoilt,
          ntile(2) OVER (PARTITION BY k.file, k.name ORDER BY max(-s.min, s.max)) AS half

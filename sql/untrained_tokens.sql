@@ -4,7 +4,7 @@ WITH tokens AS MATERIALIZED (
   SELECT position AS token, l2, ntile(2) OVER (ORDER BY l2) AS half
   FROM tensor_axis_stats((
     SELECT iif(count(*) = 1, ref, tensors_error(format('%s: it has no one matrix %Q', :source, :name)))
-    FROM tensors(:source) WHERE name = :name AND shape_match(shape, '[*, *]')), 0))
+    FROM variables(:source) WHERE :name IN (name, tensor) AND shape_match(shape, '[*, *]')), 0))
 SELECT token, l2, median
 FROM tokens, (SELECT max(l2) AS median FROM tokens WHERE half = 1)
 WHERE coalesce(l2 <= coalesce(:ratio, 0.1) * median, true)

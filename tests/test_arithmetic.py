@@ -35,7 +35,7 @@ def sample(shape, dtype="float32", seed=0):
 @pytest.mark.parametrize("name", OPERATORS)
 @pytest.mark.parametrize("shapes", [
     ((7, 5), (7, 5)), ((7, 5), (5,)), ((7, 1), (1, 5)), ((), (3,)), ((), ()), ((2, 1, 4), (3, 1)),
-    ((0, 3), (3,)), ((1, 1), (0,)), ((700, 333), (333,)), ((700, 1), (700, 333)), ((3, 1), (200_000,)),
+    ((0, 3), (3,)), ((1, 1), (0,)), ((700, 333), (333,)), ((700, 1), (700, 333)), ((3, 1), (300_000,)),
     ((100_000, 3), (3,)), ((100_000, 3), (100_000, 1)), ((40, 50, 60), (50, 1))])
 def test_broadcasting(db, name, shapes):
     a, b = sample(shapes[0]), sample(shapes[1], seed=1)
@@ -81,6 +81,14 @@ def test_a_chain_reads_each_input_once(db, turn):
     assert bytes_read() - before < 1.1 * 2 * arrays[0].nbytes
     wanted = arrays[0] + np.float32(0.5) * (arrays[1] - arrays[0])
     np.testing.assert_array_equal(got, wanted if turn == "?" else wanted.T)
+
+
+def test_a_row_that_is_broadcast_is_read_once(db):
+    matrix, row = sample((100, 20_000)), sample(20_000)
+    ref = call(db, "add", db.ref_of(matrix), db.ref_of(row))
+    before = bytes_read()
+    assert_holds(db, ref, matrix + row)
+    assert bytes_read() - before < 1.1 * matrix.nbytes
 
 
 def test_a_formula_too_long_to_fuse(db):
@@ -269,6 +277,8 @@ def test_random_chains(db, monkeypatch, seed):
     query = "SELECT t.hash, s.mean, s.nans FROM tensors(?1) t, tensor_stats(?1) s"
     row = db.rows(query, ref)
     assert row[0][2] == np.isnan(array).sum()
+    finite = array[np.isfinite(array)].astype("f8")
+    assert row[0][1] == (pytest.approx(finite.mean(), 1e-6, 1e-6 * finite.std()) if finite.size else None)
     monkeypatch.setenv("TENSORS_THREADS", "1" if seed % 2 else "7")
     assert Database().rows(query, ref) == row
     assert db.column("SELECT zeros FROM tensor_axis_stats(?, -1)", ref) \

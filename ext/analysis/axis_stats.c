@@ -9,6 +9,7 @@
 #include "read/forecast.h"
 #include "read/read.h"
 #include "read/stage.h"
+#include "read/stored_order.h"
 
 enum {
   SHARE_ELEMENTS = 2 * MIB,
@@ -71,14 +72,6 @@ static AxisOrder layout_for(const Tensor *tensor, int axis, Method method) {
   return layout;
 }
 
-// A mere view is as cheap in its own order as any stored tensor is, whatever a range of it costs.
-static bool is_view(const Tensor *tensor) {
-  const Derivation *derivation = tensor->derivation;
-  if (!tensor->order) return false;
-  if (!derivation) return tensor->n_pieces == 1;
-  return derivation->only_reorders && !derivation->inputs[0]->derivation;
-}
-
 // Narrow rows are summed several at a time, as one that fills the vectors.
 static uint64_t folded_width(uint64_t width) { return width * max_u64(STRIP_COLUMNS / width, 1); }
 
@@ -116,7 +109,7 @@ static void plan(Measurement *measurement, Tensor *tensor) {
 
   Pace pace = tensor_pace(&tensor, 1);
   uint64_t chunk = method == BY_GATHERING ? GATHERED_ELEMENTS : CHUNK_ELEMENTS;
-  if (!is_view(tensor) && tensor->chunk > 0) chunk = max_u64(chunk, pace.chunk);
+  if (!tensor_has_one_order(tensor) && tensor->chunk > 0) chunk = max_u64(chunk, pace.chunk);
   uint64_t most_positions = MOST_SHARE_WIDTH;
   if (method == BY_COLUMNS) most_positions /= run;
   if (method == BY_GATHERING) most_positions = GATHERED_WIDTH / run;

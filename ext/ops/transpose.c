@@ -5,18 +5,9 @@ typedef struct {
   uint8_t input_axes[MAX_RANK]; // for each axis of the result
 } Transposition;
 
-// Nothing is moved here: the input puts its elements straight into the transposed places.
 static bool read_box(const Tensor *tensor, const Box *box, const Target *target, Error *error) {
   const Transposition *transposition = tensor->derivation->state;
-  Box source = {.rank = box->rank};
-  Target turned = {.data = target->data, .element_size = target->element_size};
-  for (int axis = 0; axis < box->rank; axis++) {
-    int input_axis = transposition->input_axes[axis];
-    source.start[input_axis] = box->start[axis];
-    source.size[input_axis] = box->size[axis];
-    turned.strides[input_axis] = target->strides[axis];
-  }
-  return tensor_read_into(input_of(tensor), &source, &turned, error);
+  return tensor_read_transposed(input_of(tensor), transposition->input_axes, box, target, error);
 }
 
 static void estimate(const Tensor *tensor, Cost *cost) {

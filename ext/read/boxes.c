@@ -16,6 +16,19 @@ bool tensor_read_into(const Tensor *tensor, const Box *box, const Target *target
          blame_tensor(tensor, error);
 }
 
+// Nothing is moved here: the tensor puts its elements straight into the transposed places.
+bool tensor_read_transposed(const Tensor *tensor, const uint8_t *axes, const Box *box,
+                            const Target *target, Error *error) {
+  Box source = {.rank = box->rank};
+  Target turned = {.data = target->data, .element_size = target->element_size};
+  for (int axis = 0; axis < box->rank; axis++) {
+    source.start[axes[axis]] = box->start[axis];
+    source.size[axes[axis]] = box->size[axis];
+    turned.strides[axes[axis]] = target->strides[axis];
+  }
+  return tensor_read_into(tensor, &source, &turned, error);
+}
+
 typedef struct {
   const Tensor *tensor;
   const Box *box;

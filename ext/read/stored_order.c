@@ -1,5 +1,6 @@
 #include "read/stored_order.h"
 
+#include "read/boxes.h"
 #include "read/read.h"
 
 // NULL unless it is a view of one stored piece.
@@ -61,9 +62,59 @@ static bool are_views_alike(Tensor *const *tensors, size_t count) {
   return true;
 }
 
+bool tensor_has_one_order(const Tensor *tensor) {
+  const Derivation *derivation = tensor->derivation;
+  if (!tensor->order) return false;
+  if (!derivation) return tensor->n_pieces == 1;
+  for (size_t i = 0; i < derivation->n_inputs; i++) {
+    const Tensor *input = derivation->inputs[i];
+    bool is_plain = !input->is_reordered && input->chunk == 0;
+    if (derivation->only_reorders) return is_plain || tensor_has_one_order(input);
+    bool is_elementwise = derivation->operation->read_range;
+    if (!is_elementwise || !tensor_has_one_order(input)) return false;
+    if (memcmp(input->order, tensor->order, (size_t)tensor->shape.rank) != 0) return false;
+  }
+  return true;
+}
+
+// The axes of a turned tensor are those of its input, in the input's own order.
+static bool read_turned(const Tensor *tensor, const Box *box, const Target *target, Error *error) {
+  const Tensor *input = tensor->derivation->inputs[0];
+  return tensor_read_transposed(input, input->order->axes, box, target, error);
+}
+
+static void estimate_turned(const Tensor *tensor, Cost *cost) {
+  (void)tensor;
+  cost->chunk = 0;
+}
+
+static Tensor *turned_tensor(Tensor *input, Arena *arena, Error *error) {
+  static const Operation turning = {.read_box = read_turned, .cost = estimate_turned};
+  int64_t *dims = NEW(arena, int64_t, (size_t)input->shape.rank, error);
+  Tensor **inputs = arena_copy(arena, &input, sizeof(Tensor *), error);
+  Derivation *derivation = NEW(arena, Derivation, 1, error);
+  Tensor *turned = NEW(arena, Tensor, 1, error);
+  if (!dims || !inputs || !derivation || !turned) return NULL;
+  for (int place = 0; place < input->shape.rank; place++)
+    dims[place] = input->shape.dims[input->order->axes[place]];
+  *derivation = (Derivation){&turning, inputs, .n_inputs = 1};
+  *turned = (Tensor){.name = input->name,
+                     .dtype = input->dtype,
+                     .shape = {input->shape.rank, dims},
+                     .elements = input->elements,
+                     .bytes = input->bytes,
+                     .owner = input->owner,
+                     .derivation = derivation};
+  return tensor_prepare(turned, error) ? turned : NULL;
+}
+
 bool use_stored_order(Tensor **tensors, size_t count, Arena *arena, Error *error) {
   while (count == 1 && tensors[0]->derivation && tensors[0]->derivation->only_reorders)
     tensors[0] = tensors[0]->derivation->inputs[0];
+  if (count == 1 && tensors[0]->derivation && tensor_has_one_order(tensors[0])) {
+    tensors[0] = turned_tensor(tensors[0], arena, error);
+    return tensors[0];
+  }
   if (!are_views_alike(tensors, count)) return true;
   for (size_t i = 0; i < count; i++) {
     tensors[i] = sorted_view(tensors[i], arena, error);

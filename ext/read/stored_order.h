@@ -8,3 +8,7 @@
 bool use_stored_order(Tensor **tensors, size_t count, Arena *arena, Error *error);
 // Whether they are grids that are cut into the same several pieces, and so can be read one by one.
 bool are_grids_alike(Tensor *const *tensors, size_t count);
+
+// Whether a prepared tensor has an order, and all that it is computed from lies in that order too.
+// Its boxes then cost no more, in that order, than ranges of a row-major tensor do.
+bool tensor_has_one_order(const Tensor *tensor);
