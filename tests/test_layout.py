@@ -7,7 +7,7 @@ import pytest
 from support import BUILD, ROOT
 
 LAYERS = ["base", "io", "container", "model", "kernel", "read", "ops", "analysis", "format", "source",
-          "write", "sqlite"]
+          "adapter", "write", "sqlite"]
 
 
 @pytest.mark.parametrize("layer", LAYERS)

@@ -82,6 +82,18 @@ def test_a_tied_head_that_is_stored_follows_its_table(db):
     assert all(np.allclose(arrays(db, "out")[key], wanted[key], 1e-5, 1e-7) for key in wanted)
 
 
+@pytest.mark.parametrize("task, modules", [("FEATURE_EXTRACTION", ["model.embed_tokens"]),
+                                           ("CAUSAL_LM", ["model.embed_tokens", "lm_head"])])
+def test_a_tied_table_is_replaced_where_nothing_comes_apart(db, task, modules):
+    adapter = altered("untying", task_type=task, modules_to_save=modules)
+    tensors = arrays(db, adapter)
+    table = tensors.pop("base_model.model.lm_head.weight")
+    tensors |= {f"base_model.model.{module}.weight": table for module in modules}
+    save("untying/adapter_model.safetensors", **tensors)
+    merge(db, LORA / "tied", adapter)
+    assert np.array_equal(arrays(db, "out")["model.embed_tokens.weight"], table)
+
+
 def test_patterns_are_read_as_python_reads_them(db):
     names = ["a", "a.b", "b.ab", "a1.b_2.ab", "ab.12.a", "b.b.b", "a-b.1"]
     pieces = [*"aab1.", r"\.", r"\d", r"\w", r"\D", "[ab]", "[^a]", "[0-9_]", "[a-]", *"**+?||()^$", "(a|b)",
@@ -130,9 +142,10 @@ def test_tensors_with_no_place_are_refused(db, change, words):
 def test_other_bases_are_refused(db):
     refuses(db, "for another model", LORA / "gpt2", LORA / "plain")
     refuses(db, "has no 'model.layers.0.self_attn.k_proj.bias'", LORA / "tied", LORA / "biases")
-    refuses(db, "layers.1.* for another model", LORA / "llama", altered("one-layer", layers_to_transform=None))
+    shallower = altered("one-layer", layers_to_transform=None)
+    refuses(db, "layers.1.* for another model", LORA / "llama", shallower)
     refuses(db, "trained them apart", LORA / "tied", LORA / "untying")
     refuses(db, "adapter_config.json", LORA / "plain", LORA / "llama")
-    db.one("SELECT tensor_write('int8.safetensors', json_group_object(name, tensor_literal(0, 'int8', shape)))"
-           " FROM tensors(?)", LORA / "llama")
+    db.one("SELECT tensor_write('int8.safetensors', json_group_object(name,"
+           " tensor_literal(0, 'int8', shape))) FROM tensors(?)", LORA / "llama")
     refuses(db, "is int8: dequantize", "int8.safetensors", LORA / "plain")

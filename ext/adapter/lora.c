@@ -84,7 +84,7 @@ static bool add_saved(Plan *plan, Text name, Tensor *tensor) {
                   shown(name).text, shape_shown(tensor->shape).text, shape_shown(base->shape).text);
   if (!name_index_add(&plan->module_names, plan->arena, module, NOT_A_MODULE, plan->error))
     return false;
-  if (base == plan->base.tied_table) {
+  if (base == plan->base.tied_table && lora_may_predict_tokens(&plan->settings)) {
     plan->n_tied_saves++;
     plan->has_tied_copy |= lora_saves_module(&plan->settings, module);
   }

@@ -113,6 +113,13 @@ bool lora_saves_module(const LoraSettings *settings, Text module) {
   return lists_ending(json_get(settings->config, "modules_to_save"), module, false);
 }
 
+bool lora_may_predict_tokens(const LoraSettings *settings) {
+  static const char *const others[] = {"SEQ_CLS", "TOKEN_CLS", "QUESTION_ANS", "FEATURE_EXTRACTION",
+                                       NULL};
+  Text task = json_text(json_get(settings->config, "task_type"));
+  return !task.data || !text_is_any(task, others);
+}
+
 bool lora_targets_in_every_layer(const LoraSettings *settings, Text module) {
   const Json *layers = json_get(settings->config, "layers_to_transform");
   if (json_is(layers, JSON_INTEGER) || setting_is_true(layers)) return false;

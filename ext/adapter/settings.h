@@ -22,5 +22,7 @@ static inline bool lora_uses(const LoraSettings *settings, const char *key) {
 bool lora_scale(LoraSettings *settings, Text module, int64_t rank, double *scale, Error *error);
 // Whether the adapter trained a copy of the module, in its place.
 bool lora_saves_module(const LoraSettings *settings, Text module);
+// False where its task_type has no output layer over the vocabulary.
+bool lora_may_predict_tokens(const LoraSettings *settings);
 // Whether a module that is adapted in one layer must be in all, and this one is so named.
 bool lora_targets_in_every_layer(const LoraSettings *settings, Text module);
