@@ -49,6 +49,18 @@ def test_quantization_error_leaves_no_tensor_out(db):
         ("removed", None, "removed"), ("reshaped", None, "reshaped")]
 
 
+def test_quantization_error_of_a_weight_that_is_several_tensors(db):
+    weight = np.random.default_rng(0).standard_normal((4, 32), "float32")
+    scale = np.abs(weight).max(1, keepdims=True) / 127
+    codes = np.round(weight / scale).astype("int8")
+    np.savez("a", **{"fc.weight": weight})
+    db.one("SELECT tensor_write('b.safetensors', json_object('fc.weight', ?, 'fc.weight_scale', ?))",
+           db.ref_of(codes), db.ref_of(scale))
+    error = np.linalg.norm(codes * scale - weight) / np.linalg.norm(weight)
+    rows = recipe(db, "quantization_error", a="a.npz", b="b.safetensors")
+    assert [(row[0], row[2]) for row in rows] == [("fc.weight", pytest.approx(error, rel=1e-4))]
+
+
 @pytest.mark.parametrize("architecture", ["llama", "qwen2"])
 def test_a_gguf_against_its_source(db, architecture):
     rows = recipe(db, "compare_gguf", a=SOURCE, b=fixture(f"blocks/{architecture}.gguf"))

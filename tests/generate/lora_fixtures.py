@@ -33,6 +33,7 @@ ADAPTERS: dict[str, tuple[str, dict[str, Any]]] = {
     "conv1d-dora": ("gpt2", {"target_modules": ["c_attn", "c_proj"], "use_dora": True}),
     "convolution": ("resnet", {"target_modules": ["convolution"]}),
     "convolution-dora": ("resnet", {"target_modules": ["convolution"], "use_dora": True}),
+    "pickled": ("tied", {"target_modules": ["q_proj"]}),
 }
 
 
@@ -63,7 +64,7 @@ def write_adapter(name: str, base: str, settings: dict[str, Any]) -> None:
     for parameter in model.parameters():
         if parameter.requires_grad:
             parameter.data += torch.randn_like(parameter) / 8
-    model.save_pretrained(name)
+    model.save_pretrained(name, safe_serialization=name != "pickled")
     os.remove(f"{name}/README.md")
     before, after = load(base).state_dict(), merged_by_peft(base, name).state_dict()
     changed = {key: value.clone() for key, value in after.items() if not value.equal(before[key])}

@@ -14,7 +14,7 @@ def test_a_merged_model_gives_the_logits_of_pefts(db, run_in):
             pairs[adapter.name] = str(base), str(adapter)
             db.execute((ROOT / "sql/merge_lora.sql").read_text(),
                        {"base": str(base), "adapter": str(adapter), "target": adapter.name}).fetchall()
-    assert len(pairs) == 13
+    assert len(pairs) == 14
     run_in("trainers", f"""
         import torch
         from lora_fixtures import load, merged_by_peft

@@ -170,6 +170,7 @@ const Format pytorch_format = {
     .framework = "pt",
     .takes_config = true,
     .may_hold_settings = true,
+    .takes_config = true,
     .probe = probe,
     .open = open_pytorch,
     .add_metadata = torch_add_metadata,
