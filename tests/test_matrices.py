@@ -73,6 +73,14 @@ def test_small_parts_are_not_read_again_for_each_chunk(db):
         assert bytes_read() - before < most
 
 
+def test_a_wide_factor_is_read_once_within_a_chain(db):
+    a, b = normal(64, 128), normal(128, 28672)
+    ref = db.one("SELECT tensor_cast(tensor_mul(?, 2), 'bfloat16')", product(db, a, b))
+    before = bytes_read()
+    assert db.one("SELECT std FROM tensor_stats(?)", ref) == pytest.approx(2 * (a @ b).std(), rel=1e-3)
+    assert bytes_read() - before < 1.5 * b.nbytes
+
+
 def test_refusals(db):
     matrix, vector = db.ref_of(normal(2, 3)), db.ref_of(normal(3))
     db.refuses(r"don't fit: .*\[2,3\].*\[2,3\]", "SELECT tensor_matmul(?1, ?1)", matrix)

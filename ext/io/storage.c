@@ -8,7 +8,7 @@ enum {
   BLOCKS_BYTES = MIB,
   INFLATED_BYTES = 8 * MIB,
   INFLATERS_BYTES = 4 * MIB,
-  PANELS_BYTES = 8 * MIB
+  PANELS_BYTES = 32 * MIB
 };
 
 void storage_init(Storage *storage, Workers *workers) {

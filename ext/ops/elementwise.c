@@ -19,11 +19,21 @@ static uint64_t input_bytes(const Tensor *tensor) {
   return max_u64(bytes, 1);
 }
 
+// As a large product does, which reads all of one factor for each stretch.
+static bool wants_large_chunks(const Tensor *tensor) {
+  const Derivation *derivation = tensor->derivation;
+  for (size_t i = 0; i < derivation->n_inputs; i++)
+    if (derivation->inputs[i]->chunk > INPUT_BYTES) return true;
+  return false;
+}
+
 // A reordered input takes a read for each of many rows, so a stretch of it must be long.
 static uint64_t stretch_bytes(const Tensor *tensor) {
   // In a deep chain, every link holds its stretch at once.
-  bool has_room = input_of(tensor)->buffer_bytes <= ALL_INPUTS_BYTES;
-  uint64_t each = tensor->is_reordered && has_room ? 2 * SLAB_BYTES : INPUT_BYTES;
+  uint64_t room = tensor->is_reordered ? ALL_INPUTS_BYTES : 2 * ALL_INPUTS_BYTES;
+  bool has_room = input_of(tensor)->buffer_bytes <= room;
+  bool is_long = has_room && (tensor->is_reordered || wants_large_chunks(tensor));
+  uint64_t each = is_long ? 2 * SLAB_BYTES : INPUT_BYTES;
   return min_u64(tensor->derivation->n_inputs * each, ALL_INPUTS_BYTES);
 }
 

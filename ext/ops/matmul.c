@@ -30,7 +30,8 @@ static const Tensor *right_of(const Tensor *tensor) { return tensor->derivation-
 static Tiling tiling_of(const Tensor *tensor) {
   const int64_t *dims = right_of(tensor)->shape.dims;
   bool is_narrow = dims[1] <= PANEL_ELEMENTS / NARROW_DEPTH;
-  int64_t depth = min_i64(max_i64(dims[0], 1), is_narrow ? NARROW_DEPTH : USUAL_DEPTH);
+  int64_t depth = is_narrow ? NARROW_DEPTH : USUAL_DEPTH;
+  if (dims[0] > 0) depth = min_i64(depth, dims[0]);
   int64_t width = PANEL_ELEMENTS / depth / LANES * LANES;
   return (Tiling){depth, width, PANEL_ELEMENTS / depth};
 }
@@ -157,25 +158,18 @@ static bool compute_slab(const Tensor *tensor, const Box *slab, const Target *ta
   return true;
 }
 
-static bool has_large_right(const Tensor *tensor) {
-  return right_of(tensor)->elements * tensor->dtype->size > LONG_RANGE_BYTES;
-}
-
-static uint64_t slab_bytes(const Tensor *tensor) {
-  return has_large_right(tensor) ? LONG_RANGE_BYTES : SLAB_BYTES;
-}
-
 static bool read_box(const Tensor *tensor, const Box *box, const Target *target, Error *error) {
-  uint64_t most = slab_bytes(tensor) / target->element_size;
-  return read_by_slabs(tensor, box, target, most, compute_slab, error);
+  if (target->strides[1] == 1) return compute_slab(tensor, box, target, error);
+  return read_by_slabs(tensor, box, target, SLAB_BYTES / target->element_size, compute_slab, error);
 }
 
+// Each chunk goes through all of b. Unless that stays in the processor's cache, it needs many rows.
 static void estimate(const Tensor *tensor, Cost *cost) {
-  uint64_t slab = slab_bytes(tensor);
+  size_t size = tensor->dtype->size;
+  bool is_large = right_of(tensor)->elements > 2 * SLAB_BYTES / size;
   uint64_t rows = multiply_capped(ROWS_AT_ONCE, (uint64_t)tensor->shape.dims[1]);
-  // The inputs are read in panels, whatever the chunk.
-  cost->chunk = has_large_right(tensor) ? min_u64(rows, slab / tensor->dtype->size) : 0;
-  cost->buffer_bytes = slab;
+  cost->chunk = is_large ? min_u64(rows, LONG_RANGE_BYTES / size) : 0;
+  cost->buffer_bytes = 2 * SLAB_BYTES;
 }
 
 static Tensor *build(Checkpoint *holder, const Operand *operands, Error *error) {

@@ -168,7 +168,6 @@ const Format pytorch_format = {
     .suffixes = (const char *const[]){".pt", ".pth", ".pth.tar", ".pt2", "pytorch_model.bin",
                                       "adapter_model.bin", NULL},
     .framework = "pt",
-    .takes_config = true,
     .may_hold_settings = true,
     .takes_config = true,
     .probe = probe,
