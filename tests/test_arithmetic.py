@@ -63,6 +63,7 @@ def test_numbers_as_text_and_on_both_sides(db):
     assert_holds(db, call(db, "sub", " 0.25 ", db.ref_of(a)), np.float32(0.25) - a)
     assert_holds(db, call(db, "add", db.ref_of(a), "NaN"), a + np.float32("nan"))
     assert_holds(db, call(db, "div", 1, 3), computed("div", 1, 3))
+    assert_holds(db, call(db, "add", call(db, "div", 1, 4), call(db, "div", 3, 4)), np.ones((), "f4"))
 
 
 def test_every_nan_has_the_same_bits(db):
@@ -174,6 +175,16 @@ def test_take_reads_columns_once_and_only_the_rows_that_it_needs(db):
         assert bytes_read() - before < most * array.nbytes
 
 
+def test_nested_takes_do_not_multiply_the_work(db):
+    array = sample((20_000, 64))
+    ref = db.ref_of(array)
+    for seed in range(12):
+        order = np.random.default_rng(seed).permutation(len(array))
+        ref = call(db, "add", call(db, "take", ref, json.dumps(order.tolist()), 0), 1)
+        array = array[order] + 1
+    assert_holds(db, ref, array)
+
+
 @pytest.mark.parametrize("spec, place, values", [
     ("3, 0:2", np.s_[3, 0:2], 5), ("", np.s_[:], -0.1), ("2:2", np.s_[2:2], 1), ("-1, -1", np.s_[-1, -1], 7),
     ("..., 4", np.s_[..., 4], sample(600, "f8")), ("10:500", np.s_[10:500], sample((1, 1, 300), "i1")),
@@ -187,6 +198,16 @@ def test_set(db, spec, place, values):
 
 def test_set_keeps_a_wide_integer(db):
     assert_holds(db, call(db, "set", db.ref_of([1, 2]), "0", 2**63 - 1), np.array([2**63 - 1, 2]))
+
+
+def test_integers_with_a_scale_give_their_real_values(db):
+    with np.load(fixture("quantized/layers.pt.npz")) as truths:
+        rows = db.rows("SELECT name, ref FROM tensors(?) WHERE quantization NOT NULL",
+                       fixture("quantized/layers.pt"))
+        assert rows
+        for name, ref in rows:
+            assert_holds(db, call(db, "sub", 1, ref), 1 - truths[name])
+            assert_holds(db, call(db, "take", ref, "[-1]", 0), truths[name][-1:])
 
 
 def test_blocks_give_their_real_values(db):

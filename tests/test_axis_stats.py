@@ -61,7 +61,7 @@ def test_views_and_derived_refs(db):
     assert_measures(db, db.one("SELECT tensor_mul(tensor_slice(?, '3:, 5'), 2)", ref), array[3:, 5] * 2)
 
 
-def test_blocks_and_scales_give_their_real_values(db):
+def test_blocks_give_their_real_values(db):
     refs = db.column("SELECT ref FROM tensors(?) WHERE dtype LIKE 'q%'", fixture("gguf/quantized.gguf"))
     assert refs
     for ref in refs:

@@ -75,6 +75,13 @@ def test_models_need_numbers(run, recipe, models):
         run(recipe, base="a.npz", models=models, target="out.npz")
 
 
+def test_quantized_models_are_not_mixed(run):
+    path = fixture("quantized/layers.pt")
+    for recipe in ("weighted_soup", "task_arithmetic"):
+        with pytest.raises(sqlite3.Error, match="unquantized"):
+            run(recipe, base=path, models=json.dumps({path: 1}), target="out.pt")
+
+
 def test_mixing_and_repairing_tensorflow_checkpoints(db, run):
     first, second, spoilt = (fixture(f"keras3/{name}") for name in ("run/ckpt-5", "tuned", "run/ckpt-10"))
     run("weighted_soup", models=json.dumps({first: 3, second: 1}), target="soup")

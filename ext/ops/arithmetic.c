@@ -156,6 +156,7 @@ static bool open_sides(Checkpoint *holder, const Operand *operands, Side *sides,
   if (sides[0].values || sides[1].values) return true;
   // Every formula has an input.
   sides[0].values = add_number(holder, sides[0].term.number, DTYPE(FLOAT32), error);
+  sides[0].term.tensor = sides[0].values;
   return sides[0].values;
 }
 
@@ -165,6 +166,7 @@ static Tensor *build(const Operation *operation, StepKind kind, Checkpoint *hold
   if (!open_sides(holder, operands, sides, error)) return NULL;
   Numbers dims;
   if (!broadcast_shapes(shape_of(sides[0]), shape_of(sides[1]), &dims)) {
+    assert(sides[0].values && sides[1].values); // a number fits any shape
     misuse(error, "the shapes of tensor_%s don't broadcast: '%s' is %s, and '%s' is %s",
            operation->name, shown(sides[0].values->name).text, shape_shown(shape_of(sides[0])).text,
            shown(sides[1].values->name).text, shape_shown(shape_of(sides[1])).text);

@@ -12,6 +12,7 @@ enum { WINDOW_BYTES = SLAB_BYTES };
 typedef struct {
   int axis;
   int64_t *indices; // none is negative
+  bool is_nested;   // its input is computed from another tensor_take
 } Taking;
 
 // The indices that one slab takes. An item is what the slab has at an index, on the faster axes.
@@ -101,7 +102,10 @@ static bool read_slab(const Tensor *tensor, const Box *slab, const Target *targe
   uint64_t span_bytes = multiply_capped((uint64_t)(wanted.high - wanted.low) + 1, item_bytes);
   uint64_t runs_bytes = wanted.count * item_bytes + wanted.n_runs * REQUEST_BYTES;
   bool are_runs_long = wanted.n_runs == 1 || item_bytes >= REQUEST_BYTES;
-  if (are_runs_long || runs_bytes < span_bytes)
+  // A span of several windows is read again for each slab. Nested, those repeats would multiply.
+  const Taking *taking = tensor->derivation->state;
+  bool would_multiply = taking->is_nested && span_bytes > WINDOW_BYTES;
+  if (are_runs_long || would_multiply || runs_bytes < span_bytes)
     return read_runs(tensor, slab, wanted, target, error);
   return read_span(tensor, slab, wanted, target, error);
 }
@@ -113,6 +117,14 @@ static bool read_box(const Tensor *tensor, const Box *box, const Target *target,
 static void estimate(const Tensor *tensor, Cost *cost) {
   inherit_order(tensor, cost);
   cost->buffer_bytes = SLAB_BYTES + WINDOW_BYTES;
+}
+
+static bool comes_from_take(const Tensor *tensor) {
+  const Derivation *derivation = tensor->derivation;
+  if (!derivation) return false;
+  for (size_t i = 0; i < derivation->n_inputs; i++)
+    if (comes_from_take(derivation->inputs[i])) return true;
+  return derivation->operation == &take_operation;
 }
 
 static bool refuse_indices(Error *error) {
@@ -142,6 +154,7 @@ static Tensor *build(Checkpoint *holder, const Operand *operands, Error *error) 
   if (!input) return NULL;
   Taking *taking = NEW(&holder->arena, Taking, 1, error);
   if (!taking || !resolve_axis(input, operands[2].axis, &taking->axis, error)) return NULL;
+  taking->is_nested = comes_from_take(input);
   taking->indices = NEW(&holder->arena, int64_t, given->count, error);
   if (!taking->indices || !resolve_indices(input, given, taking, error)) return NULL;
   int64_t dims[MAX_RANK];
