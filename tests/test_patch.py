@@ -146,8 +146,8 @@ def test_copies_whose_weights_share_a_name(db):
     values = {"v0": 1, "v1": 2, "v2": 2, "c0": 2, "c1": 1, "c2": 2}
     nodes = [({"variables": 1, "_all_variables": 2}, None), ({"0": 3, "1": 4, "2": 5}, None),
              ({"0": 6, "1": 7, "2": 8}, None), *(({}, key) for key in values)]
-    builders.write_object_graph("base", nodes, {key: np.full(2, value, "f4") for key, value in values.items()},
-                                dict.fromkeys(values, "dense/bias"))
+    tensors = {key: np.full(2, value, "f4") for key, value in values.items()}
+    builders.write_object_graph("base", nodes, tensors, dict.fromkeys(values, "dense/bias"))
     new = counting((2,))
     for number, (given, followers) in enumerate([(["v0"], ["c1"]), (["v1", "v2"], ["c0", "c2"])]):
         patch(db, f"out{number}", "base", dict.fromkeys(given, new))

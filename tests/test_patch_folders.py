@@ -55,7 +55,8 @@ def base(db):
 
 
 def test_all_else_goes_along_but_old_weights(db, base):
-    for name in (".gitattributes", "README.md", "tokenizer.model", "onnx/config.json"):
+    for name in (".gitattributes", "README.md", "tokenizer.model", "onnx/config.json", "config.pbtxt",
+                 "data/train-00000-of-00002.parquet", "words.index.json"):
         put(f"base/{name}")
     os.mkdir("base/empty")
     save("base/2_Dense/model.safetensors", linear=[1])
@@ -157,7 +158,8 @@ def test_the_weights_may_lie_elsewhere(db, base):
     ("alias/tokenizer/out", "inside the base"), (".", "name of its own"), ("base/..", "name of its own"),
     ("notes", "is a file"), ("texts", "no model"), ("more", "holds extra.txt"), ("linked", "is a link"),
     ("same", "one of the sources"), ("model/variables", "part of the checkpoint"),
-    ("keras2/first", "prefix of a checkpoint"), ("out.safetensors", "name of a file"), ("absent/out", "absent")])
+    ("keras2/first", "prefix of a checkpoint"), ("out.safetensors", "name of a file"),
+    ("absent/out", "absent")])
 def test_what_a_folder_never_replaces(db, base, copy, target, words):
     os.symlink("base", "alias")
     put("notes")
@@ -227,7 +229,8 @@ def test_restrictions_hold(db, base):
 
 def test_a_stored_view_patches_nothing(db, base):
     stored = Database("theirs.db")
-    stored.execute(f"CREATE VIEW v AS SELECT tensor_patch('out', 'base', '{{\"w\": \"{db.ref('base', 'w')}\"}}')")
+    refs = json.dumps({"w": db.ref("base", "w")})
+    stored.execute(f"CREATE VIEW v AS SELECT tensor_patch('out', 'base', '{refs}')")
     stored.refuses("unsafe use", "SELECT * FROM v")
     assert not os.path.exists("out")
 
@@ -245,21 +248,22 @@ def test_shards_and_their_index(db):
 
 
 def test_shards_replace_the_old_set_and_nothing_else(db):
+    path = "best-of-n/model.safetensors"
     save("m.safetensors", **{f"w{i}": [i] for i in range(60)})
-    save("out/model.safetensors", w=[1])
-    os.chmod("out/model.safetensors", 0o600)
-    db.refuses("exists already", SHARD, "out/model.safetensors", '{"max_shard_bytes": 4}')
+    save(path, w=[1])
+    os.chmod(path, 0o600)
+    db.refuses("exists already", SHARD, path, '{"max_shard_bytes": 4}')
     for size, count in (4, 60), (160, 2), (5e9, 1):
-        db.one(SHARD, "out/model.safetensors", json.dumps({"max_shard_bytes": size, "overwrite": True}))
-        assert [mode(path) for path in Path("out").iterdir()] == [0o600] * (count + 1)
-    put("out/model-00001-of-00002.safetensors")
-    db.refuses("in the way", SHARD, "out/model.safetensors", '{"max_shard_bytes": 160, "overwrite": true}')
-    db.refuses("one of the sources", SHARD.replace("m.safetensors", "out/model.safetensors.index.json"),
-               "out/model.safetensors", '{"max_shard_bytes": 5e9, "overwrite": true}')
+        db.one(SHARD, path, json.dumps({"max_shard_bytes": size, "overwrite": True}))
+        assert [mode(file) for file in Path("best-of-n").iterdir()] == [0o600] * (count + 1)
+    put("best-of-n/model-00001-of-00002.safetensors")
+    db.refuses("in the way", SHARD, path, '{"max_shard_bytes": 160, "overwrite": true}')
+    db.refuses("one of the sources", SHARD.replace("m.safetensors", f"{path}.index.json"),
+               path, '{"max_shard_bytes": 5e9, "overwrite": true}')
 
 
-@pytest.mark.parametrize("path, size, words", [("o.npz", 9, "is for safetensors"), ("o.safetensors", 0, "above 0"),
-                                               ("o.safetensors", "5GB", "above 0")])
+@pytest.mark.parametrize("path, size, words", [
+    ("o.npz", 9, "is for safetensors"), ("o.safetensors", 0, "above 0"), ("o.safetensors", "5GB", "above 0")])
 def test_mistaken_shards(db, path, size, words):
     save("m.safetensors", w=[1])
     db.refuses(words, SHARD, path, json.dumps({"max_shard_bytes": size}))
@@ -314,6 +318,6 @@ def test_a_kill_leaves_the_old_or_the_new_and_never_a_mixture(db, base):
         old = tree("out")
         if inject(WRITES[0], "kill", nth).returncode == 0:
             break
-        found = [tree(path) for path in ([Path("out")] if os.path.exists("out") else Path().glob(".out.*.old"))]
+        found = [tree(path) for path in Path().glob("out" if os.path.exists("out") else ".out.*.old")]
         assert old in found or found == [new]
     assert nth > 8

@@ -27,23 +27,28 @@ static bool ends_as_any(Text name, const char *const *endings) {
   return false;
 }
 
-// Files of these kinds may hold a further part of the model, such as a head, or a Trainer's
-// arguments.
+// Files of these kinds may hold a further part of the model, such as a head, or no weights at all.
 static bool may_hold_anything(Text name) {
-  static const char *const endings[] = {".safetensors", ".bin", ".pt",  ".pth",
-                                        ".npy",         ".npz", ".pkl", NULL};
+  static const char *const endings[] = {".safetensors", ".bin",  ".pt", ".pth",  ".npy",
+                                        ".npz",         ".pkl",  ".h5", ".ckpt", ".pb",
+                                        ".pbtxt",       ".meta", NULL};
   return ends_as_any(name, endings);
+}
+
+static bool is_index_of_weights(Text name) {
+  bool is_variant = text_contains(name, ".safetensors.") || text_contains(name, ".bin.");
+  return format_of_index(name) && (is_variant || format_suggested_by(name));
 }
 
 static bool is_named_as_whole_model(Text name, bool is_on_top) {
   // The values that lie beside an ONNX, OpenVINO or Core ML graph.
   static const char *const endings[] = {".onnx_data", ".onnx.data", "openvino_model.bin",
                                         "weight.bin", NULL};
-  ShardName shard;
-  if (format_of_index(name) || format_of_pointer(name) || shard_name_parse(name, &shard))
-    return true;
+  if (is_index_of_weights(name) || format_of_pointer(name)) return true;
   if (is_foreign_name(name) || ends_as_any(name, endings)) return true;
   if (!may_hold_anything(name)) return format_suggested_by(name);
+  ShardName shard;
+  if (shard_name_parse(name, &shard)) return true;
   return is_on_top && pretrained_rank(name) != NOT_PRETRAINED && !text_starts(name, "adapter_");
 }
 
@@ -84,7 +89,7 @@ bool holds_old_weights(const OldWeights *weights, const char *path, bool is_on_t
   Checkpoint *other = checkpoint_open(holder->snapshot, &location, error);
   if (!other) {
     // Such as a download that was never made.
-    *holds = format_suggested_by(name);
+    *holds = format_suggested_by(name) && !is_auxiliary(&location);
     return !error_is_fatal(error) && error->fault != FAULT_UNREADABLE;
   }
   *holds = is_same_model(weights, other);

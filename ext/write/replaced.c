@@ -3,7 +3,6 @@
 #include "format/open.h"
 #include "format/registry.h"
 #include "format/shard_index.h"
-#include "format/shard_name.h"
 #include "source/locate.h"
 #include "write/target.h"
 
@@ -98,10 +97,11 @@ static bool list_old_files(Finder *finder, const char *path, Strings *paths, Err
 
 // Whether it is named as the job names its own shards.
 static bool is_shard_of(const WriteJob *job, const char *path) {
-  ShardName own, other;
-  return shard_name_parse(text_of(job->files.items[0]), &own) &&
-         shard_name_parse(text_of(path), &other) && text_equal(own.before, other.before) &&
-         text_equal(own.ending, other.ending);
+  Text own = text_of(job->path), other = text_of(path);
+  uint64_t n_shards;
+  text_drop(&own, job->writer->suffix);
+  return text_drop(&other, job->writer->suffix) && path_drop_shard(&other, &n_shards) &&
+         text_equal(own, other);
 }
 
 // An index may name any file, so only those that are named as its shards go with it.

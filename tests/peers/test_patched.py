@@ -91,7 +91,7 @@ def test_tensorflow_serves_and_restores_the_new_values(db, copy, run_in):
             tf.train.Checkpoint(model=model).restore(prefix).expect_partial()
             return np.concatenate([weight.ravel() for weight in model.get_weights()])
 
-        np.testing.assert_array_equal(weights("tuned"), weights("keras3/tuned") + 1)
+        np.testing.assert_array_equal(weights("tuned"), weights("keras3/tuned/ckpt") + 1)
         np.testing.assert_array_equal(weights("moved"), weights("keras3/run/ckpt-5"))
         for target, name in ("plain-v1", "float32"), ("plain-v2", "weights"), ("meta", "table"):
             np.testing.assert_array_equal(tf.train.load_variable("./" + target, name),
@@ -136,7 +136,8 @@ def test_torch_loads_with_ties_strides_and_other_values(db, run_in, has_sums):
         torch.serialization.set_crc32_options({has_sums})
         tied, flat = torch.randn(300, 500), torch.randn(10)
         kernel = torch.randn(4, 3, 2, 2).to(torch.bfloat16, memory_format=torch.channels_last)
-        torch.save(dict(a=tied, b=tied, kernel=kernel, left=flat[:4], right=flat[4:], note="kept"), "m.pt")""")
+        torch.save(dict(a=tied, b=tied, kernel=kernel, left=flat[:4], right=flat[4:], note="kept"),
+                   "m.pt")""")
     add_one(db, "new.pt", "m.pt", "name IN ('a', 'kernel', 'right')")
     add_one(db, "new-script.pt", "script.pt")
     run_in("torch", """
