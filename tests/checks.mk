@@ -65,6 +65,7 @@ test-arm64: $(EXTENSION)
 tensorflow_PACKAGES := python=3.11 tensorflow-cpu=2.19.1 tf-keras safetensors
 torch_PACKAGES := python=3.12 pytorch-cpu safetensors gguf onnx ml_dtypes
 trainers_PACKAGES := python=3.12 pytorch-cpu safetensors transformers accelerate peft lightning
+quantizers_PACKAGES := python=3.10 pytorch-cpu safetensors compressed-tensors=0.14
 jax_PACKAGES := python=3.11 orbax-checkpoint=0.11.39 tensorstore=0.1.82 flax jax 'jaxlib=*=cpu*'
 ggml_PACKAGES := python=3.12 gguf 'llama.cpp=*=cpu*'
 sqlite_PACKAGES := sqlite
@@ -81,7 +82,7 @@ test-peers: $(EXTENSION) $(call peer,tensorflow torch clients trainers)
 test-newest-sqlite: $(EXTENSION) $(BUILD)/inject $(call programs,$(BUILD)) $(call peer,sqlite)
 	PATH="$(PEERS)/sqlite/bin:$$PATH" LD_PRELOAD=$(PEERS)/sqlite/lib/libsqlite3.so $(PYTEST) $(TESTS)
 
-fixtures: $(call peer,tensorflow torch trainers jax ggml)
+fixtures: $(call peer,tensorflow torch trainers jax ggml quantizers)
 	$(CAPPED) $(PEERS)/ggml/bin/python -B tests/generate/block_fixtures.py
 	$(CAPPED) $(PEERS)/trainers/bin/python -B tests/generate/trainer_fixtures.py
 	$(CAPPED) $(PEERS)/trainers/bin/python -B tests/generate/lora_fixtures.py
@@ -98,6 +99,7 @@ fixtures: $(call peer,tensorflow torch trainers jax ggml)
 	$(CAPPED) $(PEERS)/tensorflow/bin/python -B tests/generate/tflite_fixtures.py
 	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/distributed_fixtures.py
 	$(CAPPED) $(PEERS)/jax/bin/python -B tests/generate/orbax_fixtures.py
+	$(CAPPED) $(PEERS)/quantizers/bin/python -B tests/generate/scheme_fixtures.py
 
 bench: $(EXTENSION) $(call peer,tensorflow torch jax trainers)
 	$(CAPPED) $(PYTHON) -B tests/bench/run.py $(BUILD)/tensors $(PEERS) $(BENCH_DATA)

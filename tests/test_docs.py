@@ -19,6 +19,7 @@ def test_example(db, copy, sql, shown):
     for file in ("gguf/f16.gguf", "gguf/quantized.gguf", "pytorch/training.pt"):
         shutil.copy(FIXTURES / file, folder)
     (folder / "tflite").symlink_to(FIXTURES / "tflite")
+    shutil.copytree(FIXTURES / "schemes/int4", folder / "int4")
     (folder / "sql").symlink_to(ROOT / "sql")
     script = re.sub(r"^\.(load|mode) .*", "", sql, flags=re.M)
     done = subprocess.run(["sqlite3", "-bail", "-header", "-cmd", f".load '{EXTENSION}'"],

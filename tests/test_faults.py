@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import builders
+import scheme_builders
 from support import BUILD, EXTENSION, FIXTURES, IS_SANITIZED
 
 pytestmark = pytest.mark.skipif(IS_SANITIZED, reason="the injector replaces malloc, as they do")
@@ -73,6 +74,14 @@ QUERIES = [read.format(source) for read in READS for source in SOURCES] + [
     " 0)) s WHERE a.name = 'lm_head.weight'",
     *(f"SELECT *, ref FROM tensor_lora('f/lora/{base}', 'f/lora/{adapter}')" for base, adapter in (
         ("llama", "biases"), ("llama", "patterns"), ("tied", "tied-both"), ("resnet", "convolution-dora"))),
+    *(f"SELECT v.quantization, s.mean FROM variables('{source}') v, tensor_stats(v.ref) s"
+      for source in ("f/schemes/int4-zeros", "f/schemes/int4-act-order", "f/schemes/nvfp4",
+                     "f/schemes/int4-zeros.pt", "gptq", "nf4")),
+    "SELECT status FROM tensor_diff('f/schemes/int2', 'f/schemes/int2')",
+    "SELECT count(*) > 0 FROM tensor_check('doubtful')",
+    "SELECT status FROM tensor_diff('doubtful', 'gptq')",
+    "SELECT tensor_patch('out', 'gptq', json_group_object(name, ref), json_object('dequantize', true,"
+    " 'overwrite', true)) FROM variables('gptq')",
     *(WRITE.format(target, "f/keras2/first") for target in TARGETS),
     WRITE.format("safetensors", "f/safetensors/sharded")]
 
@@ -89,6 +98,9 @@ def files(db):
     shutil.copytree(FIXTURES / "safetensors/sharded", "hub/snapshots/commit",
                     ignore=shutil.ignore_patterns("*.json"))
     np.savez_compressed("deflated", w=np.ones((3, 2), order="F"))
+    for name, scheme in ("gptq", "gptq-act-order"), ("nf4", "nf4-double"), ("doubtful", "gptq"):
+        parts, settings, _ = scheme_builders.build(scheme, 8, 32)
+        scheme_builders.save_model(name, parts, settings if name != "doubtful" else None, shards=2)
     builders.write_v1("snappy", {"w": np.arange(3)}, compress=builders.snappy_literal)
     shutil.copytree("f/graphs/layers", "swapped")
     for file in FIXTURES.glob("graphs/shifted.*"):

@@ -194,7 +194,7 @@ def test_shapes_that_must_stay(db, base, name, words):
 def test_no_part_of_a_quantized_weight_is_replaced(db, name):
     refs = {"l.weight": db.ref_of(np.ones((2, 2), "i1")), "l.weight_scale": db.ref_of(np.ones((2, 1), "f4"))}
     db.one("SELECT tensor_write('q.safetensors', ?)", json.dumps(refs))
-    refuses(db, "it is quantized", "out.safetensors", "q.safetensors", {name: refs[name]})
+    refuses(db, "is quantized", "out.safetensors", "q.safetensors", {name: refs[name]})
 
 
 def test_mistakes(db):

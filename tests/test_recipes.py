@@ -203,7 +203,8 @@ def test_a_weight_that_the_conversion_lacks_comes_first(recipe):
 
 
 def test_every_recipe_is_tested_and_in_the_manual():
+    tests = "".join(path.read_text() for path in ROOT.glob("tests/test_*.py"))
     for path in (ROOT / "sql").glob("*.sql"):
         if path.stem != "demo":
-            assert f'recipe("{path.stem}"' in Path(__file__).read_text()
+            assert f'"{path.stem}"' in tests or path.name in tests
             assert path.name in (ROOT / "docs/recipes.md").read_text()

@@ -31,6 +31,7 @@ struct PatchJob {
   Checkpoint *base;
   Checkpoint *holder;    // of the tensors that a plan makes
   Tensor **replacements; // for each of the base's tensors; NULL where it stays
+  bool dequantizes;      // see write/dequantize.h
   // The base's own come first, starting with the one by which it is found. They are planned and
   // written from last to first, so an index follows its shards.
   LIST(PatchFile *) files;

@@ -50,9 +50,6 @@ struct Checkpoint {
   LIST(struct Assembly *) assemblies; // use checkpoint_find_assemblies
   NameIndex by_assembly_name;
 
-  bool has_read_config;
-  const struct Json *config; // use checkpoint_config
-
   NameIndex by_name; // built on first use
   Memos memos;
   uint64_t expansion; // bytes of values that its files describe but don't hold

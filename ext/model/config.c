@@ -60,24 +60,41 @@ static const Json *read_config(File *file, Arena *arena, Error *error) {
   return parse((Text){text, file->size}, arena, error);
 }
 
-static bool load_config(Checkpoint *checkpoint, Error *error) {
-  if (!checkpoint->name || !checkpoint->format->takes_config) return true;
-  Text first = text_of(checkpoint->files.items[0]->path);
-  bool is_adapter = text_starts(path_base(first), "adapter_model");
-  Text name = is_adapter ? TEXT("adapter_config.json") : TEXT("config.json");
-  const char *path = path_join(&checkpoint->arena, path_folder(first), name, error);
+static bool load_beside(Checkpoint *checkpoint, const char *name, const Json **config,
+                        Error *error) {
+  Text folder = path_folder(text_of(checkpoint->files.items[0]->path));
+  const char *path = path_join(&checkpoint->arena, folder, text_of(name), error);
   if (!path) return false;
   File file;
   file_init(&file, checkpoint->snapshot, path);
   bool is_there = file_is_regular(&file);
-  if (is_there) checkpoint->config = read_config(&file, &checkpoint->arena, error);
+  if (is_there) *config = read_config(&file, &checkpoint->arena, error);
   file_close(&file);
-  return !is_there || checkpoint->config;
+  return !is_there || *config;
+}
+
+// It is remembered under the address of its name.
+static bool config_named(Checkpoint *checkpoint, const char *name, const Json **config,
+                         Error *error) {
+  *config = NULL;
+  if (!checkpoint->name || !checkpoint->format->takes_config) return true;
+  const Json **kept = memo_find(&checkpoint->memos, name);
+  if (!kept) {
+    kept = NEW(&checkpoint->arena, const Json *, 1, error);
+    if (!kept || !load_beside(checkpoint, name, kept, error)) return false;
+    if (!memo_keep(&checkpoint->memos, name, kept, error)) return false;
+  }
+  *config = *kept;
+  return true;
 }
 
 bool checkpoint_config(Checkpoint *checkpoint, const Json **config, Error *error) {
-  if (!checkpoint->has_read_config && !load_config(checkpoint, error)) return false;
-  checkpoint->has_read_config = true;
-  *config = checkpoint->config;
-  return true;
+  const char *first = checkpoint->name ? checkpoint->files.items[0]->path : "";
+  bool is_adapter = text_starts(path_base(text_of(first)), "adapter_model");
+  return config_named(checkpoint, is_adapter ? "adapter_config.json" : "config.json", config,
+                      error);
+}
+
+bool checkpoint_quantize_config(Checkpoint *checkpoint, const Json **config, Error *error) {
+  return config_named(checkpoint, "quantize_config.json", config, error);
 }

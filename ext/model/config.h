@@ -7,6 +7,8 @@
 // An adapter's adapter_config.json, or a model's config.json; NULL if there is none. One that is
 // not JSON is given as a string, its text. It is read once, and belongs to the checkpoint.
 bool checkpoint_config(Checkpoint *checkpoint, const Json **config, Error *error);
+// The same for AutoGPTQ's quantize_config.json.
+bool checkpoint_quantize_config(Checkpoint *checkpoint, const Json **config, Error *error);
 
 // Python writes NaN and Infinity bare, which JSON doesn't allow. This makes them strings that start
 // with `mark`, and the other makes such strings bare again.

@@ -1,5 +1,6 @@
 #include "write/patch_files.h"
 
+#include "write/dequantize.h"
 #include "write/json_file.h"
 
 static bool add_placements(PatchJob *patch, size_t place, Error *error) {
@@ -65,8 +66,10 @@ static bool plan_index(PatchJob *patch, PatchFile *file, Error *error) {
 
 static bool plan_file(PatchJob *patch, PatchFile *file, bool is_own, Error *error) {
   if (file->splice.size) return true;
-  if (is_patch_index(patch, file)) return plan_index(patch, file, error);
+  if (is_patch_index(patch, file))
+    return (patch->dequantizes ? plan_dequantized_index : plan_index)(patch, file, error);
   if (!is_own || is_json(file)) return patch_plan_in_place(patch, file, error);
+  if (patch->dequantizes) return plan_dequantized_file(patch, file, error);
   return patch->base->format->patcher->plan(patch, file, error);
 }
 

@@ -1,6 +1,7 @@
 #include "write/patch_folder.h"
 
 #include "io/folder_lock.h"
+#include "write/dequantize.h"
 #include "write/folder_contents.h"
 #include "write/json_file.h"
 #include "write/patch_files.h"
@@ -29,8 +30,11 @@ static bool merge_into(Json *object, const Json *changes, Error *error) {
 }
 
 static bool changes_a_shape(const PatchJob *patch) {
-  for (size_t i = 0; i < patch->files.count; i++)
-    if (patch_resizes(patch->files.items[i])) return true;
+  for (size_t i = 0; i < patch->base->tensors.count; i++) {
+    const Tensor *old = patch->base->tensors.items[i], *new = patch->replacements[i];
+    // A weight that is dequantized keeps its shape, which is not that of its codes.
+    if (new && !old->assembly && !shape_equal(old->shape, new->shape)) return true;
+  }
   return false;
 }
 
@@ -40,13 +44,15 @@ static bool plan_config(Copy *copy, Error *error) {
   const char *path = path_join(arena, text_of(request->root), TEXT(CONFIG_NAME), error);
   if (!path) return false;
   PatchFile *file = patch_find_file(copy->patch, path);
+  bool dequantizes = file && copy->patch->dequantizes;
   if (file && !request->config && changes_a_shape(copy->patch))
     return misuse(error, "a shape changes, so " CONFIG_NAME " must too. Give the option `config`, "
                          "such as '{\"config\": {\"vocab_size\": 32008}}'");
-  if (!json_first(request->config)) return true;
+  if (!json_first(request->config) && !dequantizes) return true;
   if (!file)
     return misuse(error, "%s has no " CONFIG_NAME " for `config` to change", request->root);
   Json *config = patch_read_json(file->source, arena, error);
+  if (config && dequantizes) config = without_quantization(config, error);
   return config && merge_into(config, request->config, error) &&
          patch_plan_json(file, config, error);
 }
@@ -62,6 +68,11 @@ static bool add_folders_above(Copy *copy, NameIndex *known, Text name, Error *er
          APPEND(arena, copy->tree.folders, folder.data, error);
 }
 
+// Shards that have no index must all be there.
+static bool is_left_out(const PatchJob *patch, const PatchFile *file) {
+  return is_emptied(patch, file) && is_patch_index(patch, patch->files.items[0]);
+}
+
 static bool name_files(Copy *copy, Error *error) {
   Arena *arena = copy->job->arena;
   NameIndex folders = {0};
@@ -70,6 +81,7 @@ static bool name_files(Copy *copy, Error *error) {
       return false;
   for (size_t i = 0; i < copy->patch->files.count; i++) {
     PatchFile *file = copy->patch->files.items[i];
+    if (is_left_out(copy->patch, file)) continue;
     file->path = path_from(copy->request->root, file->source->path);
     if (!add_folders_above(copy, &folders, text_of(file->path), error)) return false;
     if (!APPEND(arena, copy->tree.files, file->path, error)) return false;
@@ -96,6 +108,7 @@ static bool write_folder(Copy *copy, Error *error) {
   }
   for (size_t i = copy->patch->files.count; i--;) {
     const PatchFile *file = copy->patch->files.items[i];
+    if (is_left_out(copy->patch, file)) continue;
     withheld = file->source->stored.status.withheld;
     Output *output = folder_add_file(publication, file->path, withheld, error);
     if (!output || !write_patch_file(copy->patch, file, output, error)) return false;

@@ -5,6 +5,7 @@
 #include "ops/operations.h"
 #include "ops/schemes/assembly.h"
 #include "write/copies.h"
+#include "write/dequantize.h"
 #include "write/items.h"
 
 static bool is_quantized(const Tensor *tensor) {
@@ -43,20 +44,24 @@ static bool match_items(PatchJob *patch, const WriteJob *job, Error *error) {
   for (size_t i = 0; i < base->tensors.count; i++)
     if (!name_index_add(&places, job->arena, base->tensors.items[i]->name, i, error)) return false;
   for (const WriteItem *item = job->items; item < job->items + job->n_items; item++) {
-    const NameEntry *entry = name_index_find(&places, item->name);
-    if (!entry && checkpoint_assembly_named(base, item->name))
-      return misuse(error, "'%s' is quantized in %s, and can't be replaced", shown(item->name).text,
-                    base->name);
+    Assembly *assembly = checkpoint_assembly_named(base, item->name);
+    if (assembly && !patch->dequantizes)
+      return misuse(
+          error, "'%s' is quantized in %s, and can't be replaced without the option `dequantize`",
+          shown(item->name).text, base->name);
+    const NameEntry *entry =
+        name_index_find(&places, assembly ? assembly->parts.items[0]->name : item->name);
     if (!entry)
       return misuse(error, "%s has no tensor named '%s'. Use the `name` column of tensors()",
                     base->name, shown(item->name).text);
     if (entry->next)
       return misuse(error, "%s has several tensors named '%s'", base->name, shown(item->name).text);
-    patch->replacements[entry->value] =
-        fit_to(job->holder, base->tensors.items[entry->value], item->tensor, error);
+    Tensor *old = base->tensors.items[entry->value];
+    patch->replacements[entry->value] = assembly ? fit_to_whole(assembly, item->tensor, error)
+                                                 : fit_to(job->holder, old, item->tensor, error);
     if (!patch->replacements[entry->value]) return false;
   }
-  return true;
+  return !patch->dequantizes || check_all_are_dequantized(patch, error);
 }
 
 static bool list_result(const PatchJob *patch, WriteJob *job, Error *error) {
@@ -73,6 +78,7 @@ static bool list_result(const PatchJob *patch, WriteJob *job, Error *error) {
 bool read_replacements(Catalog *catalog, Text tensors, PatchJob *patch, WriteJob *job,
                        Error *error) {
   if (!checkpoint_find_assemblies(patch->base, error)) return false;
+  if (patch->dequantizes && !check_can_dequantize(patch->base, error)) return false;
   patch->replacements = NEW(job->arena, Tensor *, patch->base->tensors.count, error);
   if (!patch->replacements || !read_items(catalog, tensors, patch->base, job, error)) return false;
   return match_items(patch, job, error) && spread_to_copies(patch, error) &&

@@ -158,4 +158,16 @@ DISTRIBUTED = [*of_distributed("8 ranks", "dcp", 8, 1.25), *of_distributed("by c
                *of_distributed("64 ranks", "dcp-64", 64, 0)]
 KERAS = [Case(f"`tensor_stats`, 1 GB `{suffix}`", stats(f"keras{suffix}"), job, 2, f"cat keras{suffix}",
               1.25, 64) for suffix, job in ((".weights.h5", "stats_h5"), (".keras", "stats_keras"))]
-CASES = MODELS + KERAS + DISTRIBUTED + DTYPES + OPERATIONS + ARITHMETIC
+
+
+def of_scheme(name: str) -> Case:
+    sql = f"SELECT s.* FROM variables('schemes/{name}') v, tensor_stats(v.ref) s"
+    return Case(f"`tensor_stats`, real values of {name}", sql, f"undo_{name}", 2,
+                f"cat schemes/{name}/model.safetensors", memory_target=128)
+
+
+SCHEMES = [*map(of_scheme, ("fp8-block", "fp8-channel", "int8-channel", "llm-int8", "int4", "nvfp4", "mxfp4",
+                            "gptq", "gptq-act-order", "awq", "nf4", "nf4-double")),
+           Case("`tensor_stats`, real values of PyTorch's qint8 by channel", stats("schemes/qint8.pt"),
+                "undo_qint8", 2, "cat schemes/qint8.pt", memory_target=128)]
+CASES = MODELS + KERAS + DISTRIBUTED + DTYPES + SCHEMES + OPERATIONS + ARITHMETIC

@@ -25,6 +25,7 @@ SCRIPTS = [("tensorflow_peer.py", "tensorflow", "matrix.index"), ("torch_peer.py
            ("distributed_peer.py", "torch", "dcp-64/.metadata"),
            ("keras_peer.py", "tensorflow", "keras.keras"),
            ("lora_peer.py", "trainers", "llama-lora/adapter_config.json"),
+           ("schemes_peer.py", "torch", "schemes/qint8.pt"),
            ("dtypes_peer.py", "torch", "many.safetensors")]
 
 

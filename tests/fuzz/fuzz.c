@@ -16,6 +16,7 @@
 #include "format/tensorflow/v1.h"
 #include "format/tensorflow/v2.h"
 #include "model/variable.h"
+#include "ops/schemes/whole.h"
 #include "read/content.h"
 #include "source/ref.h"
 #include "write/blob.h"
@@ -80,6 +81,15 @@ static void read_graph(Checkpoint *checkpoint, Arena *arena) {
   checkpoint_release(job.holder);
 }
 
+static void read_wholes(Checkpoint *checkpoint) {
+  Error error;
+  if (!checkpoint_find_assemblies(checkpoint, &error)) return;
+  for (size_t i = 0; i < checkpoint->assemblies.count; i++) {
+    Tensor *whole = assembly_whole(checkpoint->assemblies.items[i], &error);
+    if (whole && whole->elements <= MOST_ELEMENTS) read_tensor(whole);
+  }
+}
+
 static void read_all(Checkpoint *checkpoint) {
   if (!checkpoint) return;
   Error error;
@@ -92,6 +102,7 @@ static void read_all(Checkpoint *checkpoint) {
       read_tensor(checkpoint->tensors.items[i]);
   }
   read_graph(checkpoint, &arena);
+  if (is_small) read_wholes(checkpoint);
   if (is_small) check_checkpoint(checkpoint, &arena, &(Problems){0}, &error);
   Json *metadata = json_new(&arena, json_object(), &error);
   if (metadata && checkpoint->format && checkpoint->format->add_metadata)

@@ -30,7 +30,8 @@ SEEDS = {
     "distributed": [],
     "gguf": ["gguf/*"],
     "npy": [],
-    "safetensors": ["safetensors/**/*.safetensors", "safetensors/*/*.json"],
+    "safetensors": ["safetensors/**/*.safetensors", "schemes/*/*.safetensors",
+                    "safetensors/*/*.json"],
     "hdf5": ["hdf5/*.h5", "hdf5/spoilt/*"],
     "keras": [],
     "onnx": ["onnx/*.onnx", "onnx/*.pb"],
@@ -40,7 +41,8 @@ SEEDS = {
     "tflite": ["tflite/*.tflite"],
     "refs": [],
 }
-STORED = ["at(partitioned,weights,float32,[6,7])", "at(dtypes,strings,string,[2,2])",
+STORED = ["whole(int4-zeros.pt,fc.weight,float32,[12,64])",
+          "at(partitioned,weights,float32,[6,7])", "at(dtypes,strings,string,[2,2])",
           "at(views.pt,permuted,float32,[6,4,5])", "cast(at(quantized.gguf,q4_k,q4_k,[3,256]),float16)"]
 OPERATIONS = ["transpose({0},[1,0])", "slice(transpose({0}),[1:,...,-1])",
               "transpose(reshape({0},[2,-1]))", "concat({0},{0},-1)", "mean({0},{0})",
@@ -111,7 +113,7 @@ def fuzz(program: Path, target: str, limits: list[str]) -> bool:
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         shutil.copytree(FIXTURES / "savedmodel/mirrored/variables", f"{folder}/variables")
         for file in [*FIXTURES.glob("v2/*"), *FIXTURES.glob("distributed/layouts/*.distcp"),
-                     FIXTURES / "pytorch/views.pt",
+                     FIXTURES / "pytorch/views.pt", FIXTURES / "schemes/int4-zeros.pt",
                      FIXTURES / "gguf/quantized.gguf", FIXTURES / "onnx/external.weights"]:
             shutil.copy(file, folder)
         done = subprocess.run(

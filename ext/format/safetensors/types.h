@@ -18,6 +18,10 @@ extern const Patcher safetensors_patcher;
 // The header's spelling of a dtype; NULL if the format lacks it.
 const char *safetensors_code(const Dtype *dtype);
 
+// All of one file. It reorders the items, which the writer must hold.
+bool safetensors_write_items(Output *output, WriteItem *items, size_t count, const Json *metadata,
+                             Error *error);
+
 // A header is written in this order: its start, any members, and its end.
 void safetensors_start_header(Buffer *header);
 void safetensors_add_metadata_member(Buffer *header, const Json *metadata);

@@ -74,9 +74,16 @@ typedef struct {
 
 typedef LIST(Shard) Shards;
 
+static Shard shard_of(WriteItem *items, size_t count) {
+  Shard shard = {.items = items, .count = count};
+  for (size_t i = 0; i < count; i++) shard.bytes += stored_bytes(items[i].tensor);
+  return shard;
+}
+
 static bool make_header(Shard shard, const Json *metadata, Buffer *header, Error *error) {
   safetensors_start_header(header);
-  if (metadata->count) safetensors_add_metadata_member(header, metadata);
+  // A header can't be ended with no member.
+  if (metadata->count || shard.count == 0) safetensors_add_metadata_member(header, metadata);
   uint64_t offset = 0;
   for (const WriteItem *item = shard.items; item < shard.items + shard.count; item++) {
     const Tensor *tensor = item->tensor;
@@ -122,17 +129,23 @@ static int compare_items(const void *first, const void *second) {
   return order ? order : text_compare(a->name, b->name);
 }
 
+bool safetensors_write_items(Output *output, WriteItem *items, size_t count, const Json *metadata,
+                             Error *error) {
+  qsort(items, count, sizeof *items, compare_items);
+  Shard shard = shard_of(items, count);
+  Buffer header = {0};
+  bool ok = make_header(shard, metadata, &header, error) &&
+            output_reserve(output, header.size + shard.bytes, error) &&
+            output_write_buffer(output, &header, error);
+  buffer_free(&header);
+  return ok && items_stream(items, count, write_elements, &(Body){items, output}, error);
+}
+
 static bool write_file(const WriteJob *job, const char *path, Shard shard, const Json *metadata,
                        Error *error) {
-  qsort(shard.items, shard.count, sizeof *shard.items, compare_items);
-  Buffer header = {0};
-  bool ok = make_header(shard, metadata, &header, error);
-  Body body = {shard.items, ok ? publication_create(job->publication, path, error) : NULL};
-  ok = body.output && output_reserve(body.output, header.size + shard.bytes, error);
-  ok = ok && output_write_buffer(body.output, &header, error);
-  buffer_free(&header);
-  ok = ok && items_stream(shard.items, shard.count, write_elements, &body, error);
-  return ok && output_close(body.output, error);
+  Output *output = publication_create(job->publication, path, error);
+  return output && safetensors_write_items(output, shard.items, shard.count, metadata, error) &&
+         output_close(output, error);
 }
 
 static int compare_names(const void *a, const void *b) {
@@ -169,16 +182,10 @@ static bool plan_shards(WriteJob *job, Error *error) {
   return job->index && APPEND(job->arena, job->files, job->index, error);
 }
 
-static Shard all_items(const WriteJob *job) {
-  Shard all = {.items = job->items, .count = job->n_items};
-  for (size_t i = 0; i < job->n_items; i++) all.bytes += stored_bytes(job->items[i].tensor);
-  return all;
-}
-
 static bool write_index(const WriteJob *job, const Shards *shards, Error *error) {
   Buffer text = {0};
   buffer_printf(&text, "{\n  \"metadata\": {\n    \"total_size\": %" PRIu64 "\n  },\n",
-                all_items(job).bytes);
+                shard_of(job->items, job->n_items).bytes);
   const char *before = "  \"weight_map\": {\n    ";
   for (size_t i = 0; i < shards->count; i++)
     for (size_t j = 0; j < shards->items[i].count; j++) {
@@ -199,7 +206,8 @@ static bool write_safetensors(const WriteJob *job, Error *error) {
   Json *metadata = json_new(job->arena, json_object(), error);
   if (!metadata || !gather_metadata(job, metadata, job->arena, error)) return false;
   const Shards *shards = job->plan;
-  if (!shards) return write_file(job, job->path, all_items(job), metadata, error);
+  if (!shards)
+    return write_file(job, job->path, shard_of(job->items, job->n_items), metadata, error);
   for (size_t i = 0; i < shards->count; i++)
     if (!write_file(job, job->files.items[i], shards->items[i], metadata, error)) return false;
   return write_index(job, shards, error);

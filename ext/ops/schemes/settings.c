@@ -13,6 +13,9 @@ bool checkpoint_quantization_settings(Checkpoint *checkpoint, const Json **setti
   *settings = NULL;
   for (size_t i = 0; i < COUNT(places) && !*settings; i++)
     if (json_is(places[i], JSON_OBJECT)) *settings = places[i];
+  if (*settings) return true;
+  if (!checkpoint_quantize_config(checkpoint, &config, error)) return false;
+  if (json_is(config, JSON_OBJECT)) *settings = config;
   return true;
 }
 

@@ -3,7 +3,7 @@
 
 #include "ops/schemes/draft.h"
 
-// Its quantization_config, or NULL. It belongs to the checkpoint.
+// Its quantization_config or what stands for that, or NULL. It belongs to the checkpoint.
 bool checkpoint_quantization_settings(Checkpoint *checkpoint, const Json **settings, Error *error);
 
 static inline int64_t integer_or(const Json *value, int64_t otherwise) {
