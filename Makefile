@@ -10,7 +10,7 @@ CFLAGS ?= -O2 -g
 # Each library's pkg-config name, and its Debian package.
 LINKED := libprotobuf-c:libprotobuf-c-dev snappy:libsnappy-dev libisal:libisal-dev \
           libzstd:libzstd-dev yajl:libyajl-dev libzip:libzip-dev libcrypto:libssl-dev
-HEADERS_ONLY := sqlite3:libsqlite3-dev libxxhash:libxxhash-dev
+HEADERS_ONLY := sqlite3:libsqlite3-dev libxxhash:libxxhash-dev libcurl:libcurl4-openssl-dev
 modules = $(foreach pair,$1,$(firstword $(subst :, ,$(pair))))
 packages = $(foreach pair,$1,$(lastword $(subst :, ,$(pair))))
 PACKAGES := build-essential pkg-config protobuf-c-compiler sqlite3 \

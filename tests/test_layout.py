@@ -6,7 +6,7 @@ import pytest
 
 from support import BUILD, ROOT
 
-LAYERS = ["base", "io", "container", "model", "kernel", "read", "ops", "analysis", "format", "source",
+LAYERS = ["base", "io", "remote", "container", "model", "kernel", "read", "ops", "analysis", "format", "source",
           "adapter", "write", "sqlite"]
 
 

@@ -36,6 +36,10 @@ const char *file_label(const File *file) { return file->path ? file->path : "BLO
 static bool check_is_regular(const File *file, Error *error) {
   if (file_is_regular(file)) return true;
   int reason = file->stored.status.system_error;
+  if (file->stored.status.failure && reason != ENOENT) {
+    *error = *file->stored.status.failure;
+    return false;
+  }
   if (reason && reason != ENOENT) return fail_errno(error, reason, "open it", file->path);
   if (reason)
     error_set(error, FAULT_MISSING_SHARD, "this file is missing");
@@ -139,8 +143,10 @@ bool file_unchanged(File *file, Error *error) {
 // model pass for another of its shape.
 bool file_fingerprint(File *file, uint64_t *fingerprint, Error *error) {
   enum { END_BYTES = 2 * KIB };
+  const FileStatus *status = &file->stored.status;
+  if (!file->fingerprint && status->version[0])
+    file->fingerprint = XXH3_64bits_withSeed(status->version, strlen(status->version), file->size);
   if (!file->fingerprint) {
-    const FileStatus *status = &file->stored.status;
     struct {
       int64_t size, modified_seconds, modified_ns;
       char head[END_BYTES], tail[END_BYTES];

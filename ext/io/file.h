@@ -41,7 +41,8 @@ void file_note_cached_read(File *file);
 void file_expect(File *file, uint64_t offset, uint64_t size);
 // Fails if the file may have been written to while it was being read.
 bool file_unchanged(File *file, Error *error);
-// Tells this version from others on any machine, by its size, its time and the bytes at its ends.
+// Tells this version from others on any machine, by its size, its time and the bytes at its ends;
+// or by its size and the version that its store gives.
 bool file_fingerprint(File *file, uint64_t *fingerprint, Error *error);
 // Fails if `head`, a file's first bytes, shows what a failed download leaves in a file's place.
 bool refuse_placeholder(Text head, Error *error);

@@ -54,7 +54,8 @@ FileStatus local_status(const char *path) {
   return status;
 }
 
-static FileStatus get_status(Store *store, const char *path) {
+static FileStatus get_status(Store *store, Visit *visit, const char *path) {
+  (void)visit;
   if (permissions_reach(((LocalStore *)store)->permissions, path) == REACH_OUTSIDE)
     return (FileStatus){.kind = PATH_DENIED, .system_error = ERRNO_RESTRICTED};
   return local_status(path);
@@ -73,7 +74,9 @@ static bool read_names(DIR *listing, const char *folder, Arena *arena, Strings *
   }
 }
 
-static bool list(Store *store, const char *folder, Arena *arena, Strings *names, Error *error) {
+static bool list(Store *store, Visit *visit, const char *folder, Arena *arena, Strings *names,
+                 Error *error) {
+  (void)visit;
   if (permissions_reach(((LocalStore *)store)->permissions, folder) != REACH_INSIDE)
     return fail_errno(error, ERRNO_RESTRICTED, "list it", folder);
   // Names are of no use in a folder that may not be entered.

@@ -12,13 +12,29 @@ typedef struct SeenPath {
 } SeenPath;
 
 void snapshot_free(Snapshot *snapshot) {
+  for (size_t i = 0; i < MAX_STORES; i++) {
+    if (!snapshot->visits[i].arena) continue;
+    Store *store = snapshot->storage->stores[i];
+    if (store->leave) store->leave(store, &snapshot->visits[i]);
+  }
   arena_free(&snapshot->arena);
   *snapshot = snapshot_new(snapshot->storage);
 }
 
+// NULL for the local store, which keeps no notes.
+static Visit *visit_to(Snapshot *snapshot, const Store *store) {
+  if (snapshot->behind) return visit_to(snapshot->behind, store);
+  for (size_t i = 0; i < snapshot->storage->n_stores; i++) {
+    if (snapshot->storage->stores[i] != store) continue;
+    snapshot->visits[i].arena = &snapshot->arena;
+    return &snapshot->visits[i];
+  }
+  return NULL;
+}
+
 static FileStatus ask_store(Snapshot *snapshot, const char *path) {
   Store *store = storage_store_for(snapshot->storage, path);
-  return store->status(store, path);
+  return store->status(store, visit_to(snapshot, store), path);
 }
 
 static Arena *arena_of(Snapshot *snapshot) {
@@ -115,6 +131,12 @@ bool snapshot_is_current(Snapshot *snapshot, const char *path) {
   return status_equal(&first, &now);
 }
 
+void snapshot_expect_heads(Snapshot *snapshot, const Strings *paths, uint64_t size) {
+  if (paths->count == 0) return;
+  Store *store = storage_store_for(snapshot->storage, paths->items[0]);
+  if (store->expect_heads) store->expect_heads(store, visit_to(snapshot, store), paths, size);
+}
+
 const char *snapshot_resolve(Snapshot *snapshot, const char *path, Error *error) {
   snapshot->has_gaps = true;
   Store *store = storage_store_for(snapshot->storage, path);
@@ -135,7 +157,9 @@ bool snapshot_list(Snapshot *snapshot, Text folder, Strings *names, Error *error
   if (!seen->is_listed) {
     Store *store = storage_store_for(snapshot->storage, seen->path.data);
     Strings listed = {0};
-    if (!store->list(store, seen->path.data, &snapshot->arena, &listed, error)) return false;
+    if (!store->list(store, visit_to(snapshot, store), seen->path.data, &snapshot->arena, &listed,
+                     error))
+      return false;
     if (listed.count) qsort(listed.items, listed.count, sizeof *listed.items, compare_names);
     seen->names = listed;
     seen->is_listed = true;
@@ -206,6 +230,7 @@ bool witness_is_settled(const Snapshot *witness, int64_t seconds) {
   assert(witness->behind);
   for (size_t i = 0; i < witness->seen.count; i++) {
     const FileStatus *status = &witness->seen.items[i]->status;
+    if (status->failure) return false; // it goes with the statement
     if (status->modified_seconds >= seconds || status->changed_seconds >= seconds) return false;
   }
   return !witness->has_gaps;

@@ -13,6 +13,7 @@ typedef struct Snapshot {
   Arena arena;
   NameIndex paths, files; // to places in `seen`: as spelt, and by folder and name
   LIST(struct SeenPath *) seen;
+  Visit visits[MAX_STORES]; // in the order of the storage's stores
 
   // Only in a witness.
   struct Snapshot *behind;
@@ -29,6 +30,8 @@ FileStatus snapshot_status(Snapshot *snapshot, const char *path);
 PathKind snapshot_kind(Snapshot *snapshot, Text stem, const char *suffix);
 // Whether the path leads to the same thing now as when it was first seen. It asks the store again.
 bool snapshot_is_current(Snapshot *snapshot, const char *path);
+// Lets a store fetch the statuses and the first `size` bytes of its files side by side.
+void snapshot_expect_heads(Snapshot *snapshot, const Strings *paths, uint64_t size);
 // The path with its links resolved. Something must be there.
 const char *snapshot_resolve(Snapshot *snapshot, const char *path, Error *error);
 

@@ -1,7 +1,7 @@
 // The one way to the outside for reading: every status, listing and read is a call to a Store.
 //
-// A store caches nothing and knows no format. `read` may be called from any thread, and the other
-// calls only from the connection's.
+// A store knows no format. `read` may be called from any thread, and the other calls only from the
+// connection's.
 #pragma once
 
 #include "base/arena.h"
@@ -19,6 +19,8 @@ typedef struct {
   uint64_t device, inode;
 } FileIdentity;
 
+enum { VERSION_BYTES = 104, COMMIT_BYTES = 72 };
+
 // What a path led to at one moment. Equal statuses are taken for the same version of a file.
 typedef struct {
   PathKind kind;
@@ -30,6 +32,11 @@ typedef struct {
   int64_t changed_seconds, changed_ns;
   FileIdentity identity;
   unsigned withheld; // the bits of a mode that its group and others lack, as a copy's then do
+
+  // Only of URLs.
+  char version[VERSION_BYTES]; // changes when the content does, as an ETag; or empty
+  char commit[COMMIT_BYTES];   // of the repository that it was seen in; or empty
+  const Error *failure;        // says more than `system_error`, or is NULL; the visit owns it
 } FileStatus;
 
 static inline bool identity_equal(FileIdentity a, FileIdentity b) {
@@ -38,7 +45,8 @@ static inline bool identity_equal(FileIdentity a, FileIdentity b) {
 
 static inline bool status_equal(const FileStatus *a, const FileStatus *b) {
   return a->kind == b->kind && a->size == b->size && a->modified_seconds == b->modified_seconds &&
-         a->modified_ns == b->modified_ns && identity_equal(a->identity, b->identity);
+         a->modified_ns == b->modified_ns && identity_equal(a->identity, b->identity) &&
+         !strcmp(a->version, b->version) && !strcmp(a->commit, b->commit);
 }
 
 // Bytes of a file, and where to put them.
@@ -55,6 +63,12 @@ typedef struct {
   void *handle; // the store's own; NULL at first
 } StoredFile;
 
+// One statement's dealings with one store, such as the commit that it has pinned.
+typedef struct {
+  Arena *arena; // the snapshot's; NULL until the store is first asked
+  void *notes;  // the store's own; NULL at first
+} Visit;
+
 typedef struct Store Store;
 
 struct Store {
@@ -64,9 +78,14 @@ struct Store {
   // blocks, which are kept.
   size_t block_bytes;
   // Follows links.
-  FileStatus (*status)(Store *store, const char *path);
+  FileStatus (*status)(Store *store, Visit *visit, const char *path);
   // Adds the names in a folder, in any order, without "." and "..".
-  bool (*list)(Store *store, const char *folder, Arena *arena, Strings *names, Error *error);
+  bool (*list)(Store *store, Visit *visit, const char *folder, Arena *arena, Strings *names,
+               Error *error);
+  // Optional. Says that these files are about to be examined, and their first bytes read, in order.
+  void (*expect_heads)(Store *store, Visit *visit, const Strings *paths, uint64_t size);
+  // Optional. The statement has ended, and the visit's arena is about to be freed.
+  void (*leave)(Store *store, Visit *visit);
   // Optional. The path with its links resolved.
   const char *(*resolve)(Store *store, const char *path, Arena *arena, Error *error);
   // The ranges lie within the file, in order. It fails if that version is no longer to be had.

@@ -22,6 +22,7 @@ Connection *connection_new(sqlite3 *db) {
       .workers = {.is_interrupted = is_interrupted, .context = db, .threads = 1},
   };
   storage_init(&connection->storage, &connection->workers);
+  remote_init(&connection->remote, &connection->storage);
   return connection;
 }
 
@@ -30,6 +31,7 @@ void connection_release(void *context) {
   if (--connection->references) return;
   assert(LIST_EMPTY(&connection->statements));
   keeper_clear(&connection->keeper);
+  remote_destroy(&connection->remote);
   storage_destroy(&connection->storage);
   arena_free(&connection->unclaimed_arena);
   free(connection);

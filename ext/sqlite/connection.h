@@ -5,6 +5,7 @@
 // the same number, and a cursor joins its statement when it is given its plan.
 #pragma once
 
+#include "remote/remote.h"
 #include "sqlite/api.h"
 #include "sqlite/statement.h"
 
@@ -19,6 +20,7 @@ typedef struct Connection {
   unsigned references; // one for each table and function that is registered
   Workers workers;
   Storage storage;
+  Remote remote;
   Keeper keeper;
   LIST_HEAD(, Statement) statements;
   uint64_t n_runs;

@@ -42,7 +42,8 @@ static const MemoryFile *find_file(const MemoryStore *memory, const char *path) 
   return NULL;
 }
 
-static FileStatus get_status(Store *store, const char *path) {
+static FileStatus get_status(Store *store, Visit *visit, const char *path) {
+  (void)visit;
   MemoryStore *memory = (MemoryStore *)store;
   memory->statuses++;
   for (size_t i = 0; i < memory->n_files; i++) {
@@ -57,7 +58,9 @@ static FileStatus get_status(Store *store, const char *path) {
 }
 
 // The files of a subfolder must have been given one after another.
-static bool list(Store *store, const char *folder, Arena *arena, Strings *names, Error *error) {
+static bool list(Store *store, Visit *visit, const char *folder, Arena *arena, Strings *names,
+                 Error *error) {
+  (void)visit;
   MemoryStore *memory = (MemoryStore *)store;
   memory->listings++;
   for (size_t i = 0; i < memory->n_files; i++) {

@@ -1,0 +1,16 @@
+// A connection's stores of URLs. Setting them up loads nothing, and reads no setting.
+#pragma once
+
+#include "io/storage.h"
+#include "remote/web_store.h"
+
+typedef struct {
+  Client client;
+  Segments segments;
+  RemoteStore http, https;
+} Remote;
+
+// Adds its stores to the storage. It must not be moved afterwards.
+void remote_init(Remote *remote, Storage *storage);
+// Every file has been closed.
+void remote_destroy(Remote *remote);
