@@ -2,7 +2,7 @@
 
 #include "io/stream.h"
 
-enum { MAGIC_BYTES = sizeof NPY_MAGIC - 1, VERSION_BYTES = 2 };
+enum { MAGIC_BYTES = sizeof NPY_MAGIC - 1, NPY_VERSION_BYTES = 2 };
 enum { LARGEST_HEADER = MIB, HEADER_ALIGNMENT = 64 };
 
 typedef struct {
@@ -157,7 +157,7 @@ static bool add_array(Checkpoint *checkpoint, Text name, const Header *header, c
 }
 
 static bool read_header(Stream *stream, Buffer *text, Error *error) {
-  char start[MAGIC_BYTES + VERSION_BYTES];
+  char start[MAGIC_BYTES + NPY_VERSION_BYTES];
   uint64_t size;
   if (!stream_read(stream, sizeof start, start, error)) return false;
   if (memcmp(start, NPY_MAGIC, MAGIC_BYTES) != 0)
