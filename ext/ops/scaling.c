@@ -223,14 +223,22 @@ static bool scale_slab(const Slab *slab, Channels *channels, float *out, Error *
   return ok;
 }
 
+// `entries` has room for any. Floats of 4 bits are quicker to look up than to decode.
+static bool read_codebook(const Tensor *tensor, float *entries, Channels *channels, Error *error) {
+  static const uint8_t nibbles[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  const Tensor *codebook = quantization_of(tensor)->codebook, *codes = input_of(tensor);
+  bool are_unpacked_floats = codes->dtype == DTYPE(FLOAT4_E2M1FN) && codes->derivation;
+  channels->codebook = codebook || are_unpacked_floats ? entries : NULL;
+  channels->n_entries = codebook ? codebook->elements : COUNT(nibbles);
+  if (are_unpacked_floats) decode_floats(codes->dtype, nibbles, COUNT(nibbles), entries);
+  return !codebook || read_short(codebook, entries, error);
+}
+
 static bool read_slab(const Tensor *tensor, const Box *box, const Target *target, Error *error) {
   Slab slab = {tensor, quantization_of(tensor), .slab = box};
-  const Tensor *codebook = slab.quantization->codebook;
   float entries[CODEBOOK_ENTRIES];
   Channels channels;
-  channels.codebook = codebook ? entries : NULL;
-  channels.n_entries = codebook ? codebook->elements : 0;
-  if (codebook && !read_short(codebook, entries, error)) return false;
+  if (!read_codebook(tensor, entries, &channels, error)) return false;
   bool ok = find_channels(&slab, &channels, error) &&
             scale_slab(&slab, &channels, (void *)target->data, error);
   free(slab.index);
@@ -260,7 +268,9 @@ static void estimate(const Tensor *tensor, Cost *cost) {
   uint64_t slab = slab_elements(tensor);
   cost->chunk = max_u64(cost->chunk, slab);
   const Tensor *scales = quantization->scale.vector;
-  uint64_t n_channels = scales ? min_u64(scales->elements, slab) : 1;
+  // A slab has about its share of the channels, unless an index scatters them.
+  uint64_t n_slabs = quantization->group_index ? 1 : max_u64(tensor->elements / slab, 1);
+  uint64_t n_channels = scales ? min_u64(scales->elements / n_slabs, slab) : 1;
   cost->buffer_bytes =
       slab * (codes->dtype->size + sizeof(float)) + n_channels * bytes_for_channel(tensor);
 }

@@ -7,7 +7,7 @@
 bool checkpoint_quantization_settings(Checkpoint *checkpoint, const Json **settings, Error *error);
 
 static inline int64_t integer_or(const Json *value, int64_t otherwise) {
-  return json_is(value, JSON_INTEGER) ? value->integer : otherwise;
+  return value && value->kind == JSON_INTEGER ? value->integer : otherwise;
 }
 // Whether the setting is that word, in either case, or is not given.
 bool setting_allows(const Json *settings, const char *key, const char *word);

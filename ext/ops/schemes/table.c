@@ -65,7 +65,7 @@ static bool are_packed_alike(const Parts *parts) {
         {[CODES] = "", \
          [SCALES] = ".absmax", \
          [CODEBOOK] = ".quant_map", \
-         [LAYOUT] = ".quant_state.bitsandbytes__" type, \
+         [LAYOUT] = (".quant_state.bitsandbytes__" type), \
          [NESTED_SCALES] = ".nested_absmax", \
          [NESTED_CODEBOOK] = ".nested_quant_map"}, \
         .methods = NAMES("bitsandbytes"), describe_bitsandbytes_4bit \
