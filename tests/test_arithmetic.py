@@ -201,11 +201,9 @@ def test_set_keeps_a_wide_integer(db):
 
 
 def test_integers_with_a_scale_give_their_real_values(db):
-    with np.load(fixture("quantized/layers.pt.npz")) as truths:
-        rows = db.rows("SELECT name, ref FROM tensors(?) WHERE quantization NOT NULL",
-                       fixture("quantized/layers.pt"))
-        assert rows
-        for name, ref in rows:
+    with np.load(fixture("quantized/all.pt.npz")) as truths:
+        for name in ("qint8.axis1", "qint32.whole", "quint4x2.whole", "permuted"):
+            ref = db.ref(fixture("quantized/all.pt"), name)
             assert_holds(db, call(db, "sub", 1, ref), 1 - truths[name])
             assert_holds(db, call(db, "take", ref, "[-1]", 0), truths[name][-1:])
 

@@ -62,9 +62,9 @@ QUERIES = [read.format(source) for read in READS for source in SOURCES] + [
     "tensor_transpose(tensor_reshape(tensor_slice(tensor_concat(json_array(tensor_cast(a.ref,"
     " 'float16'), tensor_cast(a.ref, 'float16')), 1), '1:'), '[-1, 2]'))))) b WHERE a.name = 'q8_0'",
     "SELECT b.hash FROM tensors('f/gguf/quantized.gguf') a, tensors(tensor_add(a.ref, tensor_mul(0.5,"
-    " tensor_sub(tensor_literal('[[1], [2.5], [3]]', 'float16'), a.ref)))) b WHERE a.name = 'q8_0'",
-    "SELECT hash FROM tensors(tensor_take(tensor_set(tensor_nan_to_num(tensor_literal(1, 'float32',"
-    " '[3, 4]'), 2.5), '0', tensor_div(1, 3)), '[3, 0]', 1))",
+    " tensor_sub(tensor_literal('[[2.5]]', 'float16'), a.ref)))) b WHERE a.name = 'q8_0'",
+    "SELECT b.hash FROM tensors('f/gguf/quantized.gguf') a, tensors(tensor_take(tensor_set("
+    "tensor_nan_to_num(a.ref, 2.5), '0', tensor_div(1, 3)), '[3, 0]', 1)) b WHERE a.name = 'q8_0'",
     "SELECT s.* FROM tensors('f/gguf/quantized.gguf') a, tensor_axis_stats(a.ref, 1) s WHERE a.name = 'q8_0'",
     "SELECT status FROM tensor_diff('f/quantized/base.pt', 'f/quantized/base.pt')",
     "SELECT b.quantization, b.mean FROM tensors('f/quantized/base.pt') a,"

@@ -366,9 +366,9 @@ Tensor *ref_build(Checkpoint *holder, Catalog *catalog, Text ref, Error *error) 
 
 // A ref that points into no file stands for a checkpoint of its own.
 static void name_literal_holder(Checkpoint *holder) {
-  static const Format literal_format = {.name = "literal"};
-  holder->name = literal_format.name;
-  holder->format = &literal_format;
+  static const Format no_file = {.name = "literal"};
+  holder->name = no_file.name;
+  holder->format = &no_file;
 }
 
 static Ref *build_in(Checkpoint *holder, Catalog *catalog, Text text, Error *error) {
