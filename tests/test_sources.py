@@ -154,7 +154,7 @@ def test_checkpoint_totals(db):
 @pytest.mark.parametrize("source, words", [
     ("", "empty"), (None, "NULL"), ("a\0b", "NUL"), ("x" * 5000, "too long"),
     ("nothing", "nothing: no such file"), ("no*", "no checkpoint matches"),
-    ("s3://bucket/model", "URL"), ("runs\\a", "separated by /"),
+    ("ftp://127.0.0.1/model", "of URLs, only"), ("runs\\a", "separated by /"),
     ("runs/a", "start the same way: a1.npy, a2.npy"),
     ("runs", r"2 checkpoints \(a1.npy, a2.npy\).*'runs/\*'"), (".", "no checkpoint directly")])
 def test_a_source_that_means_nothing(db, source, words):

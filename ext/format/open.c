@@ -125,8 +125,10 @@ Checkpoint *checkpoint_open(Snapshot *snapshot, const Location *location, Error 
     checkpoint = open_by_content(&input, &file, error);
     file_close(&file);
   }
-  if (!checkpoint) error_blame(error, location->name, (Text){0});
-  return checkpoint;
+  if (snapshot_vouch(snapshot, checkpoint != NULL, error)) return checkpoint;
+  checkpoint_release(checkpoint);
+  error_blame(error, location->name, (Text){0});
+  return NULL;
 }
 
 Checkpoint *checkpoint_open_blob(Snapshot *snapshot, Text bytes, Error *error) {
@@ -160,5 +162,6 @@ bool format_recognises(Snapshot *snapshot, const char *path, Candidates candidat
   if (*recognised) return true;
   if (error_is_fatal(error)) return false;
   // A file that we may not open is no concern of ours, but one that we failed to read might be.
-  return error->fault != FAULT_UNREADABLE || error_is_denial(error);
+  // A server refuses a whole model's files at once, and that must not pass for having none.
+  return error->fault != FAULT_UNREADABLE || (error_is_denial(error) && !is_url(text_of(path)));
 }

@@ -367,6 +367,7 @@ static bool open_set(Checkpoint *checkpoint, Extent *whole, Error *error) {
   Arena scratch = {0};
   Index index = {.arena = &scratch};
   bool ok = read_index(&index, whole->file, error);
+  if (ok) shards_expect(checkpoint->snapshot, &index.paths, whole->file->size);
   ok = ok && check_is_fresh(checkpoint, &index, path_base(text_of(whole->file->path)), error);
   ok = ok && open_shards(checkpoint, &index, error);
   arena_free(&scratch);

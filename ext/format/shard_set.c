@@ -29,10 +29,33 @@ static bool name_set(Arena *arena, Text path, const char **name, Error *error) {
   return *name;
 }
 
+// Where nothing can be listed, each number is tried, with as many digits as the count has.
+static bool guess_members(Finder *finder, Text path, const ShardName *set, Strings *members,
+                          Error *error) {
+  size_t width = set->after.size - strlen("-of-") - set->ending.size;
+  Strings guesses = {0};
+  for (uint64_t number = 0; number <= set->count; number++) {
+    const char *digits = arena_printf(finder->arena, error, "%0*" PRIu64, (int)width, number);
+    const char *guess = digits ? respell(finder->arena, path, set, digits, error) : NULL;
+    if (!guess || !APPEND(finder->arena, guesses, guess, error)) return false;
+  }
+  // Either way of counting has a shard 1.
+  if (snapshot_status(finder->snapshot, guesses.items[1]).kind == PATH_ABSENT) return true;
+  shards_expect(finder->snapshot, &guesses, 0);
+  bool starts_at_0 = snapshot_status(finder->snapshot, guesses.items[0]).kind == PATH_FILE;
+  for (uint64_t i = 0; i < set->count; i++) {
+    const char *guess = guesses.items[starts_at_0 ? i : i + 1];
+    if (snapshot_status(finder->snapshot, guess).kind == PATH_ABSENT) continue;
+    if (!APPEND(finder->arena, *members, guess, error)) return false;
+  }
+  return true;
+}
+
 // The shards that are there, of the set that `path` names or is one of.
 static bool list_members(Finder *finder, Text path, const ShardName *set, Strings *members,
                          Error *error) {
   *members = (Strings){0};
+  if (!snapshot_can_list(path)) return guess_members(finder, path, set, members, error);
   Text folder = path_folder(path);
   Strings names;
   if (!snapshot_list_prefixed(finder->snapshot, folder, set->before, &names, error)) return false;
@@ -60,7 +83,7 @@ static bool any_index_lists(Finder *finder, const char *shard, bool *is_listed, 
   *is_listed = false;
   Text folder = path_folder(text_of(shard));
   Strings names;
-  if (!snapshot_list(finder->snapshot, folder, &names, error)) return false;
+  if (!snapshot_list_prefixed(finder->snapshot, folder, TEXT(""), &names, error)) return false;
   for (size_t i = 0; i < names.count && !*is_listed; i++) {
     if (!is_index_name(text_of(names.items[i]))) continue;
     const char *index = path_join(finder->arena, folder, text_of(names.items[i]), error);
@@ -117,6 +140,7 @@ static bool open_members(Checkpoint *checkpoint, File *first, Arena *scratch, Er
   Finder finder = {checkpoint->snapshot, scratch};
   if (parse_name(path, &set) && !list_members(&finder, path, &set, &members, error)) return false;
   if (members.count == 0) return fail_changed(error, first->path);
+  shards_expect(checkpoint->snapshot, &members, 0);
   const Format *format = format_of_shards(checkpoint->snapshot, &members, error);
   if (!format) return false;
   checkpoint->format = format;

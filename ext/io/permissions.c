@@ -8,12 +8,20 @@
 #include "base/json.h"
 #include "io/path.h"
 
+static bool add_url(Arena *arena, const char *url, Strings *folders, Error *error) {
+  TypedUrl parts = url_take_apart(text_of(url));
+  if (parts.host.size == 0 || parts.user.data || parts.query.data)
+    return misuse(error, "a URL among `folders` needs a host, and takes no password or query");
+  return APPEND(arena, *folders, url, error);
+}
+
 static bool add_folder(Arena *arena, const Json *item, Strings *folders, Error *error) {
   Text typed = json_text(item);
   if (typed.size == 0 || strlen(typed.data) != typed.size)
     return misuse(error, "`folders` must be a list of paths");
   const char *path = path_clean(arena, typed, error);
   if (!path) return false;
+  if (is_url(typed)) return add_url(arena, path, folders, error);
   char resolved[PATH_MAX];
   if (!realpath(path, resolved)) return fail_errno(error, errno, "find this folder", path);
   const char *kept = path_with(arena, text_of(resolved), "", error);
@@ -53,10 +61,39 @@ static Reach reach_of_resolved(const Permissions *permissions, const char *resol
   Reach reach = permissions->is_confined ? REACH_OUTSIDE : REACH_INSIDE;
   for (size_t i = 0; i < permissions->folders.count; i++) {
     Text folder = text_of(permissions->folders.items[i]);
+    if (is_url(folder)) continue;
     if (path_is_within(text_of(resolved), folder)) return REACH_INSIDE;
     if (path_is_within(folder, text_of(resolved))) reach = REACH_ABOVE;
   }
   return reach;
+}
+
+// A web server may take any of these for a step up, or for a slash beside one.
+static bool may_climb(Text path) {
+  static const char *const escapes[] = {"%2e", "%2E", "%2f", "%2F", "%5c", "%5C", "%25"};
+  for (size_t i = 0; i < COUNT(escapes); i++)
+    if (text_contains(path, escapes[i])) return true;
+  return text_contains(path, "/..") || text_contains(path, "\\");
+}
+
+static bool url_is_within(TypedUrl url, TypedUrl folder) {
+  if (!text_equal(url.scheme, folder.scheme) || !text_equal(url.host, folder.host)) return false;
+  if (folder.path.size == 0) return true;
+  return path_is_within(url.path, folder.path) && !may_climb(text_from(url.path, folder.path.size));
+}
+
+static bool holds_url(const Permissions *permissions, const char *url) {
+  for (size_t i = 0; i < permissions->folders.count; i++) {
+    Text folder = text_of(permissions->folders.items[i]);
+    if (is_url(folder) && url_is_within(url_take_apart(text_of(url)), url_take_apart(folder)))
+      return true;
+  }
+  return !permissions->is_confined;
+}
+
+static bool holds_folder(const Permissions *permissions, const char *folder) {
+  if (is_url(text_of(folder))) return holds_url(permissions, folder);
+  return reach_of_resolved(permissions, folder) == REACH_INSIDE;
 }
 
 // Adds to `both` those of `own`'s folders that `other` allows too.
@@ -64,8 +101,7 @@ static bool add_allowed(Permissions *both, const Permissions *own, const Permiss
                         Error *error) {
   for (size_t i = 0; i < own->folders.count; i++) {
     const char *folder = own->folders.items[i];
-    if (reach_of_resolved(other, folder) != REACH_INSIDE) continue;
-    if (reach_of_resolved(both, folder) == REACH_INSIDE) continue;
+    if (!holds_folder(other, folder) || holds_folder(both, folder)) continue;
     const char *copy = path_with(&both->arena, text_of(folder), "", error);
     if (!copy || !APPEND(&both->arena, both->folders, copy, error)) return false;
   }
@@ -139,4 +175,8 @@ Reach permissions_reach(const Permissions *permissions, const char *path) {
     if (reach_of(permissions, before) == REACH_OUTSIDE) return REACH_OUTSIDE;
   }
   return reach_of(permissions, text_of(path));
+}
+
+bool permissions_allow_url(const Permissions *permissions, const char *url) {
+  return !permissions->forbids_remote && holds_url(permissions, url);
 }

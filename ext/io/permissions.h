@@ -8,7 +8,7 @@
 typedef struct {
   Arena arena;
   bool is_confined; // to `folders`
-  Strings folders;  // with their links resolved
+  Strings folders;  // with their links resolved; or URLs
   bool forbids_writing, forbids_remote;
 } Permissions;
 
@@ -26,3 +26,5 @@ typedef enum {
 
 // Where a local path leads once its links are resolved, whether or not anything is there.
 Reach permissions_reach(const Permissions *permissions, const char *path);
+// A connection that is confined reads only the URLs that lie in one of its `folders`.
+bool permissions_allow_url(const Permissions *permissions, const char *url);

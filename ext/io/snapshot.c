@@ -1,6 +1,7 @@
 #include "io/snapshot.h"
 
 #include <assert.h>
+#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 
@@ -21,9 +22,13 @@ void snapshot_free(Snapshot *snapshot) {
   *snapshot = snapshot_new(snapshot->storage);
 }
 
+static Snapshot *statements_own(Snapshot *snapshot) {
+  return snapshot->behind ? statements_own(snapshot->behind) : snapshot;
+}
+
 // NULL for the local store, which keeps no notes.
 static Visit *visit_to(Snapshot *snapshot, const Store *store) {
-  if (snapshot->behind) return visit_to(snapshot->behind, store);
+  snapshot = statements_own(snapshot);
   for (size_t i = 0; i < snapshot->storage->n_stores; i++) {
     if (snapshot->storage->stores[i] != store) continue;
     snapshot->visits[i].arena = &snapshot->arena;
@@ -32,9 +37,29 @@ static Visit *visit_to(Snapshot *snapshot, const Store *store) {
   return NULL;
 }
 
+static bool is_ruled_out(const Snapshot *snapshot, const char *path) {
+  return is_url(text_of(path)) && !permissions_allow_url(&snapshot->storage->permissions, path);
+}
+
 static FileStatus ask_store(Snapshot *snapshot, const char *path) {
+  snapshot = statements_own(snapshot);
+  if (is_ruled_out(snapshot, path))
+    return (FileStatus){.kind = PATH_DENIED, .system_error = ERRNO_RESTRICTED};
+  // The statement is lost, and each further request might take as long to fail.
+  if (snapshot->failure && is_url(text_of(path)))
+    return (FileStatus){.kind = PATH_DENIED, .system_error = EIO, .failure = snapshot->failure};
   Store *store = storage_store_for(snapshot->storage, path);
-  return store->status(store, visit_to(snapshot, store), path);
+  FileStatus status = store->status(store, visit_to(snapshot, store), path);
+  // Some servers refuse whatever they don't have, so a refusal counts only where it is relied on.
+  if (status.kind == PATH_DENIED && status.failure && !error_is_denial(status.failure))
+    snapshot->failure = status.failure;
+  return status;
+}
+
+bool snapshot_vouch(Snapshot *snapshot, bool ok, Error *error) {
+  const Error *failure = statements_own(snapshot)->failure;
+  if (failure && (ok || !error_is_fatal(error))) *error = *failure;
+  return ok && !failure;
 }
 
 static Arena *arena_of(Snapshot *snapshot) {
@@ -51,7 +76,7 @@ static SeenPath *look_at(Snapshot *snapshot, Text path, Error *error);
 // it is also known by its name and its folder's identity.
 static bool agree_with_other_spellings(Snapshot *snapshot, SeenPath *seen, size_t place,
                                        Error *error) {
-  if (snapshot->behind || seen->status.kind != PATH_FILE) return true;
+  if (snapshot->behind || seen->status.kind != PATH_FILE || is_url(seen->path)) return true;
   const SeenPath *folder = look_at(snapshot, path_folder(seen->path), error);
   if (!folder) return false;
   if (folder->status.kind != PATH_FOLDER) return true;
@@ -133,8 +158,19 @@ bool snapshot_is_current(Snapshot *snapshot, const char *path) {
 
 void snapshot_expect_heads(Snapshot *snapshot, const Strings *paths, uint64_t size) {
   if (paths->count == 0) return;
+  snapshot = statements_own(snapshot);
   Store *store = storage_store_for(snapshot->storage, paths->items[0]);
-  if (store->expect_heads) store->expect_heads(store, visit_to(snapshot, store), paths, size);
+  if (!store->expect_heads || snapshot->failure) return;
+  Strings wanted = {0};
+  Error ignored;
+  for (size_t i = 0; i < paths->count; i++) {
+    Text path = text_of(paths->items[i]);
+    // Where nothing is listed, a file's head comes with its status.
+    bool has_head = !snapshot_can_list(path) && name_index_find(&snapshot->paths, path);
+    if (has_head || is_ruled_out(snapshot, path.data)) continue;
+    if (!APPEND(&snapshot->arena, wanted, path.data, &ignored)) return;
+  }
+  store->expect_heads(store, visit_to(snapshot, store), &wanted, size);
 }
 
 const char *snapshot_resolve(Snapshot *snapshot, const char *path, Error *error) {
@@ -148,22 +184,46 @@ static int compare_names(const void *a, const void *b) {
   return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
+// A search passes over a local folder that it may not list, but never over a remote one.
+static bool fail_listing(Snapshot *snapshot, const SeenPath *folder, Error *error) {
+  static const Error no_memory = {FAULT_MEMORY, .message = "out of memory"};
+  bool may_be_folder = folder->status.kind == PATH_FOLDER || folder->status.kind == PATH_DENIED;
+  if (!is_url(folder->path) || !may_be_folder || snapshot->failure) return false;
+  Error ignored;
+  const Error *copy = arena_copy(&snapshot->arena, error, sizeof *error, &ignored);
+  snapshot->failure = copy ? copy : &no_memory;
+  return false;
+}
+
+static bool list_in_store(Snapshot *snapshot, SeenPath *folder, Error *error) {
+  const char *path = folder->path.data;
+  if (is_ruled_out(snapshot, path))
+    return fail_errno(error, ERRNO_RESTRICTED, "list this folder", path);
+  if (is_url(folder->path) && !snapshot_vouch(snapshot, true, error)) return false;
+  Store *store = storage_store_for(snapshot->storage, path);
+  Strings names = {0};
+  if (!store->list(store, visit_to(snapshot, store), path, &snapshot->arena, &names, error))
+    return fail_listing(snapshot, folder, error);
+  if (names.count) qsort(names.items, names.count, sizeof *names.items, compare_names);
+  folder->names = names;
+  folder->is_listed = true;
+  return true;
+}
+
 bool snapshot_list(Snapshot *snapshot, Text folder, Strings *names, Error *error) {
   *names = (Strings){0};
+  if (!snapshot_can_list(folder))
+    return fail(error, FAULT_UNREADABLE,
+                "%s: this needs its folder listed, which a web server can't do",
+                shown(folder).text);
   SeenPath *seen = look_at(snapshot, folder, error);
   if (!seen) return false;
-  // The folder's own times will show a witness whether the names are still the same.
-  if (snapshot->behind) return snapshot_list(snapshot->behind, folder, names, error);
-  if (!seen->is_listed) {
-    Store *store = storage_store_for(snapshot->storage, seen->path.data);
-    Strings listed = {0};
-    if (!store->list(store, visit_to(snapshot, store), seen->path.data, &snapshot->arena, &listed,
-                     error))
-      return false;
-    if (listed.count) qsort(listed.items, listed.count, sizeof *listed.items, compare_names);
-    seen->names = listed;
-    seen->is_listed = true;
+  if (snapshot->behind) {
+    // A folder's own times, or its commit, will show a witness whether the names are the same.
+    if (is_url(folder) && !seen->status.commit[0]) snapshot->has_gaps = true;
+    return snapshot_list(snapshot->behind, folder, names, error);
   }
+  if (!seen->is_listed && !list_in_store(snapshot, seen, error)) return false;
   *names = seen->names;
   return true;
 }
@@ -171,7 +231,7 @@ bool snapshot_list(Snapshot *snapshot, Text folder, Strings *names, Error *error
 bool snapshot_list_prefixed(Snapshot *snapshot, Text folder, Text prefix, Strings *names,
                             Error *error) {
   *names = (Strings){0};
-  if (snapshot_kind(snapshot, folder, "") != PATH_FOLDER) return true;
+  if (!snapshot_can_list(folder) || snapshot_kind(snapshot, folder, "") != PATH_FOLDER) return true;
   Strings all;
   if (!snapshot_list(snapshot, folder, &all, error)) return false;
   size_t first = lower_bound(&all, prefix), end = first;

@@ -14,6 +14,7 @@ typedef struct Snapshot {
   NameIndex paths, files; // to places in `seen`: as spelt, and by folder and name
   LIST(struct SeenPath *) seen;
   Visit visits[MAX_STORES]; // in the order of the storage's stores
+  const Error *failure;     // the first of a remote status or listing
 
   // Only in a witness.
   struct Snapshot *behind;
@@ -25,6 +26,9 @@ static inline Snapshot snapshot_new(Storage *storage) { return (Snapshot){.stora
 void snapshot_free(Snapshot *snapshot);
 
 FileStatus snapshot_status(Snapshot *snapshot, const char *path);
+// Returns `ok`, unless a remote status or listing has failed: all that the statement has found may
+// then lack something, so this fails with that cause. Call it before a result is shown or written.
+bool snapshot_vouch(Snapshot *snapshot, bool ok, Error *error);
 // Of the path that is `stem` and then `suffix`. If its folder has been listed, it costs nothing to
 // learn that nothing is there.
 PathKind snapshot_kind(Snapshot *snapshot, Text stem, const char *suffix);
@@ -35,9 +39,11 @@ void snapshot_expect_heads(Snapshot *snapshot, const Strings *paths, uint64_t si
 // The path with its links resolved. Something must be there.
 const char *snapshot_resolve(Snapshot *snapshot, const char *path, Error *error);
 
+// A web server has files, but no folders.
+static inline bool snapshot_can_list(Text path) { return !is_web_url(path); }
 // The names in a folder, in byte order.
 bool snapshot_list(Snapshot *snapshot, Text folder, Strings *names, Error *error);
-// Those that start with `prefix`. There are none if there is no such folder.
+// Those that start with `prefix`. There are none if there is no such folder to list.
 bool snapshot_list_prefixed(Snapshot *snapshot, Text folder, Text prefix, Strings *names,
                             Error *error);
 // Adds the paths that are `stem` and a shard's suffix, such as "-00001-of-00004".

@@ -79,7 +79,7 @@ struct Store {
   size_t block_bytes;
   // Follows links.
   FileStatus (*status)(Store *store, Visit *visit, const char *path);
-  // Adds the names in a folder, in any order, without "." and "..".
+  // Adds the names in a folder, in any order, without "." and "..". A web store has none.
   bool (*list)(Store *store, Visit *visit, const char *folder, Arena *arena, Strings *names,
                Error *error);
   // Optional. Says that these files are about to be examined, and their first bytes read, in order.

@@ -60,6 +60,14 @@ static const Json *read_config(File *file, Arena *arena, Error *error) {
   return parse((Text){text, file->size}, arena, error);
 }
 
+// A server's refusal doesn't show that nothing is there. But a URL that is signed is for one file,
+// which is then read as if it had been downloaded alone.
+static bool is_withheld(const File *file) {
+  const FileStatus *status = &file->stored.status;
+  if (status->kind != PATH_DENIED || !status->failure) return false;
+  return !url_take_apart(text_of(file->path)).user.data;
+}
+
 static bool load_beside(Checkpoint *checkpoint, const char *name, const Json **config,
                         Error *error) {
   Text folder = path_folder(text_of(checkpoint->files.items[0]->path));
@@ -67,7 +75,7 @@ static bool load_beside(Checkpoint *checkpoint, const char *name, const Json **c
   if (!path) return false;
   File file;
   file_init(&file, checkpoint->snapshot, path);
-  bool is_there = file_is_regular(&file);
+  bool is_there = file_is_regular(&file) || is_withheld(&file);
   if (is_there) *config = read_config(&file, &checkpoint->arena, error);
   file_close(&file);
   return !is_there || *config;

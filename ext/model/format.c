@@ -1,18 +1,29 @@
 #include "model/format.h"
 
-bool probe_file(Probe *probe, File *file, Error *error) {
-  size_t head_size = min_u64(file->size, sizeof probe->head_bytes);
-  size_t tail_size = min_u64(file->size, sizeof probe->tail_bytes);
+// It leaves the tail unread.
+static bool probe_head(Probe *probe, File *file, Error *error) {
   probe->file = file;
-  probe->head = (Text){probe->head_bytes, head_size};
-  probe->tail = (Text){probe->tail_bytes, tail_size};
-  if (!file_read(file, 0, head_size, probe->head_bytes, error)) return false;
-  if (!file_read(file, file->size - tail_size, tail_size, probe->tail_bytes, error)) return false;
+  probe->head = (Text){probe->head_bytes, min_u64(file->size, sizeof probe->head_bytes)};
+  if (!file_read(file, 0, probe->head.size, probe->head_bytes, error)) return false;
   if (file->size == 0)
     error_set(error, FAULT_TRUNCATED, "it is empty: 0 bytes");
   else if (refuse_placeholder(probe->head, error))
     return true;
   return fail_within(error, "%s", file_label(file));
+}
+
+bool probe_file(Probe *probe, File *file, Error *error) {
+  probe->tail = (Text){probe->tail_bytes, min_u64(file->size, sizeof probe->tail_bytes)};
+  return probe_head(probe, file, error) &&
+         file_read(file, file->size - probe->tail.size, probe->tail.size, probe->tail_bytes, error);
+}
+
+// A header says about twice as much of a tensor as an index does.
+void shards_expect(Snapshot *snapshot, const Strings *paths, uint64_t index_bytes) {
+  enum { USUAL_HEADER_BYTES = 64 * KIB, LARGEST_GUESS = MIB, HEADER_TO_INDEX = 2 };
+  if (paths->count < 2) return;
+  uint64_t guess = min_u64(HEADER_TO_INDEX * index_bytes / paths->count, LARGEST_GUESS);
+  snapshot_expect_heads(snapshot, paths, max_u64(guess, USUAL_HEADER_BYTES));
 }
 
 bool checkpoint_open_file(Checkpoint *checkpoint, File *file, Error *error) {
@@ -30,7 +41,7 @@ bool checkpoint_defer_shard(Checkpoint *checkpoint, File *file, Error *error) {
 bool checkpoint_open_shard(Checkpoint *checkpoint, File *file, bool *is_listed, Error *error) {
   size_t first = checkpoint->tensors.count;
   Probe probe;
-  *is_listed = probe_file(&probe, file, error) && checkpoint_open_file(checkpoint, file, error);
+  *is_listed = probe_head(&probe, file, error) && checkpoint_open_file(checkpoint, file, error);
   if (*is_listed) return true;
   checkpoint_keep_tensors(checkpoint, first);
   return checkpoint_defer_shard(checkpoint, file, error);
@@ -48,11 +59,16 @@ bool checkpoint_each_shard(Checkpoint *checkpoint, File *first, Text *stem, unsi
                 count, MAX_SHARDS);
   *stem = shorter;
   checkpoint->n_shards = count;
+  Strings paths = {0};
   for (uint64_t i = 0; i < count; i++) {
     const char *path =
         arena_printf(&checkpoint->arena, error, "%.*s-%05" PRIu64 "-of-%05" PRIu64 "%s",
                      (int)stem->size, stem->data, base + i, count, suffix);
-    if (!path) return false;
+    if (!path || !APPEND(&checkpoint->arena, paths, path, error)) return false;
+  }
+  shards_expect(checkpoint->snapshot, &paths, 0);
+  for (size_t i = 0; i < paths.count; i++) {
+    const char *path = paths.items[i];
     bool is_first = strcmp(path, first->path) == 0;
     File *file = is_first ? first : checkpoint_add_file(checkpoint, path, error);
     if (!file) return false;

@@ -3,13 +3,16 @@
 void remote_init(Remote *remote, Storage *storage) {
   client_init(&remote->client, storage->workers, &storage->permissions);
   segments_init(&remote->segments, &remote->client);
-  web_store_init(&remote->http, "http://", &remote->segments);
-  storage_add_store(storage, &remote->http.store);
-  web_store_init(&remote->https, "https://", &remote->segments);
-  storage_add_store(storage, &remote->https.store);
+  web_store_init(&remote->http, "http://", &remote->segments, &storage->url_secrets);
+  storage_add_store(storage, &remote->http.remote.store);
+  web_store_init(&remote->https, "https://", &remote->segments, &storage->url_secrets);
+  storage_add_store(storage, &remote->https.remote.store);
+  hub_store_init(&remote->hub, &remote->segments);
+  storage_add_store(storage, &remote->hub.remote.store);
 }
 
 void remote_destroy(Remote *remote) {
-  remote_destroy_files(&remote->http);
+  remote_destroy_files(&remote->http.remote);
+  hub_store_destroy(&remote->hub);
   client_destroy(&remote->client);
 }

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "io/storage.h"
+#include "remote/hub_store.h"
 #include "remote/web_store.h"
 
 typedef struct {
   Client client;
   Segments segments;
-  RemoteStore http, https;
+  WebStore http, https;
+  HubStore hub;
 } Remote;
 
 // Adds its stores to the storage. It must not be moved afterwards.

@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
-#include "remote/url.h"
-
 FileStatus remote_status(PathKind kind, const char *path, uint64_t size) {
   XXH128_hash_t hash = XXH3_128bits(path, strlen(path));
   return (FileStatus){.kind = kind,
@@ -26,7 +24,7 @@ FileStatus remote_failure(Visit *visit, const Error *error) {
 
 static bool fail_in_file(Error *error, const char *path) {
   if (error_is_fatal(error)) return false;
-  return fail_within(error, "%s", text_starts(text_of(path), "http") ? url_shown(path).text : path);
+  return fail_within(error, "%s", path);
 }
 
 static size_t bucket_of(const char *path) { return XXH3_64bits(path, strlen(path)) % FILE_BUCKETS; }

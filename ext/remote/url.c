@@ -1,7 +1,5 @@
 #include "remote/url.h"
 
-#include <stdio.h>
-
 enum { HTTP_PORT = 80, HTTPS_PORT = 443, LAST_PORT = 65535 };
 
 static bool take_scheme(Text *text, const char *scheme) {
@@ -49,27 +47,6 @@ bool url_same_origin(const char *a, const char *b) {
   if (!url_split(a, &first) || !url_split(b, &second)) return false;
   return first.is_secure == second.is_secure && first.port == second.port &&
          text_equal_folded(first.host, second.host);
-}
-
-void url_add_escaped(Buffer *out, Text text, const char *kept) {
-  for (size_t i = 0; i < text.size; i++) {
-    unsigned char c = (unsigned char)text.data[i];
-    bool is_mark = c && (strchr("-._~", c) || strchr(kept, c));
-    if (is_letter(c) || is_digit(c) || is_mark)
-      buffer_add_byte(out, c);
-    else
-      buffer_printf(out, "%%%02X", c);
-  }
-}
-
-Shown url_shown(const char *url) {
-  UrlParts parts;
-  if (!url_split(url, &parts)) return shown(TEXT("the URL"));
-  char plain[2 * sizeof(Shown)];
-  snprintf(plain, sizeof plain, "%s://%.*s%.*s", parts.is_secure ? "https" : "http",
-           (int)min_u64(parts.authority.size, sizeof plain), parts.authority.data,
-           (int)min_u64(parts.path.size, sizeof plain), parts.path.data);
-  return shown(text_of(plain));
 }
 
 void url_add_typed(Buffer *out, Text url) { url_add_escaped(out, url, "%:/?#[]@!$&'()*+,;="); }

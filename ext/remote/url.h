@@ -1,7 +1,7 @@
 // Taking URLs apart, and making them. Nothing here loads libcurl or opens a socket.
 #pragma once
 
-#include "base/buffer.h"
+#include "io/url.h"
 
 // The parts borrow from the URL. One that is absent is empty.
 typedef struct {
@@ -17,9 +17,5 @@ typedef struct {
 bool url_split(const char *url, UrlParts *parts);
 // Whether both have one scheme, host and port.
 bool url_same_origin(const char *a, const char *b);
-// Escapes all but letters, digits, "-._~" and the characters of `kept`, in upper-case hex.
-void url_add_escaped(Buffer *out, Text text, const char *kept);
 // Escapes only what no URL may hold, such as a space.
 void url_add_typed(Buffer *out, Text url);
-// Without the user, the password and the query, which may be secret.
-Shown url_shown(const char *url);

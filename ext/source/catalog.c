@@ -137,8 +137,14 @@ Checkpoint *catalog_open(Catalog *catalog, const Location *location, Error *erro
 }
 
 static bool locate_named(Finder *finder, const char *name, Location *location, Error *error) {
-  if (!locate_path(finder, name, location, error)) return false;
-  return location->name || fail(error, FAULT_MISSING_SHARD, "%s: this checkpoint is missing", name);
+  // A ref is text, which anyone may have written.
+  if (is_url(text_of(name)))
+    name = storage_take_path(finder->snapshot->storage, finder->arena, text_of(name), error);
+  if (!name) return false;
+  bool ok = locate_path(finder, name, location, error);
+  if (ok && !location->name)
+    ok = fail(error, FAULT_MISSING_SHARD, "%s: this checkpoint is missing", name);
+  return snapshot_vouch(finder->snapshot, ok, error);
 }
 
 Checkpoint *catalog_open_named(Catalog *catalog, const char *name, Error *error) {

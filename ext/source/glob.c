@@ -52,12 +52,19 @@ static bool add_listed_matches(Finder *finder, Text folder, Part part, Strings *
   return true;
 }
 
+// A server may refuse for reasons that pass, and nothing else would show what was left out.
+static bool may_pass_over(Snapshot *snapshot, const char *denied, Error *error) {
+  const Error *refusal = snapshot_status(snapshot, denied).failure;
+  if (refusal) *error = *refusal;
+  return !refusal;
+}
+
 static bool add_matches(Finder *finder, Text folder, Part part, Strings *paths, Error *error) {
   if (!workers_proceed(finder->snapshot->storage->workers, error)) return false;
   const char *literal = path_join(finder->arena, folder, text_of(part.pattern), error);
   if (!literal) return false;
   PathKind kind = snapshot_kind(finder->snapshot, text_of(literal), "");
-  if (kind == PATH_DENIED) return true;
+  if (kind == PATH_DENIED) return may_pass_over(finder->snapshot, literal, error);
   if (kind != PATH_ABSENT) return APPEND(finder->arena, *paths, literal, error);
 
   const char *ending = part.is_last ? main_ending(finder->snapshot, text_of(literal)) : NULL;
@@ -113,11 +120,20 @@ static bool expand_part(Finder *finder, Part part, Strings *paths, Error *error)
   return true;
 }
 
+// Takes off the folder that a pattern starts from.
+static const char *take_root(Arena *arena, Text *pattern, Error *error) {
+  if (!is_url(*pattern)) return text_take(pattern, "/") ? "/" : ".";
+  Text root = url_root(*pattern);
+  *pattern = text_from(*pattern, root.size);
+  text_take(pattern, "/");
+  return path_with(arena, root, "", error);
+}
+
 bool glob_expand(Finder *finder, const char *pattern, Strings *paths, Error *error) {
   *paths = (Strings){0};
   Text relative = text_of(pattern);
-  const char *root = text_take(&relative, "/") ? "/" : ".";
-  if (!APPEND(finder->arena, *paths, root, error)) return false;
+  const char *root = take_root(finder->arena, &relative, error);
+  if (!root || !APPEND(finder->arena, *paths, root, error)) return false;
 
   // `**` gives folders, so one at the end stands for all that is in them.
   const char *ending = text_is(path_base(relative), "**") ? "/*" : "";

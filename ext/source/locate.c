@@ -5,6 +5,7 @@
 #include "format/registry.h"
 #include "io/folder_lock.h"
 #include "source/glob.h"
+#include "source/hub_page.h"
 #include "source/lost_saves.h"
 #include "source/pointer.h"
 
@@ -83,7 +84,7 @@ static bool locate_glob(Finder *finder, const char *pattern, FolderMeaning meani
 // Finds none if nothing is there.
 static bool locate_spelling(Finder *finder, Text spelling, FolderMeaning meaning,
                             Locations *locations, Error *error) {
-  const char *path = path_clean(finder->arena, spelling, error);
+  const char *path = storage_take_path(finder->snapshot->storage, finder->arena, spelling, error);
   if (!path) return false;
   if (snapshot_status(finder->snapshot, path).kind == PATH_FOLDER)
     return locate_folder(finder, path, meaning, locations, error);
@@ -91,7 +92,8 @@ static bool locate_spelling(Finder *finder, Text spelling, FolderMeaning meaning
   if (!follow_pointer(finder, path, &one, error)) return false;
   if (!one.name && !locate_path(finder, path, &one, error)) return false;
   if (one.name) return APPEND(finder->arena, *locations, one, error);
-  return !is_glob(path) || locate_glob(finder, path, meaning, locations, error);
+  if (!is_glob(path) || !snapshot_can_list(text_of(path))) return true;
+  return locate_glob(finder, path, meaning, locations, error);
 }
 
 // While one of our writers swaps a checkpoint's files, there is a moment when it has none.
@@ -117,7 +119,9 @@ static bool is_quoted(Text text) {
 // Without what copying and pasting adds to a path.
 static Text tidied(Text typed) {
   Text text = text_trim(text_without_bom(typed));
-  if (is_quoted(text)) text = (Text){text.data + 1, text.size - 2};
+  bool is_bracketed_url =
+      text_starts(text, "<") && text_ends(text, ">") && is_url(text_from(text, 1));
+  if (is_quoted(text) || is_bracketed_url) text = (Text){text.data + 1, text.size - 2};
   text_take(&text, "file://");
   return text;
 }
@@ -135,12 +139,35 @@ static const char *mention_similar(Finder *finder, const char *path, Error *erro
   return arena_printf(finder->arena, error, ". These start the same way: %s", names);
 }
 
+static bool not_found_on_web(Finder *finder, const char *url, Error *error) {
+  const char *listable = "as hf://, s3:// and gs:// can";
+  if (strchr(url, '*'))
+    return misuse(error, "%s: a web server can't be listed, %s, so a pattern matches nothing", url,
+                  listable);
+  const Error *answer = snapshot_status(finder->snapshot, url).failure;
+  return fail(error, FAULT_MISSING_SHARD,
+              "%s%s. Name a file, an index of shards or a prefix: a web server can't be listed, %s",
+              answer ? answer->message : url, answer ? "" : ": no such file", listable);
+}
+
+static bool check_root_is_there(Finder *finder, Text url, Error *error) {
+  const char *root = path_with(finder->arena, url_root(url), "", error);
+  if (!root) return false;
+  FileStatus status = snapshot_status(finder->snapshot, root);
+  if (status.kind != PATH_ABSENT) return true;
+  if (!status.failure) return fail(error, FAULT_MISSING_SHARD, "%s: nothing is there", root);
+  *error = *status.failure;
+  return false;
+}
+
 static bool not_found(Finder *finder, Text typed, Error *error) {
-  if (text_contains(typed, "://"))
-    return misuse(error, "%s: it is a URL; download it, or mount it, and give its path",
-                  shown(typed).text);
-  const char *path = path_clean(finder->arena, typed, error);
+  const char *path = storage_take_path(finder->snapshot->storage, finder->arena, typed, error);
   if (!path) return false;
+  if (!snapshot_can_list(text_of(path))) return not_found_on_web(finder, path, error);
+  if (!is_url(typed) && text_contains(typed, "://"))
+    return misuse(error, "%s: no such file; a URL must start with its scheme",
+                  shown_source(typed).text);
+  if (is_url(typed) && !check_root_is_there(finder, text_of(path), error)) return false;
   if (is_glob(path))
     return fail(error, FAULT_MISSING_SHARD, "%s: no checkpoint matches this pattern", path);
   const char *similar = mention_similar(finder, path, error);
@@ -148,6 +175,26 @@ static bool not_found(Finder *finder, Text typed, Error *error) {
   const char *hint = text_contains(typed, "\\") ? ". Folders are separated by /, not \\" : "";
   return fail(error, FAULT_MISSING_SHARD, "%s: no such file, folder or checkpoint prefix%s%s", path,
               similar, hint);
+}
+
+static bool locate_local(Finder *finder, Text typed, Text tidy, FolderMeaning meaning,
+                         Locations *locations, Error *error) {
+  if (!locate_spelling(finder, typed, meaning, locations, error)) return false;
+  bool is_worth_tidying = !locations->count && tidy.size < typed.size;
+  if (is_worth_tidying && !locate_spelling(finder, tidy, meaning, locations, error)) return false;
+  return locations->count || locate_between_writes(finder, tidy, meaning, locations, error);
+}
+
+static bool locate_url(Finder *finder, Text url, FolderMeaning meaning, Locations *locations,
+                       Error *error) {
+  if (is_web_url(url) && !refuse_hub_page(url, error)) return false;
+  if (!locate_spelling(finder, url, meaning, locations, error)) return false;
+  if (locations->count || is_web_url(url) || !text_contains(url, "%")) return true;
+  // A name that was copied from a browser has escapes, which only a web URL takes as such.
+  Text root = url_root(url), plain;
+  if (!url_unescape(finder->arena, text_from(url, root.size), &plain, error)) return false;
+  const char *respelt = path_with(finder->arena, root, plain.data, error);
+  return respelt && locate_spelling(finder, text_of(respelt), meaning, locations, error);
 }
 
 bool source_locate(Finder *finder, Text typed, FolderMeaning meaning, Locations *locations,
@@ -159,11 +206,12 @@ bool source_locate(Finder *finder, Text typed, FolderMeaning meaning, Locations 
   if (memchr(typed.data, 0, typed.size))
     return misuse(error, "the source has a NUL in it, so it is no path; the bytes of a file must "
                          "be given as a BLOB");
-  if (typed.size >= PATH_MAX) return misuse(error, "%s: this path is too long", shown(typed).text);
-  if (!locate_spelling(finder, typed, meaning, locations, error)) return false;
-  bool is_worth_tidying = !locations->count && tidy.size < typed.size;
-  if (is_worth_tidying && !locate_spelling(finder, tidy, meaning, locations, error)) return false;
-  if (!locations->count && !locate_between_writes(finder, tidy, meaning, locations, error))
-    return false;
-  return locations->count || not_found(finder, tidy, error);
+  // The query of a signed URL may be long, and is no part of its path.
+  size_t query_size = is_web_url(tidy) ? url_take_apart(tidy).query.size : 0;
+  if (typed.size - query_size >= PATH_MAX)
+    return misuse(error, "%s: this path is too long", shown_source(typed).text);
+  bool ok = is_url(tidy) ? locate_url(finder, tidy, meaning, locations, error)
+                         : locate_local(finder, typed, tidy, meaning, locations, error);
+  ok = ok && (locations->count || not_found(finder, tidy, error));
+  return snapshot_vouch(finder->snapshot, ok, error);
 }

@@ -11,8 +11,14 @@ static bool list_checkpoints(Finder *finder, const char *folder, Locations *loca
   return true;
 }
 
+// No file leads to a URL, and a remote one leads only further into its own folder.
+static bool may_lead_to(Text folder, Text recorded) {
+  return is_url(folder) ? path_stays_inside(recorded) : !is_url(recorded);
+}
+
 static bool locate_recorded(Finder *finder, Text folder, Text recorded, Location *location,
                             Error *error) {
+  if (!may_lead_to(folder, recorded)) return true;
   const char *path = text_starts(recorded, "/") ? path_with(finder->arena, recorded, "", error)
                                                 : path_join(finder->arena, folder, recorded, error);
   const char *clean = path ? path_clean(finder->arena, text_of(path), error) : NULL;
@@ -28,18 +34,20 @@ static bool locate_target(Finder *finder, const char *pointer, PointerTarget tar
   if (has_name && !locate_recorded(finder, folder, target.name, location, error)) return false;
   if (location->name) return true;
 
-  Locations beside;
+  Locations beside = {0};
   const char *folder_path = path_with(finder->arena, folder, "", error);
-  if (!folder_path || !list_checkpoints(finder, folder_path, &beside, error)) return false;
+  if (!folder_path) return false;
+  bool can_list = snapshot_can_list(folder);
+  if (can_list && !list_checkpoints(finder, folder_path, &beside, error)) return false;
   bool is_followed = has_name && (!text_starts(target.path, "/") || beside.count == 0);
   if (is_followed && !locate_recorded(finder, folder, target.path, location, error)) return false;
   if (location->name) return true;
 
   const char *names = list_of_names(finder->arena, folder, &beside, error);
   if (!names) return false;
-  return fail(error, FAULT_MISSING_SHARD,
-              "%s: its latest checkpoint, '%s', is not there. The folder holds: %s", pointer,
-              shown(target.name).text, names);
+  return fail(error, FAULT_MISSING_SHARD, "%s: its latest checkpoint, '%s', is not there%s%s",
+              pointer, shown(target.name).text, can_list ? ". The folder holds: " : "",
+              can_list ? names : "");
 }
 
 bool follow_pointer(Finder *finder, const char *path, Location *location, Error *error) {

@@ -92,7 +92,7 @@ static bool check_is_as_recorded(const Tensor *tensor, const Recorded *recorded,
   uint64_t fingerprint;
   if (!fingerprint_of(tensor, &fingerprint, error)) return false;
   if (fingerprint == recorded->fingerprint) return true;
-  bool is_relative = *tensor->owner->name != '/';
+  bool is_relative = *tensor->owner->name != '/' && !is_url(text_of(tensor->owner->name));
   return fail(error, FAULT_CHANGED, "it has changed since the ref was made%s; take a new ref",
               is_relative ? ", or the working folder has" : "");
 }

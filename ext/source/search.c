@@ -13,6 +13,7 @@ typedef struct SearchedFolder {
 bool locate_path(Finder *finder, const char *path, Location *location, Error *error) {
   FileStatus status = snapshot_status(finder->snapshot, path);
   *location = (Location){0};
+  if (!snapshot_vouch(finder->snapshot, true, error)) return false;
   if (status.system_error == ERRNO_RESTRICTED)
     return fail_errno(error, ERRNO_RESTRICTED, "open it", path);
   if (status.kind == PATH_FOLDER) {
@@ -21,7 +22,9 @@ bool locate_path(Finder *finder, const char *path, Location *location, Error *er
     *location = claim.location;
     return true;
   }
-  if (!format_claim(finder, text_of(path), location, error)) return false;
+  // With an ending after it, a root would be another host.
+  if (!is_url_root(text_of(path)) && !format_claim(finder, text_of(path), location, error))
+    return false;
   if (!location->name && status.kind != PATH_ABSENT) *location = lone_path(path);
   return true;
 }

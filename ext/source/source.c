@@ -59,7 +59,7 @@ bool source_open(Source *source, size_t index, Contents *contents, Error *error)
 static bool open_only_one(Source *source, Text argument, Contents *contents, Error *error) {
   if (source->locations.count != 1)
     return misuse(error, "%s: it matches %zu checkpoints, where one is needed",
-                  shown(argument).text, source->locations.count);
+                  shown_source(argument).text, source->locations.count);
   if (!source_open(source, 0, contents, error)) return false;
   if (contents_are_whole(contents, error)) return true;
   contents_release(contents);

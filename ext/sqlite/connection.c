@@ -34,6 +34,7 @@ void connection_release(void *context) {
   remote_destroy(&connection->remote);
   storage_destroy(&connection->storage);
   arena_free(&connection->unclaimed_arena);
+  arena_free(&connection->arena);
   free(connection);
 }
 

@@ -24,6 +24,8 @@ typedef struct Connection {
   Keeper keeper;
   LIST_HEAD(, Statement) statements;
   uint64_t n_runs;
+  Arena arena;
+  NameIndex given_urls; // the arguments with URLs that its user has made tables of
 
   const sqlite3_stmt *being_prepared;
   int preparation;

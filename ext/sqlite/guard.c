@@ -148,3 +148,42 @@ void guard_after_loading(Connection *connection) {
   sqlite3_finalize(reset);
   sqlite3_db_config(db, SQLITE_DBCONFIG_WRITABLE_SCHEMA, is_writable, NULL);
 }
+
+// A ref may escape any letter of its file's name.
+static bool take_maybe_escaped(const char **text, char wanted) {
+  const char *at = *text;
+  bool is_escape = *at == '%' && hex_value(at[1]) == wanted / 16 && hex_value(at[2]) == wanted % 16;
+  if (!is_escape && *at != wanted) return false;
+  *text += is_escape ? strlen("%XX") : 1;
+  return true;
+}
+
+static bool may_lead_to_url(const char *argument) {
+  for (const char *start = argument; *start; start++) {
+    const char *at = start, *mark = "://";
+    while (*mark && take_maybe_escaped(&at, *mark)) mark++;
+    if (*mark) continue;
+    // Another scheme may end as this one does, but none that is read.
+    if (!text_ends((Text){argument, (size_t)(start - argument)}, "file")) return true;
+  }
+  return false;
+}
+
+static bool is_users_creation(sqlite3 *db, const char *sql, const char *argument) {
+  return mentions(sql, "VIRTUAL") && strstr(sql, argument) &&
+         !names_as_a_module_does(db, sql, NULL);
+}
+
+bool guard_distrusts_argument(const Connection *connection, const char *argument) {
+  return may_lead_to_url(argument) && !name_index_find(&connection->given_urls, text_of(argument));
+}
+
+// A table is made while its statement runs, and a stored one is connected as a statement is
+// prepared.
+bool guard_note_argument(Connection *connection, const char *argument, Error *error) {
+  if (!guard_distrusts_argument(connection, argument)) return true;
+  if (!any_busy_statement(connection->db, is_users_creation, argument)) return true;
+  Text kept;
+  return arena_text(&connection->arena, text_of(argument), &kept, error) &&
+         name_index_add(&connection->given_urls, &connection->arena, kept, 0, error);
+}

@@ -16,3 +16,9 @@ bool guard_function(Connection *connection, const char *name, Error *error);
 // SQLite marks the calls in a table's constraints and columns as it reads the schema, and misses
 // those to a function that is loaded later. So this has it read the schema again.
 void guard_after_loading(Connection *connection);
+
+// For an argument of CREATE VIRTUAL TABLE, as SQLite passes it: notes it if it may lead to a URL,
+// and the user is giving it just now.
+bool guard_note_argument(Connection *connection, const char *argument, Error *error);
+// Whether the argument may lead to a URL, and was not given on this connection.
+bool guard_distrusts_argument(const Connection *connection, const char *argument);

@@ -22,6 +22,7 @@ typedef struct {
   Arena arena;
   const char *schema, *name; // the schema is NULL for a table-valued function
   uint64_t guarded_run;      // the last statement that the guard let through
+  bool has_foreign_url;      // among its arguments, which came with the database
 } VirtualTable;
 
 typedef struct Cursor {
@@ -77,10 +78,13 @@ static bool lay_out(VirtualTable *self, const Table *table, int n_given, const c
   if (n_given > layout->n_arguments || (n_given && n_given < table->n_required))
     return misuse(error, "%s takes %d to %d arguments", table->name, table->n_required,
                   layout->n_arguments);
-  for (int i = 0; i < n_given; i++)
+  for (int i = 0; i < n_given; i++) {
     if (!keep_argument(&self->arena, table->arguments[i], text_of(given[i]), &layout->stored[i],
                        error))
       return false;
+    if (!guard_note_argument(self->connection, given[i], error)) return false;
+    self->has_foreign_url |= guard_distrusts_argument(self->connection, given[i]);
+  }
   return true;
 }
 
@@ -194,6 +198,12 @@ static bool join_statement(Cursor *cursor, int preparation, Error *error) {
   }
   connection_enter(self->connection, cursor->statement);
   if (self->guarded_run == cursor->statement->serial) return true;
+  if (self->has_foreign_url)
+    return misuse(
+        error,
+        "unsafe use of %s: it is a stored table that names a URL, and a database must not "
+        "make requests with your credentials. Give the URL to %s(...) yourself",
+        self->name, self->layout.table->name);
   if (!guard_table(self->connection, self->schema, self->name, error)) return false;
   self->guarded_run = cursor->statement->serial;
   return true;
@@ -207,7 +217,7 @@ static bool check_is_stored_argument(const VirtualTable *self, int index, sqlite
   if (given.data && text_equal(given, stored)) return true;
   const Table *table = self->layout.table;
   return misuse(error, "the table '%s' was made with the %s '%s'; for another, call %s(...)",
-                self->name, table->arguments[index], shown(stored).text, table->name);
+                self->name, table->arguments[index], shown_source(stored).text, table->name);
 }
 
 static bool take_argument(Cursor *cursor, int index, sqlite3_value *value, Argument *argument,
@@ -253,6 +263,10 @@ static bool check_spelling(const VirtualTable *self, const char *plan, sqlite3_v
   return !error_is_fatal(error) && literals_may_be_for_others(self->connection->db, self->name);
 }
 
+static bool vouch(const Cursor *cursor, bool ok, Error *error) {
+  return snapshot_vouch(&cursor->statement->snapshot, ok, error);
+}
+
 static bool start_cursor(Cursor *cursor, int flags, const char *plan, sqlite3_value **values,
                          Error *error) {
   const Layout *layout = &table_of(cursor)->layout;
@@ -265,7 +279,8 @@ static bool start_cursor(Cursor *cursor, int flags, const char *plan, sqlite3_va
   memcpy(arguments, layout->stored, sizeof arguments);
   for (int i = 0; i < MAX_ARGUMENTS; i++)
     if (!take_argument(cursor, i, given[i], &arguments[i], error)) return false;
-  return choose_scan(cursor, arguments, error) && scan_start(cursor->scan, selection, error);
+  bool ok = choose_scan(cursor, arguments, error) && scan_start(cursor->scan, selection, error);
+  return vouch(cursor, ok, error);
 }
 
 static int filter(sqlite3_vtab_cursor *base, int flags, const char *plan, int n_values,
@@ -280,7 +295,8 @@ static int next(sqlite3_vtab_cursor *base) {
   Cursor *cursor = (Cursor *)base;
   Error error;
   connection_enter(table_of(cursor)->connection, cursor->statement);
-  return scan_next(cursor->scan, &error) ? SQLITE_OK : report(base->pVtab, &error);
+  bool ok = scan_next(cursor->scan, &error);
+  return vouch(cursor, ok, &error) ? SQLITE_OK : report(base->pVtab, &error);
 }
 
 static int is_at_end(sqlite3_vtab_cursor *base) { return ((Cursor *)base)->scan->is_done; }
@@ -306,7 +322,8 @@ static bool read_column(Cursor *cursor, int index, sqlite3_context *out, Error *
 
 static int column(sqlite3_vtab_cursor *base, sqlite3_context *out, int index) {
   Error error;
-  if (read_column((Cursor *)base, index, out, &error)) return SQLITE_OK;
+  bool ok = read_column((Cursor *)base, index, out, &error);
+  if (vouch((Cursor *)base, ok, &error)) return SQLITE_OK;
   result_error(out, &error);
   return error_code(&error);
 }

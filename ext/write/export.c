@@ -81,6 +81,6 @@ static bool export_named(Export *export, Error *error) {
 bool export_checkpoint(Export *export, Error *error) {
   export->name = target_path(export->arena, export->path, error);
   if (export->name && export_named(export, error)) return true;
-  error_blame(error, export->name ? export->name : shown(export->path).text, (Text){0});
+  error_blame(error, export->name ? export->name : shown_source(export->path).text, (Text){0});
   return false;
 }

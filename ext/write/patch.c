@@ -88,7 +88,8 @@ static bool find_root(Export *export, const PatchJob *patch, FolderRequest *requ
     request->is_the_models = true;
     return true;
   }
-  const char *typed = path_clean(export->arena, export->base, error);
+  const char *typed =
+      storage_take_path(export->catalog->snapshot->storage, export->arena, export->base, error);
   const char *folder = path_with(export->arena, path_folder(text_of(name)), "", error);
   if (!typed || !folder) return false;
   request->is_the_models = has_folder_to_itself(export, patch, typed, text_of(folder));
@@ -214,6 +215,6 @@ bool export_patch(Export *export, Error *error) {
   else
     export->name = target_path(export->arena, path, error);
   if (export->name && patch_named(export, error)) return true;
-  error_blame(error, export->name ? export->name : shown(export->path).text, (Text){0});
+  error_blame(error, export->name ? export->name : shown_source(export->path).text, (Text){0});
   return false;
 }

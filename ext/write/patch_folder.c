@@ -118,6 +118,7 @@ static bool write_folder(Copy *copy, Error *error) {
 
 // It looks at the target as it is now, and not as the statement first saw it.
 static bool make_way(Copy *copy, OldFolder *old, Error *error) {
+  if (!snapshot_vouch(copy->export->catalog->snapshot, true, error)) return false;
   Snapshot now = snapshot_new(copy->export->catalog->snapshot->storage);
   Finder finder = {.snapshot = &now, .arena = copy->job->arena};
   const char *base = copy->request->is_the_models ? copy->request->root : NULL;

@@ -7,6 +7,7 @@
 // It looks at the folder as it is now, and not as the statement first saw it. `overwrite` is
 // advised last, once nothing else stands against it.
 static bool make_way(const Export *export, const WriteJob *job, bool overwrites, Error *error) {
+  if (!snapshot_vouch(export->catalog->snapshot, true, error)) return false;
   Snapshot now = snapshot_new(export->catalog->snapshot->storage);
   Finder finder = {.snapshot = &now, .arena = job->arena};
   Strings replaced;

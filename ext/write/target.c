@@ -4,7 +4,9 @@
 #include "format/registry.h"
 
 const char *target_path(Arena *arena, Text typed, Error *error) {
-  if (typed.size == 0 || memchr(typed.data, 0, typed.size) || text_contains(typed, "://"))
+  if (text_contains(typed, "://"))
+    misuse(error, "URLs are only read: write to a path on this machine, and upload that");
+  else if (typed.size == 0 || memchr(typed.data, 0, typed.size))
     misuse(error, "the target must be a path on this machine");
   else if (text_ends(typed, "/"))
     misuse(error, "it is a folder; give a name in it");

@@ -12,7 +12,10 @@ static const char *name_problem(Text name) {
   for (size_t i = 0; i < name.size; i++)
     if ((uint8_t)name.data[i] < ' ' || name.data[i] == '\\')
       return "has a control character or a backslash";
-  return name.size && (has_drive || !path_stays_inside(name))
+  // To an unzip program, "a://b" is just a path.
+  Text path =
+      is_url(name) ? text_from(name, url_take_apart(name).scheme.size - strlen("://")) : name;
+  return name.size && (has_drive || !path_stays_inside(path))
              ? "would be a path that leads out of the zip"
              : NULL;
 }

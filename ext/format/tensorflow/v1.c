@@ -186,12 +186,21 @@ static Match probe(const Probe *probe) {
   return text_is(probe->tail, TABLE_MAGIC) ? MATCH_CERTAIN : MATCH_NO;
 }
 
+static bool is_v1_prefix(Finder *finder, Text prefix) {
+  return text_contains(path_base(prefix), "ckpt") ||
+         snapshot_kind(finder->snapshot, prefix, META_ENDING) == PATH_FILE;
+}
+
+static const char *first_shard(Finder *finder, Text prefix, uint64_t count, Error *error) {
+  return arena_printf(finder->arena, error, "%.*s-00000-of-%05" PRIu64, (int)prefix.size,
+                      prefix.data, count);
+}
+
 // TFRecord files are sharded under the same kind of name.
 static bool check_is_v1(Finder *finder, Text prefix, const Strings *shards, bool *is_v1,
                         Error *error) {
   enum { MOST_PROBED = 3 };
-  *is_v1 = text_contains(path_base(prefix), "ckpt") ||
-           snapshot_kind(finder->snapshot, prefix, META_ENDING) == PATH_FILE;
+  *is_v1 = is_v1_prefix(finder, prefix);
   for (size_t i = 0; !*is_v1 && i < min_u64(shards->count, MOST_PROBED); i++) {
     File file;
     Probe ends;
@@ -213,11 +222,29 @@ static uint64_t shard_count(const char *path) {
   return count;
 }
 
+// With no listing, the count is the one that a shard's name gives, or else a small one.
+static bool guess_first_shard(Finder *finder, Text prefix, uint64_t named_count, Strings *shards,
+                              Error *error) {
+  enum { MOST_GUESSED = 16 };
+  if (!named_count && !is_v1_prefix(finder, prefix)) return true;
+  uint64_t last = named_count ? named_count : MOST_GUESSED;
+  for (uint64_t count = max_u64(named_count, 1); count <= last; count++) {
+    const char *first = first_shard(finder, prefix, count, error);
+    if (!first) return false;
+    if (snapshot_status(finder->snapshot, first).kind == PATH_FILE)
+      return APPEND(finder->arena, *shards, first, error);
+  }
+  return true;
+}
+
 // `named_count` is the number of shards that the path names, or 0 if it is not a shard's.
 static bool claim_shards(Finder *finder, Text path, Text prefix, uint64_t named_count,
                          Location *location, Error *error) {
   Strings shards = {0};
-  if (!snapshot_list_shards(finder->snapshot, prefix, finder->arena, &shards, error)) return false;
+  bool is_unlisted = !snapshot_can_list(prefix);
+  bool ok = is_unlisted ? guess_first_shard(finder, prefix, named_count, &shards, error)
+                        : snapshot_list_shards(finder->snapshot, prefix, finder->arena, &shards, error);
+  if (!ok) return false;
   if (shards.count == 0) return true;
   bool is_v1;
   if (!check_is_v1(finder, prefix, &shards, &is_v1, error)) return false;
@@ -230,10 +257,10 @@ static bool claim_shards(Finder *finder, Text path, Text prefix, uint64_t named_
     return misuse(error, "%s: it is the prefix of several sets of shards; name one shard",
                   shown(path).text);
 
-  const char *first = arena_printf(finder->arena, error, "%.*s-00000-of-%05" PRIu64,
-                                   (int)prefix.size, prefix.data, count);
+  const char *first = first_shard(finder, prefix, count, error);
   if (!first) return false;
-  bool is_ambiguous = !is_one_set || snapshot_kind(finder->snapshot, prefix, "") != PATH_ABSENT ||
+  bool is_ambiguous = is_unlisted || !is_one_set ||
+                      snapshot_kind(finder->snapshot, prefix, "") != PATH_ABSENT ||
                       snapshot_kind(finder->snapshot, prefix, INDEX_ENDING) != PATH_ABSENT;
   const char *name = is_ambiguous ? first : path_with(finder->arena, prefix, "", error);
   *location = (Location){name, first, &tf_v1_format};

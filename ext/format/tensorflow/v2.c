@@ -38,8 +38,16 @@ static bool claim_orphans(Finder *finder, Text prefix, Location *location, Error
   return shards.count == 0 || claim_prefix(finder, prefix, location, error);
 }
 
+// Where a name can only be guessed at, the answer may be a refusal, or the same for every name.
+static bool is_prefix(Finder *finder, Text path) {
+  PathKind own = snapshot_kind(finder->snapshot, path, "");
+  if (own == PATH_FILE && !snapshot_can_list(path)) return false;
+  PathKind index = snapshot_kind(finder->snapshot, path, INDEX_ENDING);
+  return index == PATH_DENIED ? own == PATH_ABSENT : index != PATH_ABSENT;
+}
+
 static bool claim(Finder *finder, Text path, Location *location, Error *error) {
-  if (has_index(finder, path)) return claim_prefix(finder, path, location, error);
+  if (is_prefix(finder, path)) return claim_prefix(finder, path, location, error);
   Text prefix = path;
   if (snapshot_kind(finder->snapshot, path, "") != PATH_ABSENT) {
     if (!bundle_drop_ending(&prefix)) return true;

@@ -1,4 +1,4 @@
-"""Look inside model checkpoints. A source is a file, a prefix, a folder or a quoted glob."""
+"""Look inside model checkpoints. A source is a file, a prefix, a folder, a URL or a quoted glob."""
 
 import argparse
 import os

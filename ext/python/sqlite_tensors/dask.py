@@ -19,6 +19,10 @@ def _query(query: str, path: str) -> tuple[list[str], list[tuple[Any, ...]]]:
         return ["file", *columns], [(path, *row) for row in cursor]
 
 
+def _absolute(file: str) -> str:
+    return file if "://" in file else os.path.join(os.getcwd(), file)
+
+
 def read_sql(query: str, source: str | os.PathLike[str]) -> pandas.DataFrame:
     """Runs `query`, in which `:source` is one checkpoint, on Dask's current scheduler.
 
@@ -30,6 +34,6 @@ def read_sql(query: str, source: str | os.PathLike[str]) -> pandas.DataFrame:
         raise ValueError("the query must use :source, and the source must be a path or a glob")
     with closing(connect()) as connection:
         files = [file for [file] in connection.execute("SELECT file FROM checkpoints(?)", [source])]
-    parts = dask.compute(*(dask.delayed(_query)(query, os.path.join(os.getcwd(), file))
+    parts = dask.compute(*(dask.delayed(_query)(query, _absolute(file))
                            for file in files))
     return pandas.DataFrame([row for _, rows in parts for row in rows], columns=parts[0][0])
