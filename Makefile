@@ -10,12 +10,14 @@ CFLAGS ?= -O2 -g
 # Each library's pkg-config name, and its Debian package.
 LINKED := libprotobuf-c:libprotobuf-c-dev snappy:libsnappy-dev libisal:libisal-dev \
           libzstd:libzstd-dev yajl:libyajl-dev libzip:libzip-dev libcrypto:libssl-dev
-HEADERS_ONLY := sqlite3:libsqlite3-dev libxxhash:libxxhash-dev libcurl:libcurl4-openssl-dev
+# libcurl and expat are loaded at the first URL that needs them. Their packages bring the libraries.
+HEADERS_ONLY := sqlite3:libsqlite3-dev libxxhash:libxxhash-dev libcurl:libcurl4-openssl-dev \
+                expat:libexpat1-dev
 modules = $(foreach pair,$1,$(firstword $(subst :, ,$(pair))))
 packages = $(foreach pair,$1,$(lastword $(subst :, ,$(pair))))
 PACKAGES := build-essential pkg-config protobuf-c-compiler sqlite3 \
             python3-pytest python3-numpy python3-pip python3-venv git patchelf locales strace \
-            $(call packages,$(LINKED) $(HEADERS_ONLY))
+            openssl ca-certificates $(call packages,$(LINKED) $(HEADERS_ONLY))
 
 COMMA := ,
 SUFFIX := $(if $(filter Darwin,$(shell uname -s)),dylib,so)

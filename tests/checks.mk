@@ -69,6 +69,7 @@ quantizers_PACKAGES := python=3.10 pytorch-cpu safetensors compressed-tensors=0.
 jax_PACKAGES := python=3.11 orbax-checkpoint=0.11.39 tensorstore=0.1.82 flax jax 'jaxlib=*=cpu*'
 ggml_PACKAGES := python=3.12 gguf 'llama.cpp=*=cpu*'
 sqlite_PACKAGES := sqlite
+minio_PACKAGES := minio-server=2025.01.20
 clients_PACKAGES := python=3.12 pandas dask distributed datasette
 
 $(PEERS)/%/conda-meta/history:
@@ -76,7 +77,7 @@ $(PEERS)/%/conda-meta/history:
 
 peer = $(foreach name,$1,$(PEERS)/$(name)/conda-meta/history)
 
-test-peers: $(EXTENSION) $(call peer,tensorflow torch clients trainers)
+test-peers: $(EXTENSION) $(call peer,tensorflow torch clients trainers minio)
 	PEERS=$(PEERS) $(CAPPED) env $(PYTEST) tests/peers $(TESTS)
 
 test-newest-sqlite: $(EXTENSION) $(BUILD)/inject $(call programs,$(BUILD)) $(call peer,sqlite)

@@ -16,7 +16,8 @@ from pathlib import Path
 import pytest
 
 import builders
-from support import BUILD, IS_SANITIZED, ROOT, fixture, flip
+from bucket_server import KEY_ID, SECRET, BucketServer
+from support import BUILD, FIXTURES, IS_SANITIZED, ROOT, fixture, flip
 
 pytestmark = pytest.mark.skipif(IS_SANITIZED or BUILD.name == "coverage", reason="needs a plain build")
 RUN = fixture("keras3/run")
@@ -82,6 +83,16 @@ def test_the_wheel_carries_its_libraries(wheel, programs):
     assert outside <= {"libc", "libm", "libgcc_s", "libstdc++", "libpthread", "libdl"}
     licences = [name for name in zipfile.ZipFile(wheel).namelist() if re.search("licences/z?lib", name)]
     assert len(licences) == len([name for name, _ in found if "tensors-" in name]) + 1 > 6
+
+
+def test_the_wheel_reads_urls_with_the_systems_libraries(command):
+    expected = command("stats", RUN + "/ckpt-1", "--csv").stdout
+    with BucketServer(FIXTURES) as server:
+        settings = {"AWS_ENDPOINT_URL": server.url, "AWS_ACCESS_KEY_ID": KEY_ID,
+                    "AWS_SECRET_ACCESS_KEY": SECRET}
+        for root in server.url + "/", "s3://":
+            done = command("stats", root + "keras3/run/ckpt-1", "--csv", env=os.environ | settings)
+            assert (done.stdout, done.stderr) == (expected, "") and "fc1/kernel" in expected
 
 
 def test_the_readme_in_python(python, copy):

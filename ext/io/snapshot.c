@@ -143,11 +143,19 @@ PathKind snapshot_kind(Snapshot *snapshot, Text stem, const char *suffix) {
   char path[PATH_MAX];
   size_t suffix_size = strlen(suffix) + 1;
   if (stem.size + suffix_size > sizeof path) return PATH_ABSENT;
+  // "s3://runs" and ".index" would spell another bucket, which may be anyone's.
+  bool is_root = is_url(stem) && url_root(stem).size == stem.size;
+  if (is_root && suffix[0] && suffix[0] != '/') return PATH_ABSENT;
   memcpy(path, stem.data, stem.size);
   memcpy(path + stem.size, suffix, suffix_size);
   bool is_seen = name_index_find(&snapshot->paths, text_of(path));
   if (!is_seen && is_unlisted(snapshot, text_of(path))) return PATH_ABSENT;
   return snapshot_status(snapshot, path).kind;
+}
+
+const Error *snapshot_refusal(Snapshot *snapshot, const char *path) {
+  const Error *failure = is_url(text_of(path)) ? snapshot_status(snapshot, path).failure : NULL;
+  return failure && error_is_denial(failure) ? failure : NULL;
 }
 
 bool snapshot_is_current(Snapshot *snapshot, const char *path) {

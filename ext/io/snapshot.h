@@ -32,6 +32,8 @@ bool snapshot_vouch(Snapshot *snapshot, bool ok, Error *error);
 // Of the path that is `stem` and then `suffix`. If its folder has been listed, it costs nothing to
 // learn that nothing is there.
 PathKind snapshot_kind(Snapshot *snapshot, Text stem, const char *suffix);
+// Why a server would not say what is at a URL, which may then count as absent; or NULL.
+const Error *snapshot_refusal(Snapshot *snapshot, const char *path);
 // Whether the path leads to the same thing now as when it was first seen. It asks the store again.
 bool snapshot_is_current(Snapshot *snapshot, const char *path);
 // Lets a store fetch the statuses and the first `size` bytes of its files side by side.

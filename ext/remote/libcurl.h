@@ -27,6 +27,7 @@
   X(url_set) \
   X(url_get) \
   X(url_cleanup) \
+  X(getdate) \
   X(free)
 
 typedef struct {

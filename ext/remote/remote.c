@@ -9,10 +9,16 @@ void remote_init(Remote *remote, Storage *storage) {
   storage_add_store(storage, &remote->https.remote.store);
   hub_store_init(&remote->hub, &remote->segments);
   storage_add_store(storage, &remote->hub.remote.store);
+  bucket_store_init(&remote->s3, CLOUD_AWS, &remote->segments);
+  storage_add_store(storage, &remote->s3.remote.store);
+  bucket_store_init(&remote->gcs, CLOUD_GOOGLE, &remote->segments);
+  storage_add_store(storage, &remote->gcs.remote.store);
 }
 
 void remote_destroy(Remote *remote) {
   remote_destroy_files(&remote->http.remote);
   hub_store_destroy(&remote->hub);
+  bucket_store_destroy(&remote->s3);
+  bucket_store_destroy(&remote->gcs);
   client_destroy(&remote->client);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "io/storage.h"
+#include "remote/bucket/bucket_store.h"
 #include "remote/hub_store.h"
 #include "remote/web_store.h"
 
@@ -10,6 +11,7 @@ typedef struct {
   Segments segments;
   WebStore http, https;
   HubStore hub;
+  BucketStore s3, gcs;
 } Remote;
 
 // Adds its stores to the storage. It must not be moved afterwards.

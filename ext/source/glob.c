@@ -72,6 +72,11 @@ static bool add_matches(Finder *finder, Text folder, Part part, Strings *paths, 
     const char *main_file = path_with(finder->arena, text_of(literal), ending, error);
     return main_file && APPEND(finder->arena, *paths, main_file, error);
   }
+  const Error *refusal = snapshot_refusal(finder->snapshot, literal);
+  // A bucket may let us list a folder, and yet not see those above it.
+  if (refusal && !part.is_last && !is_glob(part.pattern))
+    return APPEND(finder->arena, *paths, literal, error);
+  if (refusal) return may_pass_over(finder->snapshot, literal, error);
   return !is_glob(part.pattern) || add_listed_matches(finder, folder, part, paths, error);
 }
 

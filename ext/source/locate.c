@@ -36,7 +36,7 @@ static bool add_matched_folder(Search *search, const char *folder, FolderMeaning
                                Error *error) {
   FolderAnswer answer;
   if (!locate_in_folder(search->finder, folder, meaning, &answer, error))
-    return error_is_denial(error);
+    return error_is_denial(error) && !is_url(text_of(folder));
   for (size_t i = 0; i < answer.locations.count; i++) {
     Location location = answer.locations.items[i];
     // A folder of logs holds a graph, and no weights.
@@ -164,6 +164,11 @@ static bool not_found(Finder *finder, Text typed, Error *error) {
   const char *path = storage_take_path(finder->snapshot->storage, finder->arena, typed, error);
   if (!path) return false;
   if (!snapshot_can_list(text_of(path))) return not_found_on_web(finder, path, error);
+  const Error *refusal = snapshot_refusal(finder->snapshot, path);
+  if (refusal) {
+    *error = *refusal;
+    return false;
+  }
   if (!is_url(typed) && text_contains(typed, "://"))
     return misuse(error, "%s: no such file; a URL must start with its scheme",
                   shown_source(typed).text);

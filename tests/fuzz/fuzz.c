@@ -18,6 +18,9 @@
 #include "model/variable.h"
 #include "ops/schemes/whole.h"
 #include "read/content.h"
+#include "remote/bucket/ini.h"
+#include "remote/bucket/listing.h"
+#include "remote/bucket/refusal.h"
 #include "source/ref.h"
 #include "write/blob.h"
 
@@ -234,6 +237,22 @@ static void fuzz_ref(Text input, const Format *format) {
   catalog_clear(&catalog);
 }
 
+// As a bucket's listing, as its refusal, and as a file of AWS's settings.
+static void fuzz_bucket(Text input, const Format *format) {
+  (void)format;
+  Arena arena = {0};
+  Error error;
+  listing_parse(input, &arena, &(ListingPage){0}, &error);
+  Response response = {.status = HTTP_FORBIDDEN};
+  Refusal refusal;
+  buffer_add_text(&response.body, input);
+  if (refusal_parse(&response, &arena, &refusal, &error))
+    refusal_explain(&refusal, response.status, &(BucketSettings){0}, &response.headers);
+  ini_value((IniSection){input, "services", TEXT("own")}, "s3", "endpoint_url");
+  response_free(&response);
+  arena_free(&arena);
+}
+
 static const struct Target {
   const char *name;
   void (*run)(Text input, const Format *format);
@@ -258,6 +277,7 @@ static const struct Target {
     {"flax", fuzz_file, &flax_format},
     {"tflite", fuzz_file, &tflite_format},
     {"refs", fuzz_ref, NULL},
+    {"bucket", fuzz_bucket, NULL},
 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -40,7 +40,15 @@ SEEDS = {
     "flax": ["flax/*.msgpack", "flax/run/*"],
     "tflite": ["tflite/*.tflite"],
     "refs": [],
+    "bucket": [],
 }
+BUCKET_TEXTS = [
+    b"<ListBucketResult><Contents><Key>a+%20b</Key><Size>1</Size><ETag>&#34;e&#34;</ETag><LastModified>"
+    b"2024-01-02T03:04:05.000Z</LastModified></Contents><CommonPrefixes><Prefix>c/</Prefix></CommonPrefixes>"
+    b"<IsTruncated>true</IsTruncated><NextContinuationToken>t</NextContinuationToken>"
+    b"<EncodingType>url</EncodingType></ListBucketResult>",
+    b"<Error><Code>SlowDown</Code><Message>Wait.</Message><Region>eu-west-1</Region></Error>",
+    b'[services "own"]\n# comment\ns3 =\n  endpoint_url = http://host\n']
 STORED = ["whole(int4-zeros.pt,fc.weight,float32,[12,64])",
           "at(partitioned,weights,float32,[6,7])", "at(dtypes,strings,string,[2,2])",
           "at(views.pt,permuted,float32,[6,4,5])", "cast(at(quantized.gguf,q4_k,q4_k,[3,256]),float16)"]
@@ -76,6 +84,8 @@ def orbax_seeds(target: str) -> Iterator[bytes]:
 def made_seeds(target: str) -> Iterator[bytes]:
     if target in ("ocdbt", "zarr"):
         yield from orbax_seeds(target)
+    if target == "bucket":
+        yield from BUCKET_TEXTS
     if target == "refs":
         yield from (f"tensor:{operation.format(stored)}".encode()
                     for operation in OPERATIONS for stored in STORED)

@@ -1,0 +1,17 @@
+// Where a bucket's objects and listings are. Nothing here makes a request.
+#pragma once
+
+#include "remote/bucket/settings.h"
+
+typedef struct {
+  Text name;
+  CloudRegion region;
+  BucketSettings settings;
+} Bucket;
+
+// Whether it may be put into a host's name or a path.
+bool is_bucket_name(Text name);
+// The queries are escaped and sorted as a signature needs them.
+const char *object_url(const Bucket *bucket, Text key, Arena *arena, Error *error);
+// `token` has no `data` for the first page.
+const char *listing_url(const Bucket *bucket, Text prefix, Text token, Arena *arena, Error *error);
