@@ -39,8 +39,8 @@ def record_line(name: str, data: bytes) -> str:
 
 
 def write_wheel(folder: Path, binaries: dict[str, bytes]) -> str:
-    sources = [*PACKAGE.glob("*.py"), PACKAGE / "py.typed"]
-    contents = {path.name: path.read_bytes() for path in sources} | binaries
+    sources = [*PACKAGE.rglob("*.py"), PACKAGE / "py.typed"]
+    contents = {str(path.relative_to(PACKAGE)): path.read_bytes() for path in sources} | binaries
     contents |= {f"sql/{path.name}": path.read_bytes() for path in ROOT.glob("sql/*.sql")}
     files = {f"sqlite_tensors/{name}": data for name, data in sorted(contents.items())} | {
         f"{INFO}/METADATA": METADATA.encode() + (ROOT / "README.md").read_bytes(),

@@ -1,11 +1,13 @@
 """Printing rows. Names come from files, and must stay text in a terminal and in a spreadsheet."""
 
+import argparse
 import csv
 import json
 import math
 import sys
-import unicodedata
 from dataclasses import dataclass
+
+from .terminal import printable, readable_size, width
 
 Value = str | int | float | bytes | None
 
@@ -16,18 +18,6 @@ class Table:
     rows: list[tuple[Value, ...]]
 
 
-def printable(text: str) -> str:
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
-def readable_size(size: float) -> str:
-    units = ["B", "kB", "MB", "GB", "TB", "PB"]
-    while size >= 999.5 and len(units) > 1:
-        size /= 1000
-        units.pop(0)
-    return f"{size:.3g} {units[0]}"
-
-
 def cell(column: str, value: Value, for_people: bool) -> str:
     if isinstance(value, bytes):
         return f"<{readable_size(len(value))}>"
@@ -36,11 +26,6 @@ def cell(column: str, value: Value, for_people: bool) -> str:
     if isinstance(value, int) and for_people and column in ("bytes", "elements"):
         return readable_size(value) if column == "bytes" else f"{value:,}"
     return "" if value is None else printable(str(value))
-
-
-def width(text: str) -> int:
-    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF")
-               for c in text)
 
 
 def print_aligned(table: Table) -> None:
@@ -78,3 +63,11 @@ def csv_value(value: Value) -> Value:
 def print_csv(table: Table) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerows(map(csv_value, row) for row in [table.columns, *table.rows])
+
+
+def add_styles(parser: argparse.ArgumentParser) -> None:
+    """Adds --json and --csv, which set `show` to the function that prints a Table."""
+    styles = parser.add_mutually_exclusive_group()
+    for name, show in (("JSON", print_json), ("CSV", print_csv)):
+        styles.add_argument(f"--{name.lower()}", dest="show", action="store_const", const=show,
+                            help=f"print exact values as {name}")

@@ -10,7 +10,7 @@ from .output import Table, Value
 QUIET_SECONDS = 0.5
 
 
-def fetch(connection: sqlite3.Connection, sql: str, parameters: dict[str, str | None]) -> Table:
+def fetch(connection: sqlite3.Connection, sql: str, parameters: dict[str, Value]) -> Table:
     """Python sees no signal while it is inside SQLite, so the query gets a thread of its own."""
     rows: list[tuple[Value, ...]] = []
 
