@@ -1,6 +1,6 @@
 """What the benchmark times, and its targets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 V2, TUNED = "v2.data-00000-of-00001", "v2-tuned.data-00000-of-00001"
 LIST = "SELECT name, dtype, shape FROM tensors('{}')"
@@ -142,8 +142,9 @@ ARITHMETIC = [
     *(along_axis("transposed views", "views.pt", "views.pt", "t.ref", axis) for axis in (0, 1)),
     of_matrix("4 columns", "[-1, 4]", 1),
     of_matrix("3 axes", "[-1, 64, 128]", 1),
-    of_matrix("a million rows", "[1048576, -1]", 0),
-    of_matrix("a million columns", "[-1, 1048576]", 1),
+    # These have no target, since SQLite's own work on a million rows is a large part of them.
+    *(replace(case, baseline_target=0) for case in (of_matrix("a million rows", "[1048576, -1]", 0),
+                                                    of_matrix("a million columns", "[-1, 1048576]", 1))),
 ]
 
 
