@@ -65,12 +65,14 @@ class BucketHandler(Handler):
         return self.refuse(404, "NoSuchKey") if key else self.list(bucket)
 
     def list(self, bucket):
-        assert (self.query["delimiter"], self.query["list-type"]) == ("/", "2")
+        assert (self.query.get("delimiter", "/"), self.query["list-type"]) == ("/", "2")
         prefix, after = self.query["prefix"], self.query.get("continuation-token", "+/=")[3:]
-        keys = [key for key in self.server.keys_in(bucket, prefix) if key > after]
+        is_deep = "delimiter" not in self.query
+        keys = (self.server.keys_below if is_deep else self.server.keys_in)(bucket, prefix)
+        keys = [key for key in keys if key > after]
         body = f"<IsTruncated>{str(len(keys) > self.server.page).lower()}</IsTruncated>"
         for key in keys[:self.server.page]:
-            if key.endswith("/") and key != prefix:
+            if key.endswith("/") and key != prefix and not is_deep:
                 body += f"<CommonPrefixes><Prefix>{quote_plus(key, '/')}</Prefix></CommonPrefixes>"
                 continue
             file = self.server.file_of(bucket, key)
@@ -107,3 +109,7 @@ class BucketServer(Server):
         names |= {"".join(key[len(prefix):].partition("/")[:2]) for key in self.extra
                   if key.startswith(prefix)}
         return sorted(prefix + name for name in names)
+
+    def keys_below(self, bucket, prefix):
+        return [key for found in self.keys_in(bucket, prefix) for key in (
+            self.keys_below(bucket, found) if found.endswith("/") and found != prefix else [found])]

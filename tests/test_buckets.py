@@ -15,7 +15,7 @@ from bucket_cases import (assert_awkward_keys_are_read, assert_same_as_local, aw
                           fixture_sources, npy_bytes, outcome)
 from bucket_server import BEARER_TOKEN, KEY_ID, SECRET, SESSION_TOKEN, BucketServer
 from server import Server
-from support import EXTENSION, FIXTURES, IS_SANITIZED
+from support import BUILD, EXTENSION, FIXTURES, IS_SANITIZED
 
 MEAN = "SELECT mean FROM tensor_stats(?)"
 FILES = "SELECT file FROM checkpoints(?)"
@@ -79,6 +79,23 @@ def test_a_file_in_a_huge_folder_needs_no_whole_listing(db, server):
     server.page = 2
     assert db.one(MEAN, "s3://bkt/run/m.npy") == 7
     assert len(server.log) <= 10
+
+
+@pytest.mark.parametrize("page, most_listings", [(1000, 8), (20, 35), (1, 500)])
+def test_many_folders_are_not_listed_one_by_one(db, server, page, most_listings):
+    for n in range(60):
+        put(f"many/{n}/c/m.npy", n)
+    empty = put("../empty", b"")
+    server.page, server.extra = page, dict.fromkeys(["many/59/", "many/59/c", "many/59//x.npy"], empty)
+    found = db.rows("SELECT file, mean FROM tensor_stats('s3://bkt/many/*/c')")
+    assert dict(found) == {f"s3://bkt/many/{n}/c/m.npy": n for n in range(60)}
+    assert sum("list-type" in entry.target for entry in server.log) <= most_listings
+
+
+def test_an_object_that_is_stored_gzipped(db, server):
+    server.meddle = lambda handler: handler.headers["Range"] and handler.reply(
+        200, npy_bytes(7) * 2, {"x-goog-stored-content-encoding": "gzip"})
+    db.refuses("m.npy: it is stored gzipped", MEAN, "gs://bkt/run/m.npy")
 
 
 def test_the_root_and_a_slash_at_the_end(db, server):
@@ -282,6 +299,19 @@ def test_a_restricted_connection_asks_nothing(db, server):
     for scheme in "s3", "gs":
         db.refuses("restricted to local files", MEAN, f"{scheme}://bkt/run")
     assert not server.log
+
+
+@pytest.mark.skipif(IS_SANITIZED, reason="the injector replaces malloc, as they do")
+@pytest.mark.parametrize("source", ["s3://bkt/*/m.npy", "s3://bkt/run/m.npy"])
+def test_each_allocation_fails_in_turn(server, setenv, source):
+    for name in "abcd":
+        put(f"{name}/other", b"")
+    Path("config").write_text(f"[default]\naws_access_key_id={KEY_ID}\naws_secret_access_key={SECRET}\n")
+    setenv(AWS_CONFIG_FILE="config")
+    server.region, server.may_list = "eu-west-3", lambda prefix: "*" in source
+    done = subprocess.run([BUILD / "inject", EXTENSION, MEAN.replace("?", f"'{source}'"), "memory"],
+                          capture_output=True, text=True)
+    assert done.returncode == 0 and int(done.stdout) > 100, done
 
 
 @pytest.mark.skipif(IS_SANITIZED, reason="needs a plain build")

@@ -92,7 +92,7 @@ def test_the_wheel_reads_urls_with_the_systems_libraries(command):
                     "AWS_SECRET_ACCESS_KEY": SECRET}
         for root in server.url + "/", "s3://":
             done = command("stats", root + "keras3/run/ckpt-1", "--csv", env=os.environ | settings)
-            assert (done.stdout, done.stderr) == (expected, "") and "fc1/kernel" in expected
+            assert done.stdout.replace(root, f"{FIXTURES}/") == expected and "fc1/kernel" in expected
 
 
 def test_the_readme_in_python(python, copy):

@@ -34,6 +34,7 @@ static Text strengthened(const char *validator) {
 }
 
 bool remote_file_recognize(RemoteFile *file, const Response *response, Error *error) {
+  if (file->source.check_answer && !file->source.check_answer(response, error)) return false;
   Text etag = response_header(response, "ETag");
   Text time = response_header(response, "Last-Modified");
   bool is_known = file->validator[0];

@@ -11,6 +11,8 @@ typedef struct {
   bool is_redirected;
   // Every answer must have the status's version as its ETag. Else the first answer's is taken.
   bool has_etag_as_version;
+  // Optional. Sees each answer that holds bytes of the file, before they are taken.
+  bool (*check_answer)(const Response *response, Error *error);
 } FileSource;
 
 // A stretch of a file that is being read from front to back.

@@ -9,7 +9,7 @@
 
 static bool print_urls(const Bucket *bucket, Text key, Arena *arena, Error *error) {
   const char *object = object_url(bucket, key, arena, error);
-  const char *listing = listing_url(bucket, key, (Text){0}, arena, error);
+  const char *listing = listing_url(bucket, (ListingQuery){.prefix = key}, arena, error);
   return object && listing && printf("%s\n%s\n", object, listing) > 0;
 }
 

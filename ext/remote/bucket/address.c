@@ -56,16 +56,17 @@ const char *object_url(const Bucket *bucket, Text key, Arena *arena, Error *erro
   return finish(&url, arena, error);
 }
 
-const char *listing_url(const Bucket *bucket, Text prefix, Text token, Arena *arena, Error *error) {
+const char *listing_url(const Bucket *bucket, ListingQuery query, Arena *arena, Error *error) {
   Buffer url = {0};
   bool has_path = add_bucket(&url, bucket);
   buffer_add_text(&url, has_path ? TEXT("?") : TEXT("/?"));
-  if (token.data) {
+  if (query.token.data) {
     buffer_add_text(&url, TEXT("continuation-token="));
-    url_add_escaped(&url, token, "");
+    url_add_escaped(&url, query.token, "");
     buffer_add_byte(&url, '&');
   }
-  buffer_add_text(&url, TEXT("delimiter=%2F&encoding-type=url&list-type=2&prefix="));
-  url_add_escaped(&url, prefix, "");
+  if (!query.is_deep) buffer_add_text(&url, TEXT("delimiter=%2F&"));
+  buffer_add_text(&url, TEXT("encoding-type=url&list-type=2&prefix="));
+  url_add_escaped(&url, query.prefix, "");
   return finish(&url, arena, error);
 }

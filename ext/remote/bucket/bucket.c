@@ -8,9 +8,8 @@
 #include "remote/url.h"
 
 typedef struct {
-  bool is_head; // of an object; else it is for a page of a listing
-  Text key;     // or the listing's prefix
-  Text token;
+  Text key; // of an object to ask about; with none, a page of the listing is asked for
+  ListingQuery listing;
 } Question;
 
 static bool sign(const Bucket *bucket, Hop *hop, Arena *arena, Error *error) {
@@ -66,13 +65,12 @@ Service bucket_service(Bucket *bucket) {
 
 static bool ask_once(Client *client, Bucket *bucket, Question question, Arena *arena,
                      Response *response, Error *error) {
-  const char *url = question.is_head
-                        ? object_url(bucket, question.key, arena, error)
-                        : listing_url(bucket, question.key, question.token, arena, error);
+  const char *url = question.key.size ? object_url(bucket, question.key, arena, error)
+                                      : listing_url(bucket, question.listing, arena, error);
   // We make the other region's host ourselves, so that no server chooses who gets a signature.
   Request request = {.url = url,
                      .service = bucket_service(bucket),
-                     .is_head = question.is_head,
+                     .is_head = question.key.size > 0,
                      .keeps_redirects = true,
                      .max_body_bytes = MAX_BUCKET_PAGE_BYTES};
   return url && http_fetch(client, &request, response, error);
@@ -118,10 +116,10 @@ static bool read_page(const Response *response, Arena *arena, ListingPage *page,
   return fail_within(error, "the server's listing can't be read");
 }
 
-bool bucket_list(Client *client, Bucket *bucket, Text prefix, Text token, Arena *arena,
+bool bucket_list(Client *client, Bucket *bucket, ListingQuery query, Arena *arena,
                  ListingPage *page, Error *error) {
   Response response = {0};
-  bool ok = ask(client, bucket, (Question){.key = prefix, .token = token}, arena, &response, error);
+  bool ok = ask(client, bucket, (Question){.listing = query}, arena, &response, error);
   ok = ok && read_page(&response, arena, page, error);
   response_free(&response);
   return ok;
@@ -145,7 +143,7 @@ bool bucket_head(Client *client, Bucket *bucket, Text key, Arena *arena, ListedK
   assert(key.size);
   *object = (ListedKey){.key = key};
   Response response = {0};
-  bool ok = ask(client, bucket, (Question){.is_head = true, .key = key}, arena, &response, error);
+  bool ok = ask(client, bucket, (Question){.key = key}, arena, &response, error);
   ok = ok && read_head(&response, arena, object, error);
   response_free(&response);
   return ok;

@@ -12,7 +12,7 @@ Service bucket_service(Bucket *bucket);
 // in the bucket and ask once more. What they give lives in `arena`. The caller puts the path in
 // front of an error. It has ENOENT for a missing key, and is a denial if sound credentials lack
 // the right.
-bool bucket_list(Client *client, Bucket *bucket, Text prefix, Text token, Arena *arena,
+bool bucket_list(Client *client, Bucket *bucket, ListingQuery query, Arena *arena,
                  ListingPage *page, Error *error);
 bool bucket_head(Client *client, Bucket *bucket, Text key, Arena *arena, ListedKey *object,
                  Error *error);

@@ -5,25 +5,12 @@
 #include <errno.h>
 
 #include "io/path.h"
-#include "remote/bucket/folder.h"
-
-typedef struct {
-  BucketFolder folder;
-  const Error *failure; // of its last page, which is not asked for again; it names no path
-} KnownFolder;
-
-// What a statement has learnt.
-typedef struct {
-  NameIndex by_path; // to places in `folders`; each path ends in a slash
-  LIST(KnownFolder *) folders;
-} Notes;
+#include "remote/bucket/tree.h"
 
 // A question about one path.
 typedef struct {
   BucketStore *store;
-  Arena *arena;
-  Notes *notes;
-  Bucket bucket;
+  Lister lister;
   Text path, key;
 } Inquiry;
 
@@ -82,66 +69,19 @@ static bool begin_inquiry(Store *base, Visit *visit, const char *path, Inquiry *
                           Error *error) {
   BucketStore *store = (BucketStore *)base;
   if (!visit->notes && reload_settings(store, error))
-    visit->notes = NEW(visit->arena, Notes, 1, error);
+    visit->notes = NEW(visit->arena, BucketTree, 1, error);
   if (!visit->notes) return false;
-  *inquiry = (Inquiry){store, visit->arena, visit->notes, .path = text_of(path)};
-  return split_path(store, inquiry->path, &inquiry->bucket, &inquiry->key, error);
-}
-
-// Whether the whole listing of a folder above shows that no key starts with the folder's prefix.
-static bool is_known_to_be_empty(const Notes *notes, Text path, size_t prefix_size) {
-  for (size_t root_size = path.size - prefix_size; path.size > root_size;) {
-    Text name = path_base(text_head(path, path.size - strlen("/")));
-    path.size -= name.size + strlen("/");
-    const NameEntry *known = name_index_find(&notes->by_path, path);
-    const BucketFolder *above = known ? &notes->folders.items[known->value]->folder : NULL;
-    if (!above || !above->is_complete || !is_entry_name(name)) continue;
-    const FolderEntry *entry = bucket_folder_find(above, name);
-    return !entry || !entry->is_prefix;
-  }
-  return false;
-}
-
-// `path` starts as the inquiry's does, and ends in a slash.
-static KnownFolder *folder_at(Inquiry *inquiry, Text path, Error *error) {
-  Notes *notes = inquiry->notes;
-  const NameEntry *entry = name_index_find(&notes->by_path, path);
-  if (entry) return notes->folders.items[entry->value];
-  KnownFolder *known = NEW(inquiry->arena, KnownFolder, 1, error);
-  if (!known || !arena_text(inquiry->arena, path, &path, error)) return NULL;
-  size_t root_size = strlen(inquiry->store->remote.store.scheme) + inquiry->bucket.name.size;
-  known->folder.prefix = text_from(path, root_size + strlen("/"));
-  known->folder.is_complete = is_known_to_be_empty(notes, path, known->folder.prefix.size);
-  size_t place = notes->folders.count;
-  if (!APPEND(inquiry->arena, notes->folders, known, error)) return NULL;
-  return name_index_add(&notes->by_path, inquiry->arena, path, place, error) ? known : NULL;
-}
-
-typedef enum { UNTIL_ANY_KEY, UNTIL_THE_END } ListingGoal;
-
-// A page may be empty and yet not the last.
-static const BucketFolder *list_folder(Inquiry *inquiry, Text path, ListingGoal goal,
-                                       Error *error) {
-  KnownFolder *known = folder_at(inquiry, path, error);
-  if (!known) return NULL;
-  BucketFolder *folder = &known->folder;
-  while (!folder->is_complete && (goal == UNTIL_THE_END || !folder->has_keys)) {
-    if (known->failure) {
-      *error = *known->failure;
-      return NULL;
-    }
-    if (!bucket_folder_read_page(folder, inquiry->store->remote.client, &inquiry->bucket,
-                                 inquiry->arena, error)) {
-      known->failure = arena_copy(inquiry->arena, error, sizeof *error, error);
-      return NULL;
-    }
-  }
-  return folder;
+  *inquiry = (Inquiry){.store = store, .path = text_of(path)};
+  Lister *lister = &inquiry->lister;
+  *lister = (Lister){.tree = visit->notes, .arena = visit->arena, .client = store->remote.client};
+  if (!split_path(store, inquiry->path, &lister->bucket, &inquiry->key, error)) return false;
+  lister->root_size = strlen(base->scheme) + lister->bucket.name.size + strlen("/");
+  return true;
 }
 
 static const BucketFolder *list_own_folder(Inquiry *inquiry, ListingGoal goal, Error *error) {
-  const char *path = path_with(inquiry->arena, inquiry->path, "/", error);
-  return path ? list_folder(inquiry, text_of(path), goal, error) : NULL;
+  const char *path = path_with(inquiry->lister.arena, inquiry->path, "/", error);
+  return path ? bucket_tree_list(&inquiry->lister, text_of(path), goal, error) : NULL;
 }
 
 static FileStatus status_of_entry(const Inquiry *inquiry, const FolderEntry *entry) {
@@ -156,11 +96,12 @@ static FileStatus status_of_entry(const Inquiry *inquiry, const FolderEntry *ent
 
 // Asks for the key, and then for it as a prefix. It fails with a denial if neither may be seen.
 static bool ask_directly(Inquiry *inquiry, FolderEntry *entry, Error *error) {
+  Lister *lister = &inquiry->lister;
   *entry = (FolderEntry){0};
   Error of_object = {.system_error = ENOENT};
   if (is_entry_name(path_base(inquiry->key))) {
-    entry->has_object = bucket_head(inquiry->store->remote.client, &inquiry->bucket, inquiry->key,
-                                    inquiry->arena, &entry->object, &of_object);
+    entry->has_object = bucket_head(lister->client, &lister->bucket, inquiry->key, lister->arena,
+                                    &entry->object, &of_object);
     if (entry->has_object && entry->object.size) return true;
   }
   bool is_answered = entry->has_object || of_object.system_error == ENOENT;
@@ -181,7 +122,7 @@ static bool examine(Inquiry *inquiry, FileStatus *status, bool *is_unlistable, E
   Text name = path_base(inquiry->key);
   if (is_entry_name(name)) {
     Text above = text_head(inquiry->path, inquiry->path.size - name.size);
-    const BucketFolder *parent = list_folder(inquiry, above, UNTIL_ANY_KEY, error);
+    const BucketFolder *parent = bucket_tree_list(&inquiry->lister, above, UNTIL_ANY_KEY, error);
     if (!parent && !error_is_denial(error)) return false;
     *is_unlistable = !parent;
     const FolderEntry *entry = parent ? bucket_folder_find(parent, name) : NULL;
@@ -205,7 +146,7 @@ static FileStatus get_status(Store *store, Visit *visit, const char *path) {
   bool is_unlistable = false;
   if (begin_inquiry(store, visit, path, &inquiry, &error) &&
       examine(&inquiry, &status, &is_unlistable, &error) &&
-      remember_region(inquiry.store, &inquiry.bucket, &error))
+      remember_region(inquiry.store, &inquiry.lister.bucket, &error))
     return status;
   error_wrap(&error, "%s", path);
   status = remote_failure(visit, &error);
@@ -229,6 +170,14 @@ static bool list(Store *store, Visit *visit, const char *path, Arena *arena, Str
   return true;
 }
 
+// GCS would send it inflated, and so not of the size that is listed.
+static bool refuse_gzipped(const Response *response, Error *error) {
+  Text encoding = response_header(response, "x-goog-stored-content-encoding");
+  return !text_equal_folded(encoding, TEXT("gzip")) ||
+         fail(error, FAULT_UNREADABLE,
+              "it is stored gzipped, so it has no ranges; download it first");
+}
+
 // The file gets settings of its own, so that its URL and its credentials always belong together.
 static bool locate(RemoteStore *remote, const StoredFile *file, Arena *arena, FileSource *source,
                    Error *error) {
@@ -240,6 +189,7 @@ static bool locate(RemoteStore *remote, const StoredFile *file, Arena *arena, Fi
   if (!bucket_settings_move(&bucket->settings, arena, error)) return false;
   *source = (FileSource){.url = object_url(bucket, key, arena, error),
                          .service = bucket_service(bucket),
+                         .check_answer = refuse_gzipped,
                          .has_etag_as_version = file->status.version[0] != '\0'};
   return source->url;
 }

@@ -29,9 +29,9 @@ static FolderEntry *entry_named(BucketFolder *folder, Text name, Arena *arena, E
   return ok ? &folder->entries.items[place] : NULL;
 }
 
-static bool add_key(BucketFolder *folder, ListedKey listed, Arena *arena, Error *error) {
+bool bucket_folder_add(BucketFolder *folder, ListedKey listed, Arena *arena, Error *error) {
   Text prefix = folder->prefix;
-  if (listed.key.size < prefix.size || !text_equal(text_head(listed.key, prefix.size), prefix))
+  if (!key_has_prefix(listed.key, prefix))
     return fail(error, FAULT_UNREADABLE, "the server lists '%s', which is not in this folder",
                 shown(listed.key).text);
   folder->has_keys = true;
@@ -53,7 +53,7 @@ static bool add_key(BucketFolder *folder, ListedKey listed, Arena *arena, Error 
 
 static bool add_page(BucketFolder *folder, const ListingPage *page, Arena *arena, Error *error) {
   for (size_t i = 0; i < page->keys.count; i++)
-    if (!add_key(folder, page->keys.items[i], arena, error)) return false;
+    if (!bucket_folder_add(folder, page->keys.items[i], arena, error)) return false;
   folder->n_pages++;
   folder->is_complete = !page->next_token.data;
   if (folder->is_complete) return true;
@@ -69,8 +69,9 @@ bool bucket_folder_read_page(BucketFolder *folder, Client *client, Bucket *bucke
     return fail(error, FAULT_LIMIT, "this folder's listing has more than %d pages",
                 MAX_BUCKET_PAGES);
   Arena scratch = {0};
+  ListingQuery query = {.prefix = folder->prefix, .token = folder->next_token};
   ListingPage page;
-  bool ok = bucket_list(client, bucket, folder->prefix, folder->next_token, &scratch, &page, error);
+  bool ok = bucket_list(client, bucket, query, &scratch, &page, error);
   ok = ok && add_page(folder, &page, arena, error);
   arena_free(&scratch);
   return ok;

@@ -28,6 +28,8 @@ typedef struct {
 // Lists one more page of a folder that is not complete. All that it keeps lives in `arena`.
 bool bucket_folder_read_page(BucketFolder *folder, Client *client, Bucket *bucket, Arena *arena,
                              Error *error);
+// The key may lie at any depth in it.
+bool bucket_folder_add(BucketFolder *folder, ListedKey listed, Arena *arena, Error *error);
 const FolderEntry *bucket_folder_find(const BucketFolder *folder, Text name);
 // Whether a folder can hold it. A key may have other parts, but no listing leads to them.
 bool is_entry_name(Text name);

@@ -49,7 +49,7 @@ static bool read_element(void *context, Text path, Text text, Error *error) {
   if (!text_take(&path, "/ListBucketResult")) return true;
   if (text_take(&path, "/Contents")) return read_object(reader, path, text, error);
   if (text_is(path, "/CommonPrefixes/Prefix")) {
-    ListedKey prefix = {0};
+    ListedKey prefix = {.is_prefix = true};
     return arena_text(reader->arena, text, &prefix.key, error) &&
            APPEND(reader->arena, reader->page->keys, prefix, error);
   }
