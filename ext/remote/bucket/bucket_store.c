@@ -17,7 +17,8 @@ typedef struct {
 static bool split_path(const BucketStore *store, Text path, Bucket *bucket, Text *key,
                        Error *error) {
   Text name = text_from(path, strlen(store->remote.store.scheme));
-  size_t size = strcspn(name.data, "/");
+  size_t size = 0;
+  while (size < name.size && name.data[size] != '/') size++;
   *key = text_from(name, size);
   text_take(key, "/");
   name.size = size;
