@@ -23,7 +23,7 @@ typedef enum { NONE, MEMORY, READ, WRITE, KILL, FOLDER } Kind;
 
 static Kind armed;
 static long countdown, live_blocks;
-static bool struck_libzip;
+static bool struck_leaker;
 
 static bool strikes(Kind kind, int number) {
   if ((armed != kind && (armed != KILL || kind != WRITE)) || --countdown) return false;
@@ -43,16 +43,22 @@ static void *counted(void *block) {
   return block;
 }
 
-void *malloc(size_t size) {
+// libzip and libcurl lose blocks of their own when some of their allocations fail.
+static void *strike_from(const void *address) {
   Dl_info caller;
-  if (!strikes(MEMORY, ENOMEM)) return counted(__libc_realloc(NULL, size));
-  struck_libzip =
-      dladdr(__builtin_return_address(0), &caller) && strstr(caller.dli_fname, "libzip");
+  if (dladdr(address, &caller))
+    struck_leaker = strstr(caller.dli_fname, "libzip") || strstr(caller.dli_fname, "libcurl");
   return NULL;
 }
 
+void *malloc(size_t size) {
+  if (!strikes(MEMORY, ENOMEM)) return counted(__libc_realloc(NULL, size));
+  return strike_from(__builtin_return_address(0));
+}
+
 void *calloc(size_t count, size_t size) {
-  return strikes(MEMORY, ENOMEM) ? NULL : counted(__libc_calloc(count, size));
+  if (!strikes(MEMORY, ENOMEM)) return counted(__libc_calloc(count, size));
+  return strike_from(__builtin_return_address(0));
 }
 void *aligned_alloc(size_t alignment, size_t size) {
   return strikes(MEMORY, ENOMEM) ? NULL : counted(__libc_memalign(alignment, size));
@@ -147,9 +153,8 @@ static int try_each(const char *extension, const char *sql, Kind kind) {
   for (countdown = 0; !fault && countdown <= 0;) {
     Answer answer = ask(extension, sql, kind, ++nth);
     if (!answer.failed && answer.digest != sound.digest) fault = "a wrong answer";
-    // libzip loses blocks of its own if it can't allocate a layer over a member.
-    if (struck_libzip) blocks = live_blocks;
-    struck_libzip = false;
+    if (struck_leaker) blocks = live_blocks;
+    struck_leaker = false;
     if (live_blocks != blocks || count_paths("/proc/self/fd/*") != descriptors) fault = "a leak";
     if (count_paths(".*[a-z]")) fault = "a temporary file";
   }
