@@ -49,7 +49,8 @@ class Handler(BaseHTTPRequestHandler):
         server = self.server
         path, _, self.query = self.path.partition("?")
         server.requests.append(Request(path, self.query, self.headers))
-        server.wait_for_others()
+        if path.endswith(".safetensors"):
+            server.wait_for_others()
         canned = [answer for part, answer in server.answers.items() if part in path]
         if canned:
             self.reply(*canned[0])
@@ -125,7 +126,7 @@ class Server(ThreadingHTTPServer):
         self.repositories.setdefault(name, {}).update({revision: commit, commit.sha: commit})
 
     def gather(self, count):
-        """Holds back the answers until so many requests have come, or it is plain that they won't."""
+        """Holds back safetensors files until so many requests have come, or it is plain that they won't."""
         self.crowd = count
 
     def wait_for_others(self):

@@ -171,9 +171,9 @@ def test_shards_are_fetched_side_by_side_and_resolved_once(db, hub):
         builders.save(f"m/{name}", **{name: np.ones(1 << 19, "f4")})
     Path("m/model.safetensors.index.json").write_text(json.dumps({"weight_map": dict(zip(names, names))}))
     hub.add("org/m", "m")
-    hub.cdn.gather(len(names))
+    hub.cdn.gather(1 + len(names))  # and the index
     assert db.one("SELECT count(*) FROM tensors('hf://org/m')") == len(names)
-    assert hub.cdn.has_gathered and len(hub.cdn.requests) == len(names)
+    assert hub.cdn.has_gathered and len(hub.cdn.requests) == 1 + len(names)
     hub.requests.clear()
     assert db.one("SELECT sum(mean) FROM tensor_stats('hf://org/m')") == len(names)
     assert all(sum(request.path.endswith(name) for request in hub.requests) == 1 for name in names)
