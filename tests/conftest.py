@@ -4,6 +4,7 @@ import socket
 
 import pytest
 
+from hub_server import HubServer
 from support import FIXTURES, Database
 
 
@@ -36,3 +37,11 @@ def db(tmp_path, monkeypatch):
 def copy(tmp_path):
     """Copies a folder of the fixtures into the working folder, to be spoilt."""
     return lambda folder, name: shutil.copytree(FIXTURES / folder, tmp_path / name)
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """A mock of the Hub, with its CDN, that HF_ENDPOINT names."""
+    with HubServer(tmp_path / "nothing") as server, HubServer(tmp_path / "nothing") as server.cdn:
+        monkeypatch.setenv("HF_ENDPOINT", server.url)
+        yield server

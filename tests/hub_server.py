@@ -5,11 +5,10 @@ import json
 import re
 import threading
 from collections import namedtuple
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import parse_qs, quote, unquote
+from urllib.parse import quote, unquote, urlencode
 
-import pytest
+from server import Handler, Server
 
 TOKEN = "hf_granted"
 API = re.compile(r"/api/(?:models/)?(.+?)/(revision|tree)/([^/]+)/?(.*)")
@@ -39,29 +38,21 @@ class Commit:
                 "path": str(path.relative_to(self.folder))}
 
 
-class Handler(BaseHTTPRequestHandler):
-    protocol_version, disable_nagle_algorithm, wbufsize = "HTTP/1.1", True, -1
-
-    def log_message(self, *_):
-        pass
-
-    def do_GET(self):
-        server = self.server
-        path, _, self.query = self.path.partition("?")
-        server.requests.append(Request(path, self.query, self.headers))
-        if path.endswith(".safetensors"):
+class HubHandler(Handler):
+    def route(self, path):
+        server, query = self.server, self.path.partition("?")[2]
+        server.requests.append(Request(path, query, self.headers))
+        if len(server.requests) > server.let_through:
             server.wait_for_others()
         canned = [answer for part, answer in server.answers.items() if part in path]
         if canned:
-            self.reply(*canned[0])
+            self.answer(*canned[0])
         elif server.only not in (None, path):
-            self.reply(403, {}, b"The signature is for another file")
+            self.reply(403, b"The signature is for another file")
         elif match := API.fullmatch(path) or RESOLVE.fullmatch(path):
-            self.reply(*self.ask_hub(path, *map(unquote, match.groups())))
+            self.answer(*self.ask_hub(path, *map(unquote, match.groups())))
         else:
-            self.reply(*self.read(server.aliases.get(self.path) or server.folder / unquote(path)[1:]))
-
-    do_HEAD = do_GET
+            self.send_file(server.aliases.get(self.path) or server.folder / unquote(path)[1:])
 
     def ask_hub(self, url, name, call, revision, path):
         hub, token = self.server, self.headers["Authorization"]
@@ -79,55 +70,33 @@ class Handler(BaseHTTPRequestHandler):
             signed = f"/{commit.sha}/{quote(path)}?Signature=x"
             hub.cdn.aliases[signed] = commit.folder / path
             return 302, {"Location": hub.cdn.url + signed}, b""
-        options = parse_qs(self.query)
-        entries = commit.listing(path, "recursive" in options)
-        start = int(options.get("cursor", ["0"])[-1])
-        link = f'<{hub.url}{url}?{self.query}&cursor={start + hub.page}>; rel="next"'
+        entries = commit.listing(path, "recursive" in self.query)
+        start = int(self.query.get("cursor", 0))
+        link = f'<{hub.url}{url}?{urlencode(self.query | {"cursor": start + hub.page})}>; rel="next"'
         return 200, {"Link": link} if entries[start + hub.page:] else {}, entries[start:start + hub.page]
 
-    def read(self, path):
-        if not path.is_file():
-            return 404, {}, b"Not found"
-        data = path.read_bytes()
-        headers = {"ETag": f'"{digest(data)}"'}
-        asked = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
-        if not asked or not data:
-            return 200, headers, data
-        start, end = int(asked[1]), min(int(asked[2]) + 1, len(data))
-        return 206, headers | {"Content-Range": f"bytes {start}-{end - 1}/{len(data)}"}, data[start:end]
-
-    def reply(self, status, headers, body):
-        body = body if isinstance(body, bytes) else json.dumps(body).encode()
-        self.send_response(status)
-        for name, value in {**headers, "Content-Length": len(body)}.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body if self.command == "GET" else b"")
+    def answer(self, status, headers, body):
+        self.reply(status, body if isinstance(body, bytes) else json.dumps(body), headers)
 
 
-class Server(ThreadingHTTPServer):
-    request_queue_size = 128
-
+class HubServer(Server):
     def __init__(self, folder):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url, self.folder, self.requests = f"http://127.0.0.1:{self.server_port}", folder, []
+        super().__init__(folder, HubHandler)
+        self.requests = []
         self.repositories, self.gated, self.private, self.page = {}, set(), set(), 1000
         self.answers = {}  # for the paths that hold a key: a status, headers and a body
         self.aliases = {}  # from a path with its query to a file
         self.only = None  # the one path that is not forbidden
-        self.crowd, self.gathered, self.has_gathered = 0, threading.Event(), False
-        threading.Thread(target=self.serve_forever, args=[0.005], daemon=True).start()
-
-    def handle_error(self, *_):
-        """The client may hang up whenever it likes."""
+        self.crowd, self.let_through, self.gathered, self.has_gathered = 0, 0, threading.Event(), False
 
     def add(self, name, folder, revision="main"):
         commit = Commit(folder)
         self.repositories.setdefault(name, {}).update({revision: commit, commit.sha: commit})
 
-    def gather(self, count):
-        """Holds back safetensors files until so many requests have come, or it is plain that they won't."""
-        self.crowd = count
+    def gather(self, count, after):
+        """Holds back all answers but the first few until `count` requests have come, or they won't."""
+        self.crowd, self.let_through, self.has_gathered = count, after, False
+        self.gathered.clear()
 
     def wait_for_others(self):
         if not self.gathered.is_set() and len(self.requests) >= self.crowd:
@@ -135,14 +104,3 @@ class Server(ThreadingHTTPServer):
             self.gathered.set()
         self.gathered.wait(20)
         self.gathered.set()
-
-
-@pytest.fixture
-def hub(tmp_path, monkeypatch):
-    server = Server(tmp_path / "nothing")
-    server.cdn = Server(tmp_path / "nothing")
-    monkeypatch.setenv("HF_ENDPOINT", server.url)
-    yield server
-    for each in server, server.cdn:
-        each.shutdown()
-        each.server_close()

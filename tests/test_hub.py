@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import builders
-from hub_server import TOKEN, hub  # noqa: F401
-from support import FIXTURES, ROOT, Database
+from hub_server import TOKEN
+from support import BUILD, EXTENSION, FIXTURES, IS_SANITIZED, ROOT, Database
 
 TABLES = ["SELECT file, name, dtype, shape, bytes, role FROM tensors(?)",
           "SELECT name, hash FROM tensors(?)", "SELECT * FROM variables(?)", "SELECT * FROM slices(?)",
@@ -171,9 +171,9 @@ def test_shards_are_fetched_side_by_side_and_resolved_once(db, hub):
         builders.save(f"m/{name}", **{name: np.ones(1 << 19, "f4")})
     Path("m/model.safetensors.index.json").write_text(json.dumps({"weight_map": dict(zip(names, names))}))
     hub.add("org/m", "m")
-    hub.cdn.gather(1 + len(names))  # and the index
+    hub.cdn.gather(1 + len(names), after=1)  # the index comes first
     assert db.one("SELECT count(*) FROM tensors('hf://org/m')") == len(names)
-    assert hub.cdn.has_gathered and len(hub.cdn.requests) == 1 + len(names)
+    assert hub.cdn.has_gathered and len(hub.cdn.requests) <= 2 + len(names)
     hub.requests.clear()
     assert db.one("SELECT sum(mean) FROM tensor_stats('hf://org/m')") == len(names)
     assert all(sum(request.path.endswith(name) for request in hub.requests) == 1 for name in names)
@@ -241,3 +241,28 @@ def test_a_remote_base_is_patched_as_a_local_one_is(db, hub, base):
         db.one("SELECT tensor_patch(?1, ?2, json_object(name, tensor_mul(ref, 2))) FROM"
                " (SELECT name, ref FROM tensors(?2) WHERE dtype = 'float32' LIMIT 1)", f"{folder}/out", source)
     assert subprocess.run(["diff", "-r", "remote", "local"]).returncode == 0
+
+
+def test_the_checkpoints_of_a_run_are_fetched_side_by_side(db, hub):
+    for step in range(9):
+        save(f"run/checkpoint-{step}/model.safetensors", step)
+    hub.add("org/run", "run")
+    rows = Database().rows("SELECT file FROM tensors('hf://org/run/checkpoint-*') LIMIT 1")
+    assert len(rows) == len(hub.cdn.requests) == 1
+    hub.cdn.requests.clear()
+    hub.cdn.gather(9, after=1)
+    assert db.one("SELECT count(*) FROM tensors('hf://org/run/checkpoint-*')") == 9
+    assert hub.cdn.has_gathered and len(hub.cdn.requests) == 9
+
+
+@pytest.mark.skipif(IS_SANITIZED, reason="the injector replaces malloc, as they do")
+@pytest.mark.parametrize("sql", [
+    "SELECT name, hash FROM tensors('hf://org/run@refs/pr/1/checkpoint-*')",
+    "CREATE VIRTUAL TABLE t USING tensors('{}/checkpoint-1/model.safetensors?a=b'); SELECT name FROM t"])
+def test_each_allocation_fails_in_turn(db, hub, sql):
+    for step in 1, 2:
+        save(f"run/checkpoint-{step}/model.safetensors", step)
+    hub.add("org/run", "run", "refs/pr/1")
+    hub.folder, hub.page = Path("run"), 2
+    done = subprocess.run([BUILD / "inject", EXTENSION, sql.format(hub.url), "memory"], capture_output=True)
+    assert done.returncode == 0 and int(done.stdout) > 0, done

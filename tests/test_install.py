@@ -95,6 +95,20 @@ def test_the_wheel_reads_urls_with_the_systems_libraries(command):
             assert done.stdout.replace(root, f"{FIXTURES}/") == expected and "fc1/kernel" in expected
 
 
+def test_the_hub_from_python_and_the_command(hub, python, command):
+    hub.add("org/run", RUN)
+    for name in "ls", "stats":
+        expected = command(name, RUN + "/ckpt-*", "--csv").stdout.replace(RUN, "hf://org/run")
+        assert command(name, "hf://org/run/ckpt-*", "--csv").stdout == expected and "fc1/kernel" in expected
+    assert command("diff", "hf://org/run", RUN).returncode == 0
+    assert command("check", "hf://org/none").returncode == 2
+    code = """import sqlite_tensors as st
+db = st.connect()
+[ref] = db.execute("SELECT ref FROM tensors('{}') WHERE dtype = 'float32' AND elements > 1").fetchone()
+print(st.array(db, ref).tolist())"""
+    assert python(code.format("hf://org/run")) == python(code.format(RUN))
+
+
 def test_the_readme_in_python(python, copy):
     copy("keras3/run", "run")
     code = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]

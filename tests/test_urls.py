@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 import builders
-from hub_server import hub  # noqa: F401
 from support import FIXTURES, Database
 
 LIST = "SELECT * FROM tensors(?)"

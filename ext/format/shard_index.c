@@ -211,7 +211,7 @@ bool shard_index_check_beside(Snapshot *snapshot, const char *path, const char *
   return ok;
 }
 
-const Format *format_of_shards(Snapshot *snapshot, const Strings *paths, Error *error) {
+static const Format *find_format(Snapshot *snapshot, const Strings *paths, Error *error) {
   if (paths->count && text_ends_folded(text_of(paths->items[0]), ".msgpack")) return &flax_format;
   if (paths->count && is_hdf5_name(text_of(paths->items[0]))) return &keras_format;
   bool is_named_safetensors =
@@ -231,6 +231,12 @@ const Format *format_of_shards(Snapshot *snapshot, const Strings *paths, Error *
     if (is_other) return other;
   }
   return named;
+}
+
+const Format *format_of_shards(Snapshot *snapshot, const Strings *paths, Error *error) {
+  const Format *format = find_format(snapshot, paths, error);
+  if (format == &pytorch_format) tails_expect(snapshot, paths);
+  return format;
 }
 
 // `*entry` is NULL if the index doesn't mention the tensor.

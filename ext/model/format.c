@@ -26,6 +26,18 @@ void shards_expect(Snapshot *snapshot, const Strings *paths, uint64_t index_byte
   snapshot_expect_heads(snapshot, paths, max_u64(guess, USUAL_HEADER_BYTES));
 }
 
+void tails_expect(Snapshot *snapshot, const Strings *paths) {
+  // As far back as libzip looks for the end of a directory.
+  enum { TAIL_BYTES = 65 * KIB };
+  for (size_t i = 0; i < paths->count && is_url(text_of(paths->items[i])); i++) {
+    File file;
+    file_init(&file, snapshot, paths->items[i]);
+    uint64_t size = min_u64(file.size, TAIL_BYTES);
+    if (file_is_regular(&file)) file_expect(&file, file.size - size, size);
+    file_close(&file);
+  }
+}
+
 bool checkpoint_open_file(Checkpoint *checkpoint, File *file, Error *error) {
   Extent *whole = checkpoint_add_extent(checkpoint, whole_file(file), error);
   return whole && checkpoint->format->open(checkpoint, whole, error);

@@ -194,9 +194,11 @@ struct Format {
 // Opens all of a file of the checkpoint, in the checkpoint's format.
 bool checkpoint_open_file(Checkpoint *checkpoint, File *file, Error *error);
 
-// Says that these shards are about to be opened in order, so that a store can fetch their headers
+// Says that these files are about to be opened in order, so that a store can fetch their headers
 // side by side. `index_bytes` is the size of the file that lists their tensors, or 0.
 void shards_expect(Snapshot *snapshot, const Strings *paths, uint64_t index_bytes);
+// The same for the files' last bytes, which a probe reads, and where a zip has its directory.
+void tails_expect(Snapshot *snapshot, const Strings *paths);
 
 typedef bool ShardReader(void *context, File *file, Error *error);
 

@@ -44,9 +44,25 @@ static bool hold_ref_or_blob(Source *source, Error *error) {
   return contents_are_open(&source->held);
 }
 
+// Once two checkpoints have been opened in a row, more are likely to follow.
+static void expect_following(Source *source, size_t index) {
+  enum { MOST_EXPECTED = 32 };
+  bool is_in_a_row = index > 0 && index == source->next;
+  source->next = index + 1;
+  if (!is_in_a_row || index < source->expected_end) return;
+  const char *paths[MOST_EXPECTED];
+  size_t count = min_u64(source->locations.count - index, MOST_EXPECTED);
+  for (size_t i = 0; i < count; i++) paths[i] = source->locations.items[index + i].path;
+  Strings following = {.items = paths, .count = count};
+  shards_expect(source->catalog->snapshot, &following, 0);
+  tails_expect(source->catalog->snapshot, &following);
+  source->expected_end = index + count;
+}
+
 bool source_open(Source *source, size_t index, Contents *contents, Error *error) {
   const Location *location = &source->locations.items[index];
   if (location->path) {
+    expect_following(source, index);
     Checkpoint *checkpoint = catalog_open(source->catalog, location, error);
     if (checkpoint) *contents = contents_of_checkpoint(checkpoint);
     return checkpoint;

@@ -14,6 +14,7 @@ typedef struct {
   Text blob, ref;      // borrowed
   Contents held;       // the BLOB's or the ref's
   NameIndex by_name;   // built on first use
+  size_t next, expected_end; // the location after the last that was opened, or told to a store
 } Source;
 
 // Free it even if this fails. The catalog must outlive it.

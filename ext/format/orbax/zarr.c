@@ -152,11 +152,25 @@ static bool add_array(Array *array, Text name, KeyedValue description, Error *er
          tensor_lose_pieces(tensor, error);
 }
 
+static bool drop_description_ending(Text *key) {
+  return text_drop(key, VERSION_2_ENDING) || text_drop(key, VERSION_3_ENDING);
+}
+
+// Each may be a file of its own, which a store can fetch beside the others.
+static void expect_descriptions(const KeyStore *store) {
+  for (size_t i = 0; i < store->values.count; i++) {
+    KeyedValue value = store->values.items[i];
+    if (drop_description_ending(&value.key) && file_is_regular(value.file))
+      file_expect(value.file, value.offset, value.size);
+  }
+}
+
 bool zarr_add_arrays(KeyStore *store, bool may_omit_chunks, Error *error) {
+  expect_descriptions(store);
   for (size_t i = 0; i < store->values.count; i++) {
     KeyedValue value = store->values.items[i];
     Text name = value.key;
-    if (!text_drop(&name, VERSION_2_ENDING) && !text_drop(&name, VERSION_3_ENDING)) continue;
+    if (!drop_description_ending(&name)) continue;
     Array array = {.store = store, .may_omit_chunks = may_omit_chunks};
     bool ok = add_array(&array, name, value, error);
     arena_free(&array.scratch);
