@@ -20,7 +20,7 @@ TABLES = ["SELECT file, name, dtype, shape, bytes, role FROM tensors(?)",
           "SELECT * FROM tensor_stats(?)", "SELECT * FROM tensor_check(?)",
           "SELECT *, metadata FROM checkpoints(?)"]
 # A ref has a fingerprint, and the Hub gives no times.
-UNLIKE = {"ref", "modified", "mtime"}
+UNLIKE = {"ref", "modified"}
 
 
 def outcome(db, sql, source, root):
@@ -101,6 +101,7 @@ def test_a_bad_name_makes_no_request(db, hub, source, words):
     ("hf://org/none", "no such repository, or it is private.*HF_TOKEN"), ("hf://org/none/**", "private"),
     ("hf://org/m@none", "no such branch"), ("hf://org/m/none", "no such file"),
     ("hf://org/m/model", "start the same way: model.safetensors"), ("hf://org/m/*.pt", "no checkpoint matches"),
+    ("hf:/org/m", "has lost a slash"), ("hf://org/m/blob/main/model.safetensors", "Leave out the blob"),
     ("hf://org/m/../m", "no such file")])
 def test_what_is_missing_is_explained(db, model, table, source, words):
     db.refuses(words, f"SELECT * FROM {table}(?)", source)
@@ -154,6 +155,10 @@ def test_a_statement_sees_one_commit(db, hub, model):
                    " CROSS JOIN tensor_stats(push('hf://models/org/m@main' || substr(a.name, 9))) b") == [(3, 3)]
     assert mean(db, "hf://org/m") == 4
     db.refuses("has changed since the ref was made; take", "SELECT mean FROM tensor_stats(?)", ref)
+
+
+def test_the_hub_gives_no_time(db, model):
+    assert db.one("SELECT modified FROM checkpoints('hf://org/m')") is None
 
 
 def test_a_ref_outlasts_a_commit_that_leaves_its_file(db, hub, model):

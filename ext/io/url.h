@@ -35,7 +35,9 @@ HubName url_hub_name(Text url);
 // The start of a URL that no path climbs above: its host, its bucket or its repository.
 Text url_root(Text url);
 
-static inline bool is_url_root(Text path) { return is_url(path) && url_root(path).size == path.size; }
+static inline bool is_url_root(Text path) {
+  return is_url(path) && url_root(path).size == path.size;
+}
 
 // Adds `text`, with %XX for every byte but letters, digits, "-._~" and those in `kept`.
 void url_add_escaped(Buffer *out, Text text, const char *kept);

@@ -160,7 +160,34 @@ static bool check_root_is_there(Finder *finder, Text url, Error *error) {
   return false;
 }
 
+// Libraries of paths, such as Python's, take a URL's two slashes for one.
+static bool refuse_spoilt_url(Finder *finder, Text typed, Error *error) {
+  const Storage *storage = finder->snapshot->storage;
+  for (size_t i = 0; i < storage->n_stores && !is_url(typed); i++) {
+    const char *scheme = storage->stores[i]->scheme;
+    size_t size = strlen(scheme) - 1;
+    if (typed.size > size && text_equal_folded(text_head(typed, size), (Text){scheme, size}))
+      return misuse(error, "%.*s...: no such file; a URL starts with %s, and this has lost a slash",
+                    (int)size, scheme, scheme);
+  }
+  return is_url(typed) || !text_contains(typed, "://") ||
+         misuse(error, "%s: no such file; a URL must start with its scheme",
+                shown_source(typed).text);
+}
+
+static const char *hint_for(Text typed) {
+  if (text_contains(typed, "\\")) return ". Folders are separated by /, not \\";
+  if (!text_starts(typed, "hf://")) return "";
+  Text path = url_hub_name(typed).path;
+  bool is_from_page =
+      text_starts(path, "/blob/") || text_starts(path, "/tree/") || text_starts(path, "/resolve/");
+  return is_from_page ? ". Leave out the blob, tree or resolve of a web page's address: "
+                        "hf://org/repo[@revision]/path"
+                      : "";
+}
+
 static bool not_found(Finder *finder, Text typed, Error *error) {
+  if (!refuse_spoilt_url(finder, typed, error)) return false;
   const char *path = storage_take_path(finder->snapshot->storage, finder->arena, typed, error);
   if (!path) return false;
   if (!snapshot_can_list(text_of(path))) return not_found_on_web(finder, path, error);
@@ -169,17 +196,13 @@ static bool not_found(Finder *finder, Text typed, Error *error) {
     *error = *refusal;
     return false;
   }
-  if (!is_url(typed) && text_contains(typed, "://"))
-    return misuse(error, "%s: no such file; a URL must start with its scheme",
-                  shown_source(typed).text);
   if (is_url(typed) && !check_root_is_there(finder, text_of(path), error)) return false;
   if (is_glob(path))
     return fail(error, FAULT_MISSING_SHARD, "%s: no checkpoint matches this pattern", path);
   const char *similar = mention_similar(finder, path, error);
   if (!similar) return false;
-  const char *hint = text_contains(typed, "\\") ? ". Folders are separated by /, not \\" : "";
   return fail(error, FAULT_MISSING_SHARD, "%s: no such file, folder or checkpoint prefix%s%s", path,
-              similar, hint);
+              similar, hint_for(typed));
 }
 
 static bool locate_local(Finder *finder, Text typed, Text tidy, FolderMeaning meaning,

@@ -82,6 +82,7 @@ static bool read_shards(Scan *scan, sqlite3_context *out, Error *error) {
 
 static void note_time(const File *file, time_t *latest, bool *is_known) {
   if (file->memory || file->stored.status.system_error) return;
+  if (is_url(text_of(file->path)) && file->stored.status.modified_seconds == 0) return;
   if (!*is_known || file->stored.status.modified_seconds > *latest)
     *latest = file->stored.status.modified_seconds;
   *is_known = true;

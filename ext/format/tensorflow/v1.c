@@ -242,8 +242,9 @@ static bool claim_shards(Finder *finder, Text path, Text prefix, uint64_t named_
                          Location *location, Error *error) {
   Strings shards = {0};
   bool is_unlisted = !snapshot_can_list(prefix);
-  bool ok = is_unlisted ? guess_first_shard(finder, prefix, named_count, &shards, error)
-                        : snapshot_list_shards(finder->snapshot, prefix, finder->arena, &shards, error);
+  bool ok = is_unlisted
+                ? guess_first_shard(finder, prefix, named_count, &shards, error)
+                : snapshot_list_shards(finder->snapshot, prefix, finder->arena, &shards, error);
   if (!ok) return false;
   if (shards.count == 0) return true;
   bool is_v1;
