@@ -60,7 +60,8 @@ class HubHandler(Handler):
         if name not in hub.repositories or is_stranger and name in hub.private:
             return 404 if token else 401, {"X-Error-Code": "RepoNotFound"} if token else {}, b""
         if call == "resolve" and is_stranger and name in hub.gated:
-            return 403 if token else 401, {"X-Error-Code": "GatedRepo", "X-Error-Message": f"Not {token}"}, b""
+            cause = {"X-Error-Code": "GatedRepo", "X-Error-Message": f"Not {token}"}
+            return 403 if token else 401, cause, b""
         commit = hub.repositories[name].get(revision)
         if not commit:
             return 404, {"X-Error-Code": "RevisionNotFound"}, b""
@@ -70,7 +71,7 @@ class HubHandler(Handler):
             signed = f"/{commit.sha}/{quote(path)}?Signature=x"
             hub.cdn.aliases[signed] = commit.folder / path
             return 302, {"Location": hub.cdn.url + signed}, b""
-        entries = commit.listing(path, "recursive" in self.query)
+        entries = commit.listing(path, "recursive" in self.query and hub.recurses)
         start = int(self.query.get("cursor", 0))
         link = f'<{hub.url}{url}?{urlencode(self.query | {"cursor": start + hub.page})}>; rel="next"'
         return 200, {"Link": link} if entries[start + hub.page:] else {}, entries[start:start + hub.page]
@@ -82,7 +83,7 @@ class HubHandler(Handler):
 class HubServer(Server):
     def __init__(self, folder):
         super().__init__(folder, HubHandler)
-        self.requests = []
+        self.requests, self.recurses = [], True
         self.repositories, self.gated, self.private, self.page = {}, set(), set(), 1000
         self.answers = {}  # for the paths that hold a key: a status, headers and a body
         self.aliases = {}  # from a path with its query to a file

@@ -62,12 +62,12 @@ def model(db, hub):
     hub.add("org/m", "m")
 
 
-@pytest.mark.parametrize("page", [1, 2, 1000])
-def test_listings_are_paged(db, hub, page):
+@pytest.mark.parametrize("page, recurses", [(1, True), (4, True), (1000, True), (1000, False)])
+def test_listings_are_paged(db, hub, page, recurses):
     for step in range(1, 6):
         save(f"run/checkpoint-{step}/model.safetensors", step)
     hub.add("org/run", "run")
-    hub.page = page
+    hub.page, hub.recurses = page, recurses
     assert mean(db, "hf://org/run") == 5
     assert db.column("SELECT mean FROM tensor_stats('hf://org/run/checkpoint-?')") == [1, 2, 3, 4, 5]
 
@@ -100,7 +100,8 @@ def test_a_bad_name_makes_no_request(db, hub, source, words):
 @pytest.mark.parametrize("source, words", [
     ("hf://org/none", "no such repository, or it is private.*HF_TOKEN"), ("hf://org/none/**", "private"),
     ("hf://org/m@none", "no such branch"), ("hf://org/m/none", "no such file"),
-    ("hf://org/m/model", "start the same way: model.safetensors"), ("hf://org/m/*.pt", "no checkpoint matches"),
+    ("hf://org/m/model", "start the same way: model.safetensors"),
+    ("hf://org/m/*.pt", "no checkpoint matches"),
     ("hf:/org/m", "has lost a slash"), ("hf://org/m/blob/main/model.safetensors", "Leave out the blob"),
     ("hf://org/m/../m", "no such file")])
 def test_what_is_missing_is_explained(db, model, table, source, words):
@@ -151,8 +152,8 @@ def test_a_statement_sees_one_commit(db, hub, model):
     save("new/model.safetensors", 4)
     db.create_function("push", 1, lambda source: hub.add("org/m", "new") or source)
     ref = db.ref("hf://org/m", "w")
-    assert db.rows("SELECT a.mean, b.mean FROM tensor_stats('hf://org/m') a"
-                   " CROSS JOIN tensor_stats(push('hf://models/org/m@main' || substr(a.name, 9))) b") == [(3, 3)]
+    assert db.rows("SELECT a.mean, b.mean FROM tensor_stats('hf://org/m') a CROSS JOIN"
+                   " tensor_stats(push('hf://models/org/m@main' || substr(a.name, 9))) b") == [(3, 3)]
     assert mean(db, "hf://org/m") == 4
     db.refuses("has changed since the ref was made; take", "SELECT mean FROM tensor_stats(?)", ref)
 
@@ -228,10 +229,12 @@ def test_a_folder_that_cannot_be_listed_is_never_passed_over(db, hub, status, so
 
 def test_local_and_remote_mix(db, hub):
     hub.add("org/base", FIXTURES / "lora/llama")
-    assert set(db.column("SELECT status FROM tensor_diff('hf://org/base', ?)", FIXTURES / "lora/llama")) == {"same"}
+    statuses = db.column("SELECT status FROM tensor_diff('hf://org/base', ?)", FIXTURES / "lora/llama")
+    assert set(statuses) == {"same"}
     recipe = (ROOT / "sql/merge_lora.sql").read_text()
     for base, target in ("hf://org/base", "remote"), (str(FIXTURES / "lora/llama"), "local"):
-        db.execute(recipe, {"target": target, "base": base, "adapter": str(FIXTURES / "lora/plain")}).fetchall()
+        values = {"target": target, "base": base, "adapter": str(FIXTURES / "lora/plain")}
+        db.execute(recipe, values).fetchall()
     copies = [{path.name: path.read_bytes() for path in Path(name).iterdir()} for name in ("remote", "local")]
     assert copies[0] == copies[1] != {}
 
@@ -244,7 +247,8 @@ def test_a_remote_base_is_patched_as_a_local_one_is(db, hub, base):
     for source, folder in (f"hf://org/all/{base}", "remote"), (f"{FIXTURES}/{base}", "local"):
         os.mkdir(folder)
         db.one("SELECT tensor_patch(?1, ?2, json_object(name, tensor_mul(ref, 2))) FROM"
-               " (SELECT name, ref FROM tensors(?2) WHERE dtype = 'float32' LIMIT 1)", f"{folder}/out", source)
+               " (SELECT name, ref FROM tensors(?2) WHERE dtype = 'float32' LIMIT 1)",
+               f"{folder}/out", source)
     assert subprocess.run(["diff", "-r", "remote", "local"]).returncode == 0
 
 

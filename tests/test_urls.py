@@ -37,7 +37,8 @@ def site(db, hub):
 
 @pytest.mark.parametrize("spelling", [
     "http://{}/a b/é.safetensors", "HTTP://{}/a%20b/%C3%A9.safetensors", ' "http://{}/a b/./é.safetensors/" ',
-    "http://{}/a b/é.safetensors#top", "http://{}/a b/é.safetensors?", "http://{}/a b/é.safetensors?a=*&b=[1]/c d",
+    "http://{}/a b/é.safetensors#top", "http://{}/a b/é.safetensors?",
+    "http://{}/a b/é.safetensors?a=*&b=[1]/c d",
     "http://{}/a b/é.safetensors?long=" + "x" * 5000])
 def test_spellings(db, site, spelling):
     save("site/a b/é.safetensors", 4)
@@ -107,8 +108,8 @@ def test_no_error_shows_a_secret(db, site, sql, url):
 def test_files_that_only_a_query_tells_apart(db, hub, site):
     save("site/other.safetensors", 4)
     hub.aliases["/m.safetensors?version=2"] = Path("site/other.safetensors")
-    assert [mean(db, f"{site}/m.safetensors{query}") for query in ("?version=2", "", "?version=1")] == [4, 3, 3]
-    assert db.column("SELECT status FROM tensor_diff(?1 || '?version=2', ?1)", f"{site}/m.safetensors") != ["same"]
+    assert [mean(db, f"{site}/m.safetensors{query}") for query in ("?version=2", "", "?a")] == [4, 3, 3]
+    assert db.one("SELECT max_abs FROM tensor_diff(?1 || '?version=2', ?1)", f"{site}/m.safetensors") == 1
 
 
 def test_a_url_that_is_signed_for_one_file(db, hub, site):

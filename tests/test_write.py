@@ -89,7 +89,8 @@ def test_names_stay_text(db):
 @pytest.mark.parametrize("path, tensors, options, words", [
     ("a.pt", {"w": 1}, {}, "suffix"), ("a.gguf", {"w": 1}, {}, "suffix"),
     ("a.index", {"w": 1}, {}, "prefix"), ("no/a", {"w": 1}, {}, "No such file"),
-    (".", {"w": 1}, {}, "folder"), ("a/", {"w": 1}, {}, "folder"), ("ftp://127.0.0.1/a", {"w": 1}, {}, "machine"),
+    (".", {"w": 1}, {}, "folder"), ("a/", {"w": 1}, {}, "folder"),
+    ("ftp://127.0.0.1/a", {"w": 1}, {}, "machine"),
     ("a", {}, {}, "no tensors"), ("a", {"w": "text"}, {}, "'w' is not a ref"),
     ("a", {"w": None}, {}, "not a ref"), ("a", {"": 1}, {}, "is empty"), ("a", {"\0a": 1}, {}, "reserved"),
     ("a", {"w": 1}, {"overwite": True}, "'overwite' is unknown"), ("a", {"w": 1}, [], "JSON object"),

@@ -174,8 +174,11 @@ static bool try_listing_all(HubRepository *repository, Error *error) {
   HubTree *tree = &repository->tree;
   bool is_whole;
   if (!read_pages(repository, hub_tree_find(tree, TEXT("")), true, &is_whole, error)) return false;
-  for (size_t i = 0; is_whole && i < tree->entries.count; i++)
-    tree->entries.items[i]->is_listed = true;
+  // Git has no empty folders. One of those, or a repeat, shows that a page was not the one asked
+  // for.
+  if (!is_whole || tree->has_repeats) return true;
+  for (size_t i = 0; i < tree->entries.count; i++)
+    tree->entries.items[i]->is_listed = tree->entries.items[i]->names.count > 0;
   return true;
 }
 

@@ -89,7 +89,11 @@ static bool add_item(HubTree *tree, const HubEntry *folder, bool is_deep, const 
   Text type = json_text(json_get(item, "type"));
   if (text_is(type, "directory")) entry.kind = PATH_FOLDER;
   if (text_is(type, "file") && !describe_file(item, &entry, error)) return false;
-  return add_entry(tree, entry, error);
+  HubEntry *added = add_entry(tree, entry, error);
+  if (!added) return false;
+  tree->has_repeats |= added->was_named;
+  added->was_named = true;
+  return true;
 }
 
 bool hub_tree_add_page(HubTree *tree, const HubEntry *folder, bool is_deep, Text page,

@@ -8,7 +8,8 @@ typedef struct {
   Text path; // within the repository; empty for its top
   PathKind kind;
   uint64_t size;
-  Text version; // the hash of a file's content
+  Text version;   // the hash of a file's content
+  bool was_named; // by a listing, and not only as a part of a longer path
   bool is_listed;
   Strings names; // in a folder
 } HubEntry;
@@ -17,6 +18,7 @@ typedef struct {
   Arena *arena; // borrowed; it holds all of the tree
   NameIndex paths;
   LIST(HubEntry *) entries;
+  bool has_repeats; // an entry has been named twice
 } HubTree;
 
 // It starts with its top, which is not listed.
