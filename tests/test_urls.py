@@ -96,7 +96,8 @@ def test_a_password_and_a_query_are_sent_and_never_shown(db, hub, site):
 
 
 @pytest.mark.parametrize("sql", [LIST, "SELECT * FROM tensor_diff(?1, ?1)", "SELECT tensor_write(?, '{}')",
-                                 "SELECT tensor_patch('out', ?, '{}')", "SELECT tensor_patch(?, 'site', '{}')"])
+                                 "SELECT tensor_patch('out', ?, '{}')",
+                                 "SELECT tensor_patch(?, 'site', '{}')"])
 @pytest.mark.parametrize("url", [
     "http://me:s3cret@{}/none", "http://{}/none?k=s3cret", "http://{}/*?s3cret", "ftp://me:s3cret@{}/m",
     "http://me:s3cret/more@{}/m", "see http://{}/m?k=s3cret", "http://{}/m" + "m" * 5000 + "?s3cret",
@@ -128,7 +129,8 @@ def test_a_failure_beside_a_file_is_not_taken_for_nothing_there(db, hub, site, s
 
 def test_a_url_is_not_written(db, hub, site):
     for url in f"{site}/out.safetensors", "hf://org/m/out.safetensors":
-        db.refuses("URLs are only read", "SELECT tensor_write(?, json_object('w', ?))", url, db.ref("site", "w"))
+        db.refuses("URLs are only read", "SELECT tensor_write(?, json_object('w', ?))",
+                   url, db.ref("site", "w"))
     assert hub.requests == []
 
 
@@ -150,6 +152,16 @@ def test_an_index_stays_in_its_folder(db, hub, site, monkeypatch):
         for source in f"{site}/in/m.index.json", "m.index.json":
             db.refuses("outside its own folder|missing", LIST, source)
     assert hub.cdn.requests == [] and all(request.path.startswith("/in/") for request in hub.requests)
+
+
+def test_external_data_stays_in_its_folder(db, hub, site):
+    os.mkdir("site/in")
+    for location in f"{hub.cdn.url}/m.safetensors", "../m.safetensors", os.path.abspath("site/m.safetensors"):
+        for folder in "site/in", ".":
+            Path(folder, "m.onnx").write_bytes(builders.onnx_external(location))
+        for source in f"{site}/in/m.onnx", "m.onnx":
+            db.refuses("outside the model's folder", "SELECT data FROM tensors(?)", source)
+    assert hub.cdn.requests == [] and {request.path for request in hub.requests} == {"/in/m.onnx"}
 
 
 def test_a_state_file_leads_only_beside_itself(db, hub, site):
@@ -179,14 +191,15 @@ def stored(*statements):
 
 
 @pytest.mark.parametrize("call", ["tensors('{url}')", "tensors(source = ' {url}')", "tensors({url})",
-                                  "tensor_diff('site', '{url}')", "tensor_stats('{ref}')", "tensors('{hidden}')"])
+                                  "tensor_diff('site', '{url}')", "tensor_stats('{ref}')",
+                                  "tensors('{hidden}')"])
 @pytest.mark.parametrize("kind", ["table", "view"])
 def test_a_database_leads_to_no_url(db, hub, site, kind, call):
     url = f"{site}/m.safetensors"
     ref = db.ref(url, "w")
     call = call.format(url=url, ref=ref, hidden=ref.replace("://", "%3a%2F/"))
     hub.requests.clear()
-    sql = f"CREATE VIRTUAL TABLE t USING {call}" if kind == "table" else f"CREATE VIEW t AS SELECT * FROM {call}"
+    sql = ("CREATE VIRTUAL TABLE t USING " if kind == "table" else "CREATE VIEW t AS SELECT * FROM ") + call
     with pytest.raises(sqlite3.Error, match="unsafe use|malformed database schema"):
         stored((kind, "t", sql)).rows("SELECT * FROM t")
     assert hub.requests == []
@@ -223,7 +236,8 @@ def test_folders_may_be_urls(db, hub, site):
     assert mean(db, f"{site}/in/m.safetensors?a=b") == mean(db, "hf://org/m/in") == 4
     hub.requests.clear()
     hub.cdn.requests.clear()
-    for source in "site", "hf://org/m", "hf://org/m/in2", f"{site}/m.safetensors", f"{site}/in/../m.safetensors", \
-            f"{site}/in/%2e%2E/m.safetensors", f"{hub.cdn.url}/in/m.safetensors":
+    for source in "site", "hf://org/m", "hf://org/m/in2", f"{site}/m.safetensors", \
+            f"{site}/in/../m.safetensors", f"{site}/in/%2e%2E/m.safetensors", \
+            f"{hub.cdn.url}/in/m.safetensors":
         db.refuses("restricted", LIST, source)
     assert hub.requests == hub.cdn.requests == []

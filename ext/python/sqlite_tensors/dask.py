@@ -10,13 +10,13 @@ import pandas
 from . import connect
 
 
-def _query(query: str, path: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+def _query(query: str, source: str, file: str) -> tuple[list[str], list[tuple[Any, ...]]]:
     with closing(connect()) as connection:
-        cursor = connection.execute(query, {"source": path})
+        cursor = connection.execute(query, {"source": source})
         columns = [column[0] for column in cursor.description]
         if "file" in columns:
             return columns, cursor.fetchall()
-        return ["file", *columns], [(path, *row) for row in cursor]
+        return ["file", *columns], [(file, *row) for row in cursor]
 
 
 def _absolute(file: str) -> str:
@@ -34,6 +34,8 @@ def read_sql(query: str, source: str | os.PathLike[str]) -> pandas.DataFrame:
         raise ValueError("the query must use :source, and the source must be a path or a glob")
     with closing(connect()) as connection:
         files = [file for [file] in connection.execute("SELECT file FROM checkpoints(?)", [source])]
-    parts = dask.compute(*(dask.delayed(_query)(query, _absolute(file))
-                           for file in files))
+    files = [_absolute(file) for file in files]
+    # A web URL is one checkpoint, and its `file` lacks the password and query that a worker needs.
+    sources = [source] if files[0].startswith(("http://", "https://")) else files
+    parts = dask.compute(*(dask.delayed(_query)(query, each, file) for each, file in zip(sources, files)))
     return pandas.DataFrame([row for _, rows in parts for row in rows], columns=parts[0][0])
