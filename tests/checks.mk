@@ -103,7 +103,9 @@ fixtures: $(call peer,tensorflow torch trainers jax ggml quantizers)
 	$(CAPPED) $(PEERS)/quantizers/bin/python -B tests/generate/scheme_fixtures.py
 
 bench: $(EXTENSION) $(call peer,tensorflow torch jax trainers)
-	$(CAPPED) $(PYTHON) -B tests/bench/run.py $(BUILD)/tensors $(PEERS) $(BENCH_DATA)
+	status=0; for script in run remote; do \
+	  PYTHONPATH=tests $(CAPPED) $(PYTHON) -B tests/bench/$$script.py $(BUILD)/tensors $(PEERS) $(BENCH_DATA) || status=1; \
+	done; exit $$status
 
 bench-scale: $(EXTENSION)
 	BUILD=$(BUILD) PYTHONPATH=tests $(CAPPED) $(PYTHON) -B tests/bench/scale.py
