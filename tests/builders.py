@@ -238,7 +238,7 @@ def onnx_external(location, **settings):
 
 def save(path, **tensors):
     """Replaces `path`, at once, with a safetensors file of float32 values."""
-    header, data = {}, b""
+    header, data = {}, bytearray()
     for name, values in tensors.items():
         array = np.array(values, "<f4")
         header[name] = {"dtype": "F32", "shape": array.shape,

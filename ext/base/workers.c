@@ -117,10 +117,29 @@ static unsigned start_workers(Crew *crew, pthread_t *ids, unsigned wanted) {
   return started;
 }
 
-// Under the crew's lock. It returns in time for the next look for an interrupt.
-static void await_news(Crew *crew) {
+struct timespec next_poll_time(void) {
   uint64_t until = now_ns(CLOCK_REALTIME) + POLL_INTERVAL_NS;
-  struct timespec deadline = {(time_t)(until / SECOND_NS), (long)(until % SECOND_NS)};
+  return (struct timespec){(time_t)(until / SECOND_NS), (long)(until % SECOND_NS)};
+}
+
+bool workers_lock(Workers *workers, pthread_mutex_t *lock, Error *error) {
+  if (pthread_mutex_trylock(lock) == 0) return true;
+#ifdef __APPLE__ // which has no timed locks
+  (void)workers;
+  (void)error;
+  return pthread_mutex_lock(lock) == 0;
+#else
+  for (;;) {
+    struct timespec deadline = next_poll_time();
+    if (pthread_mutex_timedlock(lock, &deadline) == 0) return true;
+    if (!workers_proceed(workers, error)) return false;
+  }
+#endif
+}
+
+// Under the crew's lock.
+static void await_news(Crew *crew) {
+  struct timespec deadline = next_poll_time();
   pthread_cond_timedwait(&crew->news, &crew->lock, &deadline);
 }
 

@@ -32,6 +32,11 @@ bool workers_proceed_now(Workers *workers, Error *error);
 bool workers_await(Workers *workers, const atomic_bool *flag, Error *error);
 void workers_announce(Workers *workers, atomic_bool *flag);
 
+// When a wait must end, to be in time for the next look for an interrupt.
+struct timespec next_poll_time(void);
+// For a lock whose holder may be waiting for a server. It fails only if interrupted.
+bool workers_lock(Workers *workers, pthread_mutex_t *lock, Error *error);
+
 // For a flag that many threads set, which would fight over its cache line if each stored to it.
 static inline void set_flag(atomic_bool *flag) {
   if (!atomic_load_explicit(flag, memory_order_relaxed)) *flag = true;

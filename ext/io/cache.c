@@ -11,7 +11,7 @@
 // Otherwise two large blocks that are read side by side would push each other out at every step.
 enum { KEPT_ENTRIES = 2, RECENT_USES = 16, MOST_EXTRA_BYTES = 512 * MIB };
 
-void cache_init(Cache *cache, uint64_t budget_bytes, const Workers *workers) {
+void cache_init(Cache *cache, uint64_t budget_bytes, Workers *workers) {
   *cache =
       (Cache){.budget_bytes = budget_bytes, .workers = workers, .lock = PTHREAD_MUTEX_INITIALIZER};
   TAILQ_INIT(&cache->entries);
@@ -96,9 +96,10 @@ CacheEntry *cache_hold(Cache *cache, const CacheKey *key, CacheMaker *make, void
   pthread_mutex_unlock(&cache->lock);
   if (!entry || is_made) return entry;
 
-  pthread_mutex_lock(&entry->making);
-  is_made = entry->value || make_value(cache, entry, make, context, error);
-  pthread_mutex_unlock(&entry->making);
+  if (workers_lock(cache->workers, &entry->making, error)) {
+    is_made = entry->value || make_value(cache, entry, make, context, error);
+    pthread_mutex_unlock(&entry->making);
+  }
   if (is_made) return entry;
   cache_let_go(cache, entry);
   return NULL;

@@ -31,7 +31,7 @@ enum { CACHE_BUCKETS = 256 };
 
 typedef struct {
   uint64_t budget_bytes;
-  const Workers *workers;
+  Workers *workers;
 
   pthread_mutex_t lock; // guards all below, and the entries' holders and links
   uint64_t bytes, n_entries, n_uses;
@@ -41,7 +41,7 @@ typedef struct {
 } Cache;
 
 // It must not be moved afterwards.
-void cache_init(Cache *cache, uint64_t budget_bytes, const Workers *workers);
+void cache_init(Cache *cache, uint64_t budget_bytes, Workers *workers);
 void cache_destroy(Cache *cache);
 
 // Returns the value, which takes `*bytes` of the budget; NULL on failure.

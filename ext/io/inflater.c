@@ -159,7 +159,7 @@ static bool read_locked(Inflater *inflater, uint64_t offset, size_t size, void *
 }
 
 bool inflater_read(Inflater *inflater, uint64_t offset, size_t size, void *out, Error *error) {
-  pthread_mutex_lock(&inflater->lock);
+  if (!workers_lock(inflater->run.file->storage->workers, &inflater->lock, error)) return false;
   bool ok = read_locked(inflater, offset, size, out, error);
   if (!ok) inflater->is_started = false;
   pthread_mutex_unlock(&inflater->lock);

@@ -8,9 +8,9 @@
 
 enum { POLL_MS = 10, KEPT_CONNECTIONS = 64, MS_NS = 1000000, SECOND_MS = 1000 };
 
-static uint64_t clock_ms(clockid_t clock) {
+static uint64_t now_ms(void) {
   struct timespec now;
-  clock_gettime(clock, &now);
+  clock_gettime(CLOCK_MONOTONIC, &now);
   return (uint64_t)now.tv_sec * SECOND_MS + (uint64_t)now.tv_nsec / MS_NS;
 }
 
@@ -61,7 +61,7 @@ bool client_open(Client *client, Error *error) {
 void client_submit(Client *client, Transfer *transfer, uint64_t delay_ms) {
   assert(client->multi && !transfer->is_submitted);
   transfer->is_submitted = true;
-  transfer->due_ms = clock_ms(CLOCK_MONOTONIC) + delay_ms;
+  transfer->due_ms = now_ms() + delay_ms;
   TAILQ_INSERT_TAIL(&client->transfers, transfer, link);
   client->n_transfers++;
   if (client->is_polling) libcurl.multi_wakeup(client->multi);
@@ -100,7 +100,7 @@ static CURLcode begin_transfer(Client *client, Transfer *transfer) {
 }
 
 static void begin_those_due(Client *client) {
-  uint64_t now = clock_ms(CLOCK_MONOTONIC);
+  uint64_t now = now_ms();
   for (Transfer *next = TAILQ_FIRST(&client->transfers); next;) {
     Transfer *transfer = next;
     next = TAILQ_NEXT(transfer, link);
@@ -140,7 +140,7 @@ void client_advance(Client *client) {
 }
 
 static bool has_one_due(const Client *client) {
-  uint64_t now = clock_ms(CLOCK_MONOTONIC);
+  uint64_t now = now_ms();
   const Transfer *transfer;
   TAILQ_FOREACH(transfer, &client->transfers, link)
   if (!transfer->easy && transfer->due_ms <= now) return true;
@@ -156,8 +156,7 @@ static void poll_sockets(Client *client) {
 }
 
 static void await_news(Client *client) {
-  uint64_t until = clock_ms(CLOCK_REALTIME) + POLL_MS;
-  struct timespec deadline = {(time_t)(until / SECOND_MS), (long)(until % SECOND_MS * MS_NS)};
+  struct timespec deadline = next_poll_time();
   pthread_cond_timedwait(&client->news, &client->lock, &deadline);
 }
 

@@ -21,6 +21,8 @@
 #include "remote/bucket/ini.h"
 #include "remote/bucket/listing.h"
 #include "remote/bucket/refusal.h"
+#include "remote/download.h"
+#include "remote/url.h"
 #include "source/ref.h"
 #include "write/blob.h"
 
@@ -253,6 +255,28 @@ static void fuzz_bucket(Text input, const Format *format) {
   arena_free(&arena);
 }
 
+// An answer's headers, its body, and the secrets that were sent. Nothing is asked of any server.
+static void fuzz_response(Text input, const Format *format) {
+  (void)format;
+  Response response = {.status = HTTP_TOO_MANY_REQUESTS};
+  buffer_add_text(&response.headers, take_file(&input));
+  buffer_add_text(&response.body, take_file(&input));
+  buffer_add_text(&response.secrets, take_file(&input));
+  Error error;
+  uint64_t start, end, size;
+  response_to_error(&response, NULL, NULL, &error);
+  response_wait_seconds(&response, &size);
+  remote_file_recognize(&(RemoteFile){0}, &response, &error);
+  Text range = response_header(&response, "Content-Range");
+  if (range.size && content_range_parse(range, &start, &end, &size) && end > size) abort();
+  Text location = response_header(&response, "Location");
+  char *url = location.size ? strndup(location.data, location.size) : NULL;
+  UrlParts parts;
+  if (url && url_split(url, &parts)) zone_of_host(parts.host);
+  free(url);
+  response_free(&response);
+}
+
 static const struct Target {
   const char *name;
   void (*run)(Text input, const Format *format);
@@ -278,6 +302,7 @@ static const struct Target {
     {"tflite", fuzz_file, &tflite_format},
     {"refs", fuzz_ref, NULL},
     {"bucket", fuzz_bucket, NULL},
+    {"response", fuzz_response, NULL},
 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -41,6 +41,7 @@ SEEDS = {
     "tflite": ["tflite/*.tflite"],
     "refs": [],
     "bucket": [],
+    "response": [],
 }
 BUCKET_TEXTS = [
     b"<ListBucketResult><Contents><Key>a+%20b</Key><Size>1</Size><ETag>&#34;e&#34;</ETag><LastModified>"
@@ -89,6 +90,9 @@ def made_seeds(target: str) -> Iterator[bytes]:
     if target == "refs":
         yield from (f"tensor:{operation.format(stored)}".encode()
                     for operation in OPERATIONS for stored in STORED)
+    if target == "response":
+        yield (b'Content-Range: bytes 0-9/20\r\nETag: W/"a"\r\nRateLimit: "a";r=0;t=9\r\nRetry-After: 1\r\n'
+               b"Location: https://a:b@[::1]:80/c?d=e#f\r\n<file><Code>No key at /a?b=c</Code><file>key\n")
     if target == "distributed":
         for index in sorted(FIXTURES.glob("distributed/**/.metadata")):
             yield index.read_bytes() + b"<file>" + index.with_name("__0_0.distcp").read_bytes()
