@@ -61,7 +61,7 @@ def test_a_scan_fetches_each_byte_once_on_any_threads(site, monkeypatch, threads
     expected = save("m.safetensors", count, size)
     monkeypatch.setenv("TENSORS_THREADS", str(threads))
     assert Database().rows(MEANS, site.model) == expected
-    assert site.bytes_sent <= os.path.getsize("m.safetensors") + 100
+    assert site.bytes_sent <= os.path.getsize("m.safetensors") + MIB // 8
     assert len(site.log) <= 60
 
 

@@ -188,6 +188,9 @@ static bool add_job(Engine *engine, Job *job, Error *error) {
 static bool run_jobs(Job *jobs, size_t count, bool is_strict, Error *error) {
   if (count == 0) return true;
   Engine engine = {.reducer = jobs->reducer, .is_strict = is_strict};
+  for (size_t i = 0; i < count; i++)
+    for (size_t side = 0; jobs[i].tensors[0] && side < job_sides(&jobs[i]); side++)
+      forecast_preparation(jobs[i].tensors[side]);
   bool ok = true;
   for (size_t i = 0; ok && i < count; i++)
     if (jobs[i].tensors[0]) ok = add_job(&engine, &jobs[i], error);

@@ -56,6 +56,20 @@ void forecast_batch(const Batch *batch) {
   flush(&sides[1]);
 }
 
+void forecast_preparation(const Tensor *tensor) {
+  if (tensor->is_prepared) return;
+  for (size_t i = 0; i < tensor->n_pieces; i++) {
+    const Extent *extent = tensor->pieces[i].extent;
+    if (!tensor->pieces[i].locate || !extent || extent_stored_size(extent) == 0) continue;
+    // A record has a header, and one that is a zip has its directory at the end.
+    file_expect(extent->file, add_capped(extent->offset, extent_stored_size(extent) - 1), 1);
+    file_expect(extent->file, extent->offset, 1);
+  }
+  const Derivation *derivation = tensor->derivation;
+  for (size_t i = 0; derivation && i < derivation->n_inputs; i++)
+    forecast_preparation(derivation->inputs[i]);
+}
+
 void forecast_tensor(const Tensor *tensor) {
   Forecast forecast = {0};
   add_tensor(&forecast, tensor);

@@ -26,6 +26,9 @@ typedef struct Segment {
   Download *download; // while it is on its way, and if it has failed
   unsigned readers;   // that are waiting for it, or copying from it
   bool is_touched;    // a reader has come to it
+  bool was_read;      // at any time, even if it is expected again
+  bool was_unloaded;
+  uint64_t bytes_read;
   bool is_step;       // it is the first of a range that was asked for
   uint64_t wanted_at; // by the clock
   TAILQ_ENTRY(Segment) in_plan, in_loaded;
@@ -85,6 +88,21 @@ static void end_download(Segment *segment) {
   segment->download = NULL;
 }
 
+static void unload(Segment *segment) {
+  segment->file->n_running -= is_running(segment);
+  if (segment->download) end_download(segment);
+  if (!segment->bytes) return;
+  TAILQ_REMOVE(&segment->all->loaded, segment, in_loaded);
+  segment->all->loaded_bytes -= segment->size;
+  free(segment->bytes);
+  segment->bytes = NULL;
+}
+
+static void await_reader_again(Segment *segment) {
+  segment->file->n_untouched += segment->is_touched;
+  segment->is_touched = false;
+}
+
 static void remove_segment(Segment *segment) {
   assert(segment->readers == 0);
   Segments *all = segment->all;
@@ -93,15 +111,9 @@ static void remove_segment(Segment *segment) {
   Segment **at = file->segments.items + place;
   memmove(at, at + 1, (--file->segments.count - place) * sizeof(Segment *));
   file->n_untouched -= !segment->is_touched;
-  file->n_running -= is_running(segment);
-  if (segment->download) end_download(segment);
-  if (segment->bytes) {
-    TAILQ_REMOVE(&all->loaded, segment, in_loaded);
-    all->loaded_bytes -= segment->size;
-  }
+  unload(segment);
   TAILQ_REMOVE(&all->plan, segment, in_plan);
   all->count--;
-  free(segment->bytes);
   free(segment);
 }
 
@@ -115,22 +127,31 @@ static uint64_t round_up_to_block(uint64_t size) {
   return divide_up(size, REMOTE_BLOCK_BYTES) * REMOTE_BLOCK_BYTES;
 }
 
+static void requeue(Segment *segment) {
+  await_reader_again(segment);
+  TAILQ_REMOVE(&segment->all->plan, segment, in_plan);
+  TAILQ_INSERT_TAIL(&segment->all->plan, segment, in_plan);
+}
+
 // Gives segments of up to `most` bytes to whatever in the range has none. The first always gets
 // one.
+// If the range is foretold, those in it that have been read take their turn again.
 static bool plan(Segments *all, RemoteFile *file, uint64_t start, uint64_t end, uint64_t most,
-                 Error *error) {
+                 bool is_foretold, Error *error) {
   start -= start % REMOTE_BLOCK_BYTES;
   end = round_up_to_block(end);
   if (file->status.kind == PATH_FILE) end = min_u64(end, file->status.size);
-  if (file->ignores_ranges) {
+  bool is_small = file->status.kind == PATH_FILE && file->status.size <= SMALLEST_SPLIT;
+  if (file->ignores_ranges || is_small) {
     start = 0;
     end = file->status.size;
     most = end;
   }
   bool is_first = true;
   for (size_t place = place_of(file, start); start < end; place++) {
-    const Segment *next = place < file->segments.count ? file->segments.items[place] : NULL;
+    Segment *next = place < file->segments.count ? file->segments.items[place] : NULL;
     if (next && next->offset <= start) {
+      if (is_foretold && next->is_touched) requeue(next);
       start = end_of(next);
       continue;
     }
@@ -152,7 +173,7 @@ static uint64_t segment_size_for(uint64_t size) {
 bool segments_expect(Segments *segments, RemoteFile *file, uint64_t offset, uint64_t size,
                      Error *error) {
   if (size == 0 || (segments->count >= MOST_PLANNED && file->segments.count)) return true;
-  return plan(segments, file, offset, offset + size, segment_size_for(size), error);
+  return plan(segments, file, offset, offset + size, segment_size_for(size), true, error);
 }
 
 static void note_wanted(Segment *segment) {
@@ -162,10 +183,41 @@ static void note_wanted(Segment *segment) {
   TAILQ_INSERT_TAIL(&all->loaded, segment, in_loaded);
 }
 
+// The files that are being read side by side, as in a comparison. They share the budget.
+static size_t count_streams(const Segments *all) {
+  size_t count = 0;
+  for (size_t i = 0; i < RECENT_FILES; i++) {
+    const RemoteFile *file = all->recent[i];
+    size_t first = 0;
+    while (all->recent[first] != file) first++;
+    count += file && first == i && file->n_untouched;
+  }
+  return max_u64(count, 1);
+}
+
+// Its first and last blocks may hold what nobody wants.
+static bool is_used_up(const Segment *segment) {
+  return segment->bytes_read + 2 * (uint64_t)REMOTE_BLOCK_BYTES >= segment->size;
+}
+
 // What was fetched ahead, and has been neither read nor wanted for long, was fetched in vain.
 static bool is_spare(const Segment *segment) {
   uint64_t age = segment->all->clock - segment->wanted_at;
-  return age >= (segment->is_touched ? PASSED_BYTES : AHEAD_BYTES);
+  if (segment->was_read) return age >= (is_used_up(segment) ? PASSED_BYTES : AHEAD_BYTES / 2);
+  return age >= AHEAD_BYTES && age >= AHEAD_BYTES * count_streams(segment->all);
+}
+
+// One that readers have yet to finish stays in the plan, so that it comes again in one request.
+static void evict(Segment *segment) {
+  bool has_future = !segment->is_touched || (!is_used_up(segment) && !segment->was_unloaded);
+  if (!has_future) {
+    remove_segment(segment);
+    return;
+  }
+  unload(segment);
+  await_reader_again(segment);
+  segment->was_unloaded = true;
+  segment->was_read = false;
 }
 
 static bool make_room(Segments *all, size_t size, bool takes_any) {
@@ -174,7 +226,7 @@ static bool make_room(Segments *all, size_t size, bool takes_any) {
     Segment *segment = next;
     next = TAILQ_NEXT(segment, in_loaded);
     bool is_busy = segment->readers || is_running(segment);
-    if (!is_busy && (takes_any || is_spare(segment))) remove_segment(segment);
+    if (!is_busy && (takes_any || is_spare(segment))) evict(segment);
   }
   return all->loaded_bytes + size <= BUDGET_BYTES;
 }
@@ -205,25 +257,13 @@ static bool start(Segment *segment, Error *error) {
   return true;
 }
 
-// The files that are being read side by side, as in a comparison. They share the budget.
-static size_t count_streams(const Segments *all) {
-  size_t count = 0;
-  for (size_t i = 0; i < RECENT_FILES; i++) {
-    const RemoteFile *file = all->recent[i];
-    size_t first = 0;
-    while (all->recent[first] != file) first++;
-    count += file && first == i && file->n_untouched;
-  }
-  return max_u64(count, 1);
-}
-
 // Services count the requests for a signed URL, so one segment asks while the others wait.
 static bool awaits_shortcut(const RemoteFile *file) {
   bool is_redirected = file->source.is_redirected || file->was_redirected;
   return is_redirected && !file->shortcut.is_known && file->n_running;
 }
 
-static bool read_ahead(const Segment *from, Error *error) {
+static bool start_following(const Segment *from, Error *error) {
   Segments *all = from->all;
   uint64_t most = AHEAD_BYTES / count_streams(all), ahead = 0;
   Segment *segment = TAILQ_NEXT(from, in_plan);
@@ -258,7 +298,8 @@ static bool follow_streak(const Segment *segment, Error *error) {
   uint64_t size = REMOTE_BLOCK_BYTES;
   while (size < LARGEST_SEGMENT && size < ahead / 4) size *= 2;
   uint64_t end = (streak->end + ahead) / size * size;
-  return end <= streak->end || plan(segment->all, segment->file, streak->end, end, size, error);
+  return end <= streak->end ||
+         plan(segment->all, segment->file, streak->end, end, size, false, error);
 }
 
 // A reader has come to the segment for the first time.
@@ -269,11 +310,11 @@ static bool arrive(Segment *segment, Error *error) {
     if (!make_room(all, segment->size, false)) make_room(all, segment->size, true);
     if (!start(segment, error)) return false;
   }
-  segment->is_touched = true;
+  segment->is_touched = segment->was_read = true;
   segment->file->n_untouched--;
   all->clock += segment->size;
   all->recent[all->n_arrivals++ % RECENT_FILES] = segment->file;
-  if (!follow_streak(segment, error) || !read_ahead(segment, error)) return false;
+  if (!follow_streak(segment, error) || !start_following(segment, error)) return false;
   client_advance(all->client);
   return true;
 }
@@ -282,7 +323,7 @@ static bool arrive(Segment *segment, Error *error) {
 static bool await_bytes(Segment *segment, size_t size, Error *error) {
   if (!segment->is_touched && !arrive(segment, error)) return false;
   while (is_running(segment) && segment->download->n_ready < size)
-    if (!read_ahead(segment, error) || !client_wait(segment->all->client, error)) return false;
+    if (!start_following(segment, error) || !client_wait(segment->all->client, error)) return false;
   note_wanted(segment);
   if (!segment->download || !segment->download->has_failed) return true;
   *error = *download_error(segment->download);
@@ -302,7 +343,7 @@ bool segments_await_size(RemoteFile *file, Error *error) {
 static bool read_some(Segments *all, RemoteFile *file, ReadRange *range, Error *error) {
   uint64_t end = range->offset + range->size;
   if (!segment_at(file, range->offset) &&
-      !plan(all, file, range->offset, end, segment_size_for(range->size), error))
+      !plan(all, file, range->offset, end, segment_size_for(range->size), false, error))
     return false;
   Segment *segment = segment_at(file, range->offset);
   size_t within = range->offset - segment->offset;
@@ -315,6 +356,7 @@ static bool read_some(Segments *all, RemoteFile *file, ReadRange *range, Error *
     client_lock(all->client);
   }
   segment->readers--;
+  segment->bytes_read += size;
   file->streak.bytes_read += size;
   *range = (ReadRange){range->offset + size, range->size - size, (char *)range->out + size};
   return ok;
@@ -326,7 +368,8 @@ static bool expect_joined(Segments *all, RemoteFile *file, const ReadRange *rang
     uint64_t start = ranges[i].offset, end = start;
     for (; i < count && ranges[i].offset <= end + JOINED_GAP; i++)
       end = max_u64(end, ranges[i].offset + ranges[i].size);
-    if (!segments_expect(all, file, start, end - start, error)) return false;
+    if (end > start && !plan(all, file, start, end, segment_size_for(end - start), false, error))
+      return false;
   }
   return true;
 }
