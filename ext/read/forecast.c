@@ -61,6 +61,7 @@ void forecast_preparation(const Tensor *tensor) {
   for (size_t i = 0; i < tensor->n_pieces; i++) {
     const Extent *extent = tensor->pieces[i].extent;
     if (!tensor->pieces[i].locate || !extent || extent_stored_size(extent) == 0) continue;
+    if (extent->size == extent->file->size) continue; // even its record is yet to be found
     // A record has a header, and one that is a zip has its directory at the end.
     file_expect(extent->file, add_capped(extent->offset, extent_stored_size(extent) - 1), 1);
     file_expect(extent->file, extent->offset, 1);

@@ -35,6 +35,7 @@ typedef struct RemoteFile {
   // For remote/segments.c.
   LIST(struct Segment *) segments; // by offset; they don't overlap
   size_t n_untouched, n_running;
+  uint64_t pass, bytes_ahead;
   Streak streak;
 
   // For remote/remote_store.c.

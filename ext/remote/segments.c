@@ -35,7 +35,7 @@ typedef struct Segment {
 } Segment;
 
 void segments_init(Segments *segments, Client *client) {
-  *segments = (Segments){.client = client};
+  *segments = (Segments){.client = client, .n_streams = 1};
   TAILQ_INIT(&segments->plan);
   TAILQ_INIT(&segments->loaded);
 }
@@ -183,16 +183,18 @@ static void note_wanted(Segment *segment) {
   TAILQ_INSERT_TAIL(&all->loaded, segment, in_loaded);
 }
 
-// The files that are being read side by side, as in a comparison. They share the budget.
-static size_t count_streams(const Segments *all) {
+// Files that are being read side by side, as in a comparison, share what may be fetched ahead.
+static void note_arrival(Segments *all, RemoteFile *file) {
+  all->recent[all->n_arrivals++ % RECENT_FILES] = file;
   size_t count = 0;
+  all->n_passes++;
   for (size_t i = 0; i < RECENT_FILES; i++) {
-    const RemoteFile *file = all->recent[i];
-    size_t first = 0;
-    while (all->recent[first] != file) first++;
-    count += file && first == i && file->n_untouched;
+    RemoteFile *each = all->recent[i];
+    if (!each || each->pass == all->n_passes) continue;
+    each->pass = all->n_passes;
+    count += each->n_untouched > 0;
   }
-  return max_u64(count, 1);
+  all->n_streams = max_u64(count, 1);
 }
 
 // Its first and last blocks may hold what nobody wants.
@@ -204,7 +206,7 @@ static bool is_used_up(const Segment *segment) {
 static bool is_spare(const Segment *segment) {
   uint64_t age = segment->all->clock - segment->wanted_at;
   if (segment->was_read) return age >= (is_used_up(segment) ? PASSED_BYTES : AHEAD_BYTES / 2);
-  return age >= AHEAD_BYTES && age >= AHEAD_BYTES * count_streams(segment->all);
+  return age >= AHEAD_BYTES * min_u64(segment->all->n_streams, 2);
 }
 
 // One that readers have yet to finish stays in the plan, so that it comes again in one request.
@@ -263,15 +265,27 @@ static bool awaits_shortcut(const RemoteFile *file) {
   return is_redirected && !file->shortcut.is_known && file->n_running;
 }
 
+// False if this pass over the plan has already given the segment's file its share.
+static bool take_share(const Segment *segment) {
+  const Segments *all = segment->all;
+  RemoteFile *file = segment->file;
+  if (file->pass != all->n_passes) file->bytes_ahead = 0;
+  file->pass = all->n_passes;
+  if (file->bytes_ahead >= AHEAD_BYTES / all->n_streams) return false;
+  file->bytes_ahead += segment->size;
+  return true;
+}
+
 static bool start_following(const Segment *from, Error *error) {
   Segments *all = from->all;
-  uint64_t most = AHEAD_BYTES / count_streams(all), ahead = 0;
+  uint64_t ahead = 0;
+  all->n_passes++;
   Segment *segment = TAILQ_NEXT(from, in_plan);
   for (size_t i = 0; segment && i < MOST_LOOKED_AHEAD;
        i++, segment = TAILQ_NEXT(segment, in_plan)) {
-    if (segment->is_touched || segment->file->failure) continue;
+    if (segment->is_touched || segment->file->failure || !take_share(segment)) continue;
     ahead += segment->size;
-    if (ahead > most) break;
+    if (ahead > AHEAD_BYTES) break;
     if (segment->bytes) {
       note_wanted(segment);
     } else if (!awaits_shortcut(segment->file)) {
@@ -294,7 +308,7 @@ static bool follow_streak(const Segment *segment, Error *error) {
   streak->n_steps += segment->is_step;
   bool is_dense = streak->bytes_read >= (segment->offset - streak->start) / 2;
   if (streak->n_steps < STEPS_OF_A_STREAK || !is_dense) return true;
-  uint64_t ahead = min_u64(4 * streak->bytes_read, AHEAD_BYTES);
+  uint64_t ahead = min_u64(4 * streak->bytes_read, AHEAD_BYTES / segment->all->n_streams);
   uint64_t size = REMOTE_BLOCK_BYTES;
   while (size < LARGEST_SEGMENT && size < ahead / 4) size *= 2;
   uint64_t end = (streak->end + ahead) / size * size;
@@ -313,7 +327,7 @@ static bool arrive(Segment *segment, Error *error) {
   segment->is_touched = segment->was_read = true;
   segment->file->n_untouched--;
   all->clock += segment->size;
-  all->recent[all->n_arrivals++ % RECENT_FILES] = segment->file;
+  note_arrival(all, segment->file);
   if (!follow_streak(segment, error) || !start_following(segment, error)) return false;
   client_advance(all->client);
   return true;

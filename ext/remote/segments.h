@@ -14,7 +14,7 @@ enum { REMOTE_BLOCK_BYTES = 64 * KIB };
 // A range of up to this size is one segment.
 enum { SMALLEST_SPLIT = 512 * KIB };
 
-enum { FILE_BUCKETS = 256, RECENT_FILES = 8 };
+enum { FILE_BUCKETS = 256, RECENT_FILES = 32 };
 
 typedef struct {
   Client *client;
@@ -22,9 +22,10 @@ typedef struct {
   TAILQ_HEAD(, Segment) loaded; // those that have memory, least recently wanted first
   size_t count;
   uint64_t loaded_bytes;
-  uint64_t clock;                         // the bytes of all segments that readers have come to
-  const RemoteFile *recent[RECENT_FILES]; // of the last such segments
-  size_t n_arrivals;
+  uint64_t clock;                   // the bytes of all segments that readers have come to
+  RemoteFile *recent[RECENT_FILES]; // of the last such segments
+  size_t n_arrivals, n_streams;
+  uint64_t n_passes; // over files, each of which notes the last that has met it
   LIST_HEAD(, RemoteFile) files[FILE_BUCKETS]; // for remote/remote_store.c
 } Segments;
 

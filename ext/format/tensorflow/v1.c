@@ -30,9 +30,22 @@ static bool note_entry(void *context, Text key, Stream *value, Error *error) {
   return APPEND(index->arena, index->spans, span, error);
 }
 
+// Whoever opens two blocks in a row is likely to go on, and a block is opened by both its ends.
+static void expect_next_blocks(const SortedTable *table, const TableBlock *block) {
+  enum { BLOCKS_AHEAD = 16 };
+  size_t place = (size_t)(block - table->blocks.items);
+  if (place < 2 || !block[-1].memo) return; // the first holds the listing
+  for (size_t i = place; i < min_u64(place + BLOCKS_AHEAD, table->blocks.count); i++) {
+    const TableBlock *next = &table->blocks.items[i];
+    file_expect(table->file, next->offset, 1);
+    file_expect(table->file, add_capped(next->offset, next->size), BLOCK_TRAILER_BYTES);
+  }
+}
+
 static const BlockIndex *index_block(SortedTable *table, TableBlock *block, bool verify,
                                      Error *error) {
   if (block->memo) return block->memo;
+  expect_next_blocks(table, block);
   BlockIndex index = {.arena = table->arena};
   if (!table_scan(table, block, verify, note_entry, &index, error)) return NULL;
   block->memo = arena_copy(table->arena, &index, sizeof index, error);
