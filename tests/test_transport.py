@@ -48,9 +48,9 @@ def asked_range(handler):
     return first, min(last, os.path.getsize("m.safetensors") - 1)
 
 
-def run_python(code, *wrapper):
+def run_python(code):
     start = f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r}); from support import *\n"
-    done = subprocess.run([*wrapper, sys.executable, "-B", "-c", start + code], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-B", "-c", start + code], capture_output=True, text=True)
     assert done.returncode == 0, done
     return done.stdout
 
@@ -89,7 +89,7 @@ db, before = Database(), peak()
 assert db.column("SELECT status FROM tensor_diff('{site.url}/a.safetensors', '{site.url}/b.safetensors')"
                  ) == ["same"] * 2
 print(peak() - before)""")
-    assert int(peak) < 160 << 10
+    assert int(peak) < 128 << 10
     assert site.bytes_sent < 2.02 * os.path.getsize("a.safetensors")
 
 
@@ -271,7 +271,8 @@ def test_redirects_are_counted(db, site, hops, words):
 
 def test_a_redirect_leads_to_no_local_file(db, site):
     save("m.safetensors", 1, 40)
-    site.meddle = of_model(lambda h: h.reply(302, headers={"Location": Path("m.safetensors").resolve().as_uri()}))
+    local = Path("m.safetensors").resolve().as_uri()
+    site.meddle = of_model(lambda handler: handler.reply(302, headers={"Location": local}))
     db.refuses("other than an HTTP", MEANS, site.model)
 
 
@@ -378,8 +379,9 @@ def judge(*arguments):
 
 
 @pytest.mark.parametrize("zone, hosts", {
-    "forbidden": "169.254.169.254 169.254.0.1 2852039166 0xa9.0xfe.1.1 [::ffff:169.254.169.254] [fe80::1%25eth0]"
-                 " [fd00:ec2::254] [fd20:ce::254] [64:ff9b::a9fe:a9fe] 100.100.100.200 Metadata.Google.Internal.",
+    "forbidden": "169.254.169.254 169.254.0.1 2852039166 0xa9.0xfe.1.1 [::ffff:169.254.169.254]"
+                 " [fe80::1%25eth0] [fd00:ec2::254] [fd20:ce::254] [64:ff9b::a9fe:a9fe] 100.100.100.200"
+                 " Metadata.Google.Internal.",
     "private": "127.0.0.1 127.1 0.0.0.0 10.2.3.4 172.16.0.1 172.31.255.255 192.168.1.1 100.64.0.1 [::1] [::]"
                " [fd12::1] [::ffff:10.0.0.1] localhost a.LOCALHOST",
     "public": "203.0.113.7 172.32.0.1 172.15.255.255 169.253.255.255 [2001:db8::1] [::ffff:203.0.113.7]",
@@ -398,7 +400,8 @@ def test_a_public_server_leads_only_to_public_addresses():
 @pytest.mark.parametrize("to, words, origin", [
     ("HTTPS://A.example:443/x", "allowed", "same"), ("https://a.example:444/", "allowed", "other"),
     ("https://a.example@b.example/", "allowed", "other"), ("https://a.example.b.example", "allowed", "other"),
-    ("https://b.example?@a.example", "allowed", "other"), ("https://b.example#@a.example", "allowed", "other"),
+    ("https://b.example?@a.example", "allowed", "other"),
+    ("https://b.example#@a.example", "allowed", "other"),
     ("http://a.example:443/", "plain HTTP", "other"), ("ftp://a.example/", "other than", "other")])
 def test_where_a_redirect_and_a_secret_may_go(to, words, origin):
     objection, verdict = judge("--redirect", "https://a.example/m", to)

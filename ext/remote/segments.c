@@ -2,7 +2,9 @@
 
 #include <assert.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
+#include "base/pages.h"
 #include "remote/download.h"
 
 enum {
@@ -82,6 +84,39 @@ static bool add_segment(Segments *all, size_t place, Segment planned, Error *err
   return true;
 }
 
+// Large ones are mapped, since malloc would keep what each thread frees for that thread alone.
+static char *take_memory(Segments *all, size_t size, Error *error) {
+  if (size < SMALLEST_SPLIT) return allocate(size, error);
+  if (all->spare && all->spare_size == size) {
+    char *spare = all->spare;
+    all->spare = NULL;
+    return spare;
+  }
+  char *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (bytes == MAP_FAILED) {
+    fail_memory(error);
+    return NULL;
+  }
+  ask_for_huge_pages(bytes, size);
+  populate_pages(bytes, size);
+  return bytes;
+}
+
+static void drop_spare(Segments *all) {
+  if (all->spare) munmap(all->spare, all->spare_size);
+  all->spare = NULL;
+}
+
+static void give_back_memory(Segments *all, char *bytes, size_t size) {
+  if (size < SMALLEST_SPLIT) {
+    free(bytes);
+    return;
+  }
+  drop_spare(all);
+  all->spare = bytes;
+  all->spare_size = size;
+}
+
 static void end_download(Segment *segment) {
   exchange_clear(&segment->download->exchange);
   free(segment->download);
@@ -94,7 +129,7 @@ static void unload(Segment *segment) {
   if (!segment->bytes) return;
   TAILQ_REMOVE(&segment->all->loaded, segment, in_loaded);
   segment->all->loaded_bytes -= segment->size;
-  free(segment->bytes);
+  give_back_memory(segment->all, segment->bytes, segment->size);
   segment->bytes = NULL;
 }
 
@@ -121,6 +156,7 @@ void segments_drop(Segments *segments, RemoteFile *file) {
   while (file->segments.count) remove_segment(file->segments.items[file->segments.count - 1]);
   for (size_t i = 0; i < RECENT_FILES; i++)
     if (segments->recent[i] == file) segments->recent[i] = NULL;
+  drop_spare(segments);
 }
 
 static uint64_t round_up_to_block(uint64_t size) {
@@ -241,10 +277,10 @@ static void finish_download(Download *download) {
 
 static bool start(Segment *segment, Error *error) {
   Segments *all = segment->all;
-  char *bytes = allocate(segment->size, error);
-  Download *download = bytes ? allocate(sizeof *download, error) : NULL;
-  if (!download) {
-    free(bytes);
+  Download *download = allocate(sizeof *download, error);
+  char *bytes = download ? take_memory(all, segment->size, error) : NULL;
+  if (!bytes) {
+    free(download);
     return false;
   }
   *download = (Download){segment->file, segment->offset, segment->size,

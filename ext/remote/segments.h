@@ -22,6 +22,8 @@ typedef struct {
   TAILQ_HEAD(, Segment) loaded; // those that have memory, least recently wanted first
   size_t count;
   uint64_t loaded_bytes;
+  char *spare; // the memory of the last large one, for the next
+  size_t spare_size;
   uint64_t clock;                   // the bytes of all segments that readers have come to
   RemoteFile *recent[RECENT_FILES]; // of the last such segments
   size_t n_arrivals, n_streams;

@@ -88,9 +88,10 @@ def link(source: Path, target: Path) -> None:
 
 def time_peer(bench: Bench, job: str) -> float:
     with tempfile.TemporaryDirectory(dir=".") as home:
-        settings = {f"HF_HUB_DISABLE_{name}": "1" for name in ("TELEMETRY", "XET", "UPDATE_CHECK", "PROGRESS_BARS")}
+        unwanted = "TELEMETRY", "XET", "UPDATE_CHECK", "PROGRESS_BARS"
+        settings = os.environ | {f"HF_HUB_DISABLE_{name}": "1" for name in unwanted} | {"HF_HOME": home}
         command = [bench.peers / "trainers/bin/python", "-B", Path(__file__).with_name("remote_peer.py"), job]
-        return float(subprocess.check_output(command, env=os.environ | settings | {"HF_HOME": home}, timeout=300))
+        return float(subprocess.check_output(command, env=settings, timeout=300))
 
 
 def compare(bench: Bench, title: str, sql: str, job: str, target: float, memory_target: float) -> None:
@@ -104,7 +105,8 @@ def compare(bench: Bench, title: str, sql: str, job: str, target: float, memory_
 
 
 def print_costs(bench: Bench, server: Server, data: Path) -> None:
-    print("\n| Format | Size | Listing: requests | Bytes | Time | `tensor_stats` |\n|---|---|---|---|---|---|")
+    print("\n| Format | Size | Listing: requests | Bytes | Time | `tensor_stats` |")
+    print("|---|---|---|---|---|---|")
     for number, (title, names) in enumerate(FORMATS.items()):
         repository = Path(f"org/format-{number}")
         for name in names:
@@ -134,7 +136,8 @@ def main() -> int:
             link(options.data / "bf16.safetensors", Path("org/big/model.safetensors"))
             print("\n| Query | Time | Against huggingface_hub | Peak memory |\n|---|---|---|---|")
             compare(bench, f"List {SHARDS} shards", LIST.format("hf://org/sharded"), "list", 2, 0)
-            compare(bench, "`tensor_stats`, 0.5 GB, against its download", stats("hf://org/big"), "download", 7, 192)
+            compare(bench, "`tensor_stats`, 0.5 GB, against its download", stats("hf://org/big"),
+                    "download", 7, 192)
         print_costs(bench, server, options.data)
     return 1 if bench.misses else 0
 
