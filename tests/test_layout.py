@@ -6,8 +6,8 @@ import pytest
 
 from support import BUILD, ROOT
 
-LAYERS = ["base", "io", "remote", "container", "model", "kernel", "read", "ops", "analysis", "format", "source",
-          "adapter", "write", "sqlite"]
+LAYERS = ["base", "io", "remote", "container", "model", "kernel", "read", "ops", "analysis", "format",
+          "source", "adapter", "write", "sqlite"]
 
 
 @pytest.mark.parametrize("layer", LAYERS)

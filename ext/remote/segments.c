@@ -239,8 +239,9 @@ static bool is_used_up(const Segment *segment) {
 }
 
 // What was fetched ahead, and has been neither read nor wanted for long, was fetched in vain.
-static bool is_spare(const Segment *segment) {
+static bool is_spare(const Segment *segment, bool is_urgent) {
   uint64_t age = segment->all->clock - segment->wanted_at;
+  if (segment->was_read && is_urgent) return age >= PASSED_BYTES;
   if (segment->was_read) return age >= (is_used_up(segment) ? PASSED_BYTES : AHEAD_BYTES / 2);
   return age >= AHEAD_BYTES * min_u64(segment->all->n_streams, 2);
 }
@@ -258,13 +259,13 @@ static void evict(Segment *segment) {
   segment->was_read = false;
 }
 
-static bool make_room(Segments *all, size_t size, bool takes_any) {
+static bool make_room(Segments *all, size_t size, bool is_urgent) {
   Segment *next = TAILQ_FIRST(&all->loaded);
   while (next && all->loaded_bytes + size > BUDGET_BYTES) {
     Segment *segment = next;
     next = TAILQ_NEXT(segment, in_loaded);
     bool is_busy = segment->readers || is_running(segment);
-    if (!is_busy && (takes_any || is_spare(segment))) evict(segment);
+    if (!is_busy && is_spare(segment, is_urgent)) evict(segment);
   }
   return all->loaded_bytes + size <= BUDGET_BYTES;
 }
@@ -356,7 +357,7 @@ static bool follow_streak(const Segment *segment, Error *error) {
 static bool arrive(Segment *segment, Error *error) {
   Segments *all = segment->all;
   if (!segment->bytes) {
-    // What a reader waits for may pass the budget, by a segment for each thread.
+    // What a reader waits for may pass the budget, by what has just been read or is being read.
     if (!make_room(all, segment->size, false)) make_room(all, segment->size, true);
     if (!start(segment, error)) return false;
   }

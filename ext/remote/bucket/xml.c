@@ -11,8 +11,9 @@
 #define EXPAT_FUNCTIONS(X) \
   X(ParserCreate) \
   X(ParserFree) \
-  X(SetUserData) X(SetElementHandler) X(SetCharacterDataHandler) X(SetStartDoctypeDeclHandler) \
-      X(Parse) X(StopParser) X(GetErrorCode) X(ErrorString)
+  X(SetUserData) \
+  X(SetElementHandler) X(SetCharacterDataHandler) X(SetStartDoctypeDeclHandler) X(Parse) \
+      X(StopParser) X(GetErrorCode) X(ErrorString)
 
 static struct {
 #define X(name) __typeof__(XML_##name) *(name);
