@@ -1,6 +1,6 @@
 # The targets that test and measure. docs/development.md describes them.
 
-.PHONY: test test-asan test-tsan test-newest-sqlite test-peers test-arm64 peers fixtures \
+.PHONY: test test-asan test-tsan test-newest-sqlite test-peers test-browser test-arm64 peers fixtures \
         fuzz coverage bench bench-scale lint format
 
 PYTEST = BUILD=$(BUILD) $(PYTHON) -B -m pytest -q -p no:cacheprovider
@@ -79,6 +79,9 @@ peer = $(foreach name,$1,$(PEERS)/$(name)/conda-meta/history)
 
 test-peers: $(EXTENSION) $(call peer,tensorflow torch clients trainers minio)
 	PEERS=$(PEERS) $(CAPPED) env $(PYTEST) tests/peers $(TESTS)
+
+test-browser: $(EXTENSION)
+	$(PYTEST) tests/browser $(TESTS)
 
 test-newest-sqlite: $(EXTENSION) $(BUILD)/inject $(call programs,$(BUILD)) $(call peer,sqlite)
 	PATH="$(PEERS)/sqlite/bin:$$PATH" LD_PRELOAD=$(PEERS)/sqlite/lib/libsqlite3.so $(PYTEST) $(TESTS)

@@ -39,7 +39,7 @@ def record_line(name: str, data: bytes) -> str:
 
 
 def write_wheel(folder: Path, binaries: dict[str, bytes]) -> str:
-    sources = [*PACKAGE.rglob("*.py"), PACKAGE / "py.typed"]
+    sources = [*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.css"), PACKAGE / "py.typed"]
     contents = {str(path.relative_to(PACKAGE)): path.read_bytes() for path in sources} | binaries
     contents |= {f"sql/{path.name}": path.read_bytes() for path in ROOT.glob("sql/*.sql")}
     files = {f"sqlite_tensors/{name}": data for name, data in sorted(contents.items())} | {

@@ -15,10 +15,12 @@ from .terminal import printable
 
 # Each is a module in commands/.
 COMMANDS = {
+    "summary": "show a model's format, size and layers; start here",
     "ls": "list the tensors",
     "stats": "summarise each tensor's values",
     "diff": "list the tensors that differ, or may; exit with 1 if there are any",
     "check": "list damage, NaN, Inf and unread values; exit with 1 if any",
+    "report": "write a page of HTML about a model, a run, or what changed between two models",
     "sql": "run SQL",
 }
 

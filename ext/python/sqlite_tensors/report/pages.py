@@ -1,0 +1,109 @@
+"""The three kinds of report: of a model, of a run, and of two models."""
+
+import os
+import sqlite3
+from typing import NamedTuple
+
+from .audit import Audit, Finding, audit_checkpoint
+from .changes import comparison_sections, run_sections, tally
+from .comparison import compare
+from .history import numbered_steps, read_history
+from .markup import Content, Html, clip, document, tag
+from .sections import findings_section, heading, overview_tiles, summary_section, tile
+from .weights import weights_section
+from ..overview import Checkpoint, checkpoints_meant, list_checkpoints, query, read_overview
+from ..terminal import counted
+
+
+class Report(NamedTuple):
+    page: str
+    findings: list[Finding]
+
+
+def one_checkpoint(connection: sqlite3.Connection, source: str, listed: list[Checkpoint]) -> Checkpoint:
+    # A damaged checkpoint can't be listed, and still gets its report.
+    if len(listed) == 1 and listed[0].error:
+        return listed[0]
+    meant = checkpoints_meant(connection, source, listed)
+    if len(meant) != 1:
+        raise ValueError(f"{source} means {len(meant)} checkpoints. Name one, or the steps of one run")
+    return meant[0]
+
+
+def passed_over(listed: list[Checkpoint], examined: set[str]) -> list[str]:
+    others = [checkpoint.file for checkpoint in listed if checkpoint.file not in examined]
+    return [f"{counted(len(others), 'other checkpoint')} there: {', '.join(others)}."] if others else []
+
+
+def describe(connection: sqlite3.Connection, audit: Audit | None) -> tuple[list[Html], list[Html]]:
+    """The tiles and the sections for one checkpoint, as far as it can be read."""
+    if audit is None:
+        return [], []
+    try:
+        overview = read_overview(connection, audit.checkpoint)
+    except sqlite3.Error:
+        if audit.was_read:
+            raise
+        return [], []
+    sections = [summary_section(overview)]
+    if audit.was_read and overview.weights:
+        sections.append(weights_section(connection, audit, overview.weights))
+    return overview_tiles(overview), sections
+
+
+def page(connection: sqlite3.Connection, kind: str, title: str, tiles: list[Html], *sections: Content) -> str:
+    [[version]] = query(connection, "SELECT tensors_version()")
+    return document(title, heading(kind, title, tiles), sections,
+                    tag("footer.note", f"Made by sqlite-tensors {version}."))
+
+
+def run_report(connection: sqlite3.Connection, listed: list[Checkpoint],
+               steps: dict[int, Checkpoint]) -> Report:
+    history = read_history(connection, steps)
+    files = [step.file for step in history.steps]
+    first_bad = history.first_bad()
+    tiles, details = describe(connection, history.subject)
+    tiles.insert(0, tile("Checkpoints", f"{len(steps):,}", f"steps {min(steps):,} to {max(steps):,}"))
+    findings = findings_section(history.findings, passed_over(listed, set(files)) + history.gaps,
+                                first_bad.number if first_bad else None)
+    title = clip(os.path.commonprefix(files).rstrip("0123456789") + "*")
+    return Report(page(connection, "Training run", title, tiles, findings,
+                       run_sections(history) if history.layers else None, details), history.findings)
+
+
+def source_report(connection: sqlite3.Connection, source: str) -> Report:
+    listed = list_checkpoints(connection, source)
+    steps = numbered_steps(listed)
+    if steps:
+        return run_report(connection, listed, steps)
+    audit = audit_checkpoint(connection, one_checkpoint(connection, source, listed))
+    file = audit.checkpoint.file
+    tiles, details = describe(connection, audit)
+    findings = findings_section(audit.findings, passed_over(listed, {file}) + audit.gaps)
+    return Report(page(connection, "Checkpoint", clip(file), tiles, findings, details), audit.findings)
+
+
+def comparison_report(connection: sqlite3.Connection, sources: list[str]) -> Report:
+    checkpoints = [one_checkpoint(connection, source, list_checkpoints(connection, source))
+                   for source in sources]
+    a, b = (audit_checkpoint(connection, checkpoint) for checkpoint in checkpoints)
+    findings = list(dict.fromkeys(a.findings + b.findings))
+    gaps = a.gaps + b.gaps
+    try:
+        changes = compare(connection, a.checkpoint.file, b.checkpoint.file)
+    except sqlite3.Error as error:
+        if not findings:
+            raise
+        changes = []
+        gaps.insert(0, f"What changed: {error}")
+    weights = [change for change in changes if change.role == "model"]
+    others = [change for change in changes if change.role not in ("model", "copy")]
+    if others:
+        gaps.append(f"How much the tensors that are not the model's changed. They are {tally(others)}.")
+    tiles, details = describe(connection, b)
+    if weights:
+        differing = sum(change.status != "same" for change in weights)
+        tiles.insert(0, tile("Weights that differ", f"{differing:,} of {len(weights):,}", tally(weights)))
+    title = f"{clip(a.checkpoint.file)} → {clip(b.checkpoint.file)}"
+    return Report(page(connection, "Comparison", title, tiles, findings_section(findings, gaps),
+                       comparison_sections(weights), details), findings)
