@@ -92,7 +92,7 @@ def test_the_wheel_reads_urls_with_the_systems_libraries(command):
                     "AWS_SECRET_ACCESS_KEY": SECRET}
         for root in server.url + "/", "s3://":
             done = command("stats", root + "keras3/run/ckpt-1", "--csv", env=os.environ | settings)
-            assert done.stdout.replace(root, f"{FIXTURES}/") == expected and "fc1/kernel" in expected
+            assert done.stdout.replace(root, f"{FIXTURES}/") == expected and "moving_mean" in expected
 
 
 def test_the_hub_from_python_and_the_command(hub, python, command):

@@ -14,14 +14,12 @@ typedef struct {
   Text path, key;
 } Inquiry;
 
-static bool split_path(const BucketStore *store, Text path, Bucket *bucket, Text *key,
+static bool split_path(const BucketStore *store, const char *path, Bucket *bucket, Text *key,
                        Error *error) {
-  Text name = text_from(path, strlen(store->remote.store.scheme));
-  size_t size = 0;
-  while (size < name.size && name.data[size] != '/') size++;
-  *key = text_from(name, size);
+  const char *start = path + strlen(store->remote.store.scheme);
+  Text name = {start, strcspn(start, "/")};
+  *key = text_of(start + name.size);
   text_take(key, "/");
-  name.size = size;
   if (!is_bucket_name(name))
     return misuse(error, "a bucket's name has only letters, digits, '.', '-' and '_', as in %s%s",
                   store->remote.store.scheme, "my-bucket/folder");
@@ -75,7 +73,7 @@ static bool begin_inquiry(Store *base, Visit *visit, const char *path, Inquiry *
   *inquiry = (Inquiry){.store = store, .path = text_of(path)};
   Lister *lister = &inquiry->lister;
   *lister = (Lister){.tree = visit->notes, .arena = visit->arena, .client = store->remote.client};
-  if (!split_path(store, inquiry->path, &lister->bucket, &inquiry->key, error)) return false;
+  if (!split_path(store, path, &lister->bucket, &inquiry->key, error)) return false;
   lister->root_size = strlen(base->scheme) + lister->bucket.name.size + strlen("/");
   return true;
 }
@@ -184,8 +182,7 @@ static bool locate(RemoteStore *remote, const StoredFile *file, Arena *arena, Fi
                    Error *error) {
   Bucket *bucket = NEW(arena, Bucket, 1, error);
   Text key;
-  if (!bucket || !split_path((BucketStore *)remote, text_of(file->path), bucket, &key, error))
-    return false;
+  if (!bucket || !split_path((BucketStore *)remote, file->path, bucket, &key, error)) return false;
   if (!arena_text(arena, bucket->name, &bucket->name, error)) return false;
   if (!bucket_settings_move(&bucket->settings, arena, error)) return false;
   *source = (FileSource){.url = object_url(bucket, key, arena, error),
