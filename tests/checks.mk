@@ -97,6 +97,7 @@ fixtures: $(call peer,tensorflow torch trainers jax ggml quantizers)
 	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/quantized_fixtures.py
 	$(CAPPED) $(PEERS)/tensorflow/bin/python -B tests/generate/graph_fixtures.py
 	$(CAPPED) $(PEERS)/tensorflow/bin/python -B tests/generate/hdf5_fixtures.py
+	$(CAPPED) $(PEERS)/tensorflow/bin/python -B tests/generate/keras_quantized_fixtures.py
 	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/attribute_fixtures.py
 	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/role_fixtures.py
 	$(CAPPED) $(PEERS)/jax/bin/python -B tests/generate/flax_fixtures.py

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/json.h"
+#include "model/format.h"
 #include "ops/quantization.h"
 #include "ops/schemes/whole.h"
 #include "read/read.h"
@@ -140,6 +141,7 @@ bool describe_quantization(Tensor *tensor, uint64_t limit, Buffer *out, Error *e
   Assembly *assembly;
   if (!tensor_assembly(tensor, &assembly, error)) return false;
   if (assembly) return describe_assembly(assembly, out, error);
+  if (tensor->is_bare_part) buffer_printf(out, "{\"scheme\":\"%s\"}", tensor->owner->format->name);
   if (tensor->quantization)
     return describe_affine(tensor, limit, out, error) || blame_tensor(tensor, error);
   if (dtype_has_scaled_blocks(dtype))

@@ -185,6 +185,8 @@ struct Format {
   bool (*open)(Checkpoint *checkpoint, Extent *whole, Error *error);
   // Optional. Adds the variables that the files record; with no record, each tensor is one.
   bool (*add_variables)(Checkpoint *checkpoint, Error *error);
+  // Optional. Sets `is_bare_part` in the tensors that are.
+  bool (*mark_bare_parts)(Checkpoint *checkpoint, Error *error);
   // Optional. Fills in the `metadata` column.
   bool (*add_metadata)(Checkpoint *checkpoint, Json *object, Error *error);
   const Writer *writer;

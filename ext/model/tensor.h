@@ -144,7 +144,8 @@ struct Tensor {
   const struct SlotRecord *slot; // if it is an optimizer's state that names its parameter
   uint8_t role;                  // a Role, if the format itself records one
   bool is_undecoded;             // sparse, say: the dtype is known but the values can't be given
-  bool is_grid;                  // its pieces are chunks, which are cheapest to read one by one
+  bool is_bare_part; // of a quantized weight that has no assembly, and so no real values
+  bool is_grid;      // its pieces are chunks, which are cheapest to read one by one
 
   // Kept by ext/read/, which sets them as it prepares the tensor.
   bool is_prepared;

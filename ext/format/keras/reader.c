@@ -3,6 +3,7 @@
 #include "container/range.h"
 #include "format/keras/metadata.h"
 #include "format/keras/patcher.h"
+#include "format/keras/quantized.h"
 #include "format/keras/variables.h"
 #include "format/keras/weights.h"
 #include "io/path.h"
@@ -97,6 +98,7 @@ const Format keras_format = {
     .probe = probe,
     .open = open_keras,
     .add_variables = keras_add_variables,
+    .mark_bare_parts = keras_mark_quantized,
     .add_metadata = keras_add_metadata,
     .patcher = &keras_patcher,
 };

@@ -81,6 +81,8 @@ bool checkpoint_find_assemblies(Checkpoint *checkpoint, Error *error) {
   // The holder of a ref has no format.
   if (checkpoint->has_assemblies || !checkpoint->format || !checkpoint->format->takes_config)
     return true;
+  const Format *format = checkpoint->format;
+  if (format->mark_bare_parts && !format->mark_bare_parts(checkpoint, error)) return false;
   Arena scratch = {0};
   Buffer name = {0};
   checkpoint->has_assemblies = find_all(checkpoint, &scratch, &name, error);
@@ -104,6 +106,12 @@ bool check_is_no_quantized_part(Tensor *tensor, const char *verb, Error *error) 
   Tensor *origin = tensor_origin(tensor);
   if (!origin) return true;
   if (!checkpoint_find_assemblies(origin->owner, error)) return false;
+  if (origin->is_bare_part) {
+    misuse(error,
+           "it is a part of a quantized layer, and can't be %s; use the model that was quantized",
+           verb);
+    return blame_tensor(origin, error);
+  }
   if (!tensor_is_part(origin)) return true;
   misuse(error,
          "it is a part of the quantized weight '%s', and can't be %s; that weight's real values "

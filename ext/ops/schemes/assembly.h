@@ -20,7 +20,8 @@ typedef struct Assembly {
   double zero_offset; // which the settings add to its zero points
 } Assembly;
 
-// Once, it sets `assembly` in every part, and fills the checkpoint's `assemblies`.
+// Once, it sets `assembly` or `is_bare_part` in every part, and fills the checkpoint's
+// `assemblies`.
 bool checkpoint_find_assemblies(Checkpoint *checkpoint, Error *error);
 // That of the weight of that name, or NULL. They must have been found.
 Assembly *checkpoint_assembly_named(const Checkpoint *checkpoint, Text name);
