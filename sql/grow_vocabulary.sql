@@ -5,18 +5,20 @@ WITH config AS MATERIALIZED (
          metadata -> '$.config' AS settings
   FROM checkpoints((SELECT file FROM tensors(:base)))),
 by_token AS MATERIALIZED (
-  SELECT name, dtype, shape, ref, tensor_reshape(ref, json_array(old, -1)) AS matrix, :size - old AS added
+  SELECT name, dtype, shape, tensor_reshape(ref, json_array(old, -1)) AS matrix, :size - old AS added,
+         iif(name LIKE '%logits_bias', '$[#-1]', '$[0]') AS axis  -- BART's is a single row
   FROM config, tensors(:base)
-  WHERE role = 'model' AND shape ->> 0 = old AND name NOT LIKE '%position%'
+  WHERE role = 'model' AND shape ->> axis = old AND name NOT LIKE '%position%'
     -- Where another of the model's sizes is the same number, only the name tells.
     AND (NOT EXISTS (SELECT 1 FROM json_tree(settings) WHERE atom = old AND key NOT LIKE '%vocab%')
-         OR EXISTS (SELECT 1 FROM json_each('["embed", "wte", "shared.", "lm_head", "predictions.bias", "predictions.decoder"]')
-                    WHERE instr(name, value)))),
+         OR (name NOT LIKE '%norm%' AND name NOT LIKE '%.dense.%' AND EXISTS (
+               SELECT 1 FROM json_each('["embed", "wte", "shared.", "lm_head", "logits_bias", "predictions.bias", "predictions.decoder"]')
+               WHERE instr(name, value))))),
 grown AS (
-  SELECT name, tensor_concat(json_array(ref, tensor_cast(tensor_reshape(tensor_add(
+  SELECT name, tensor_reshape(tensor_concat(json_array(matrix, tensor_cast(tensor_add(
            tensor_literal('0', 'float64', json_array(added, 1)),
            tensor_literal((SELECT json_group_array(mean) FROM tensor_axis_stats(matrix, 1)), 'float64')),
-         json_set(shape, '$[0]', -1)), dtype)), 0) AS ref
+         dtype)), 0), json_set(shape, axis, -1)) AS ref
   FROM by_token)
 SELECT CASE WHEN (SELECT count(*) FROM by_token) = 0
               THEN tensors_error(:base || ': no tensor has a row for each token of a vocab_size in its config')

@@ -280,6 +280,15 @@ def test_growing_a_vocabulary(db, config):
         json.dumps(config).replace('"vocab_size": 3', '"vocab_size": 5'))
 
 
+def test_growing_takes_a_bias_of_one_row_and_leaves_a_heads_other_layers(db):
+    others = {"lm_head.dense.weight": counting((3, 3)), "embeddings.LayerNorm.weight": counting((3,))}
+    save("base/model.safetensors", **others, final_logits_bias=[[1, 2, 6]])
+    Path("base/config.json").write_text(json.dumps({"vocab_size": 3, "hidden_size": 3}))
+    recipe(db, "grow_vocabulary", base="base", target="out", size=4)
+    assert changed(db, "base", "out") == {"final_logits_bias"}
+    assert stored(db, "out", "final_logits_bias").tolist() == [[1, 2, 6, 3]]
+
+
 def test_moving_tf1_weights(db):
     base = fixture("keras2/first")
     weights = {"hidden/kernel": counting((3, 2)).astype("f4"), "hidden/bias": counting((2,)).astype("f4")}
