@@ -73,7 +73,11 @@ QUERIES = [read.format(source) for read in READS for source in SOURCES] + [
     "tensor_literal(1, 'float32', '[2,1100]'), tensor_matmul(tensor_literal(1, 'int8', '[1100,4]'), a.ref)),"
     " 0)) s WHERE a.name = 'lm_head.weight'",
     *(f"SELECT *, ref FROM tensor_lora('f/lora/{base}', 'f/lora/{adapter}')" for base, adapter in (
-        ("llama", "biases"), ("llama", "patterns"), ("tied", "tied-both"), ("resnet", "convolution-dora"))),
+        ("llama", "biases"), ("llama", "patterns"), ("tied", "tied-both"), ("resnet", "convolution-dora"),
+        ("tied", "untying"))),
+    "SELECT tensor_patch('out', 'f/safetensors/sharded', json_object('new', tensor_literal(1, 'int8')),"
+    " json_object('add', true, 'overwrite', true))",
+    "SELECT quantization FROM tensors('f/keras-quantized/int4.weights.h5')",
     *(f"SELECT v.quantization, s.mean FROM variables('{source}') v, tensor_stats(v.ref) s"
       for source in ("f/schemes/int4-zeros", "f/schemes/int4-act-order", "f/schemes/nvfp4",
                      "f/schemes/int4-zeros.pt", "gptq", "nf4")),

@@ -144,7 +144,6 @@ def test_other_bases_are_refused(db):
     refuses(db, "has no 'model.layers.0.self_attn.k_proj.bias'", LORA / "tied", LORA / "biases")
     shallower = altered("one-layer", layers_to_transform=None)
     refuses(db, "layers.1.* for another model", LORA / "llama", shallower)
-    refuses(db, "trained them apart", LORA / "tied", LORA / "untying")
     refuses(db, "adapter_config.json", LORA / "plain", LORA / "llama")
     db.one("SELECT tensor_write('int8.safetensors', json_group_object(name,"
            " tensor_literal(0, 'int8', shape))) FROM tensors(?)", LORA / "llama")

@@ -3,8 +3,10 @@
 #include "adapter/lora.h"
 
 #include "adapter/base_model.h"
+#include "adapter/classifier.h"
 #include "adapter/settings.h"
 #include "adapter/update.h"
+#include "io/path.h"
 #include "model/variable.h"
 #include "read/hash.h"
 
@@ -18,40 +20,47 @@ typedef struct {
   NameIndex module_names; // of those, and of the modules that were saved whole
   LoraChanges changes;
   NameIndex change_names;
-  size_t n_tied_saves;
-  bool has_tied_copy; // one of the two tied modules was trained as a copy
+  bool adds_classifier;
+  int64_t n_labels; // of that; 0 until its last layer is found
   Error *error;
 } Plan;
 
 #define NOT_A_MODULE SIZE_MAX
 
-static bool find_base(Plan *plan, Text module, const char *ending, Tensor **tensor) {
-  if (!base_model_find(&plan->base, module, ending, tensor, plan->error)) return false;
-  if (*tensor) return true;
+static bool refuse_absent(const Plan *plan, Text module, const char *ending) {
   bool is_quantized = json_get(plan->base.config, "quantization_config");
   return misuse(plan->error, "the base, %s, has no '%s%s': %s", plan->base.checkpoint->name,
                 shown(module).text, ending,
                 is_quantized ? "dequantize it first" : "the adapter is for another model");
 }
 
-// The result moves when another is added.
-static LoraChange *change_of(Plan *plan, const Tensor *base) {
-  const NameEntry *entry = name_index_find(&plan->change_names, base->name);
-  if (entry) return &plan->changes.items[entry->value];
-  size_t index = plan->changes.count;
-  LoraChange change = {.base = base};
-  if (!update_whole(base, base, plan->arena, &change.ref, plan->error)) return NULL;
-  if (!name_index_add(&plan->change_names, plan->arena, base->name, index, plan->error))
-    return NULL;
-  if (!APPEND(plan->arena, plan->changes, change, plan->error)) return NULL;
-  return &plan->changes.items[index];
+static bool find_base(Plan *plan, Text module, const char *ending, Tensor **tensor) {
+  if (!base_model_find(&plan->base, module, ending, tensor, plan->error)) return false;
+  return *tensor || refuse_absent(plan, module, ending);
 }
 
-static bool refuse_untying(const Plan *plan) {
+// It starts as `values`, in the dtype of `like`. The result moves when another is added.
+static LoraChange *change_named(Plan *plan, Text name, const Tensor *values, const Tensor *like) {
+  const NameEntry *entry = name_index_find(&plan->change_names, name);
+  if (entry) return &plan->changes.tensors.items[entry->value];
+  size_t index = plan->changes.tensors.count;
+  LoraChange change = {.name = name};
+  if (!update_whole(values, like, plan->arena, &change.ref, plan->error)) return NULL;
+  if (!name_index_add(&plan->change_names, plan->arena, name, index, plan->error)) return NULL;
+  if (!APPEND(plan->arena, plan->changes.tensors, change, plan->error)) return NULL;
+  return &plan->changes.tensors.items[index];
+}
+
+static LoraChange *change_of(Plan *plan, const Tensor *base) {
+  const Tensor *values = base == plan->base.own_head ? plan->base.old_table : base;
+  return change_named(plan, base->name, values, base);
+}
+
+static bool refuse_untying(const Plan *plan, const Tensor *table) {
   return misuse(plan->error,
                 "the base ties its output layer to '%s', but the adapter has trained them apart: "
                 "merge it into a copy of the base that has both, and tie_word_embeddings false",
-                shown(plan->base.tied_table->name).text);
+                shown(table->name).text);
 }
 
 static bool check_agree(Plan *plan, const LoraChange *change, Tensor *other) {
@@ -59,7 +68,8 @@ static bool check_agree(Plan *plan, const LoraChange *change, Tensor *other) {
   if (!tensor_hash(change->saved, &hash, plan->error)) return false;
   if (!tensor_hash(other, &other_hash, plan->error)) return false;
   if (strcmp(hash, other_hash) == 0) return true;
-  if (change->base == plan->base.tied_table) return refuse_untying(plan);
+  const Tensor *table = plan->base.tied_table;
+  if (table && text_equal(change->name, table->name)) return refuse_untying(plan, table);
   return malformed(plan->error, "'%s' and '%s' differ, and are for the same weight",
                    shown(change->saved->name).text, shown(other->name).text);
 }
@@ -69,6 +79,12 @@ static Text without_last_part(Text name) {
   return text_head(name, dot ? (size_t)(dot - name.data) : 0);
 }
 
+static bool add_to_classifier(Plan *plan, Text name, const Tensor *tensor) {
+  plan->adds_classifier = true;
+  if (has_row_for_each_label(name, tensor)) plan->n_labels = tensor->shape.dims[0];
+  return change_named(plan, name, tensor, tensor);
+}
+
 static bool add_saved(Plan *plan, Text name, Tensor *tensor) {
   Text module = without_last_part(name);
   const char *ending = arena_printf(plan->arena, plan->error, "%.*s",
@@ -76,7 +92,10 @@ static bool add_saved(Plan *plan, Text name, Tensor *tensor) {
   if (!ending) return false;
   text_drop(&module, ".base_layer");
   Tensor *base;
-  if (!find_base(plan, module, ending, &base)) return false;
+  if (!base_model_find(&plan->base, module, ending, &base, plan->error)) return false;
+  if (!base && is_of_classifier(&plan->settings, name))
+    return add_to_classifier(plan, name, tensor);
+  if (!base) return refuse_absent(plan, module, ending);
   if (!shape_equal(tensor->shape, base->shape))
     return misuse(plan->error,
                   "'%s' is %s, but the base's is %s: the adapter is for another model, or for one "
@@ -84,10 +103,6 @@ static bool add_saved(Plan *plan, Text name, Tensor *tensor) {
                   shown(name).text, shape_shown(tensor->shape).text, shape_shown(base->shape).text);
   if (!name_index_add(&plan->module_names, plan->arena, module, NOT_A_MODULE, plan->error))
     return false;
-  if (base == plan->base.tied_table && lora_may_predict_tokens(&plan->settings)) {
-    plan->n_tied_saves++;
-    plan->has_tied_copy |= lora_saves_module(&plan->settings, module);
-  }
   LoraChange *change = change_of(plan, base);
   if (!change) return false;
   if (change->saved) return check_agree(plan, change, tensor);
@@ -260,7 +275,6 @@ static bool merge_module(Plan *plan, LoraModule *module) {
     return false;
   if (!find_orientation(plan, module, weight) || !check_fits(plan, module, weight)) return false;
   if (!check_next_layer(plan, module->name)) return false;
-  if (weight == plan->base.tied_table && plan->has_tied_copy) return refuse_untying(plan);
   int64_t rank = module->a->shape.dims[0];
   if (!lora_scale(&plan->settings, module->name, rank, &module->scale, plan->error)) return false;
   LoraChange *change = change_by(plan, module, weight);
@@ -277,25 +291,90 @@ static bool merge_modules(Plan *plan, bool embeddings) {
   return true;
 }
 
+// PEFT trains a copy of each module in modules_to_save, which is then tied to nothing, unless
+// ensure_weight_tying makes the output layer follow the table's copy.
+static bool untie_if_trained_apart(Plan *plan, const Checkpoint *adapter) {
+  BaseModel *base = &plan->base;
+  if (!base->is_tied || !lora_may_predict_tokens(&plan->settings)) return true;
+  const Tensor *copied = NULL;
+  bool copies_table = false, copies_head = false, names_head = false;
+  for (size_t i = 0; i < adapter->tensors.count; i++) {
+    Text module = adapter->tensors.items[i]->name;
+    if (!text_take(&module, PREFIX) || !text_drop(&module, ".weight")) continue;
+    bool is_head = text_is(module, HEAD_MODULE);
+    names_head |= is_head || text_is(module, HEAD_MODULE ".lora_A");
+    if (!lora_saves_module(&plan->settings, module)) continue;
+    Tensor *weight;
+    if (!base_model_find(base, module, ".weight", &weight, plan->error)) return false;
+    if (!base_model_may_tie(base, weight)) continue;
+    copied = weight;
+    copies_head |= is_head;
+    copies_table |= !is_head;
+  }
+  if (!copied) return true;
+  if (!copies_head && lora_uses(&plan->settings, "ensure_weight_tying")) return true;
+  if (!base_model_can_untie(base, names_head)) {
+    // Two copies can stay one weight if they are found to agree.
+    bool may_agree = copies_table && copies_head && base->tied_table;
+    return may_agree || refuse_untying(plan, copied);
+  }
+  // Both are given, so that a file in which they share their bytes is refused.
+  return base_model_untie(base, plan->arena, plan->error) && change_of(plan, base->old_table) &&
+         change_of(plan, base->own_head);
+}
+
 static bool keep_tied(Plan *plan) {
   const BaseModel *base = &plan->base;
-  bool is_kept = plan->n_tied_saves > 1 || lora_uses(&plan->settings, "ensure_weight_tying");
-  if (plan->has_tied_copy && !is_kept) return refuse_untying(plan);
   if (!base->tied_head) return true;
   const NameEntry *entry = name_index_find(&plan->change_names, base->tied_table->name);
   if (!entry) return true;
-  LoraChange copy = plan->changes.items[entry->value];
-  copy.base = base->tied_head;
-  return APPEND(plan->arena, plan->changes, copy, plan->error);
+  LoraChange copy = plan->changes.tensors.items[entry->value];
+  copy.name = base->tied_head->name;
+  return APPEND(plan->arena, plan->changes.tensors, copy, plan->error);
+}
+
+static bool add_new_heads(const Plan *plan, Json *options, Error *error) {
+  const BaseModel *base = &plan->base;
+  if (!base->own_head && !plan->adds_classifier) return true;
+  if (base->lacks_prefix && base->own_head)
+    return misuse(error,
+                  "it has trained the output layer apart from '%s', and the base was saved without "
+                  "one. Save it from the task's class first",
+                  shown(base->old_table->name).text);
+  if (!json_put(options, "add", json_boolean(true), error)) return false;
+  Json *config = json_put(options, "config", json_object(), error);
+  if (!config) return false;
+  if (base->own_head) return json_put(config, "tie_word_embeddings", json_boolean(false), error);
+  return describe_classifier(base, &plan->settings, plan->n_labels, config, error);
+}
+
+static bool write_options(Plan *plan) {
+  Json *options = json_new(plan->arena, json_object(), plan->error);
+  return options && add_new_heads(plan, options, plan->error) &&
+         json_to_text(options, plan->arena, &plan->changes.options, plan->error);
+}
+
+// It would go along, and transformers would apply it on top of the merged weights.
+static bool check_base_holds_no_adapter(const Plan *plan) {
+  const Checkpoint *base = plan->base.checkpoint;
+  if (!plan->base.config) return true;
+  Text folder = path_folder(text_of(base->files.items[0]->path));
+  if (snapshot_kind(base->snapshot, folder, "/adapter_config.json") != PATH_FILE) return true;
+  return misuse(plan->error,
+                "the folder of %s holds an adapter too, which would be applied again to the merged "
+                "copy: move that to a folder of its own",
+                base->name);
 }
 
 static bool make_plan(Plan *plan, Checkpoint *adapter) {
   if (!lora_settings_read(adapter, &plan->settings, plan->error)) return false;
+  if (!check_base_holds_no_adapter(plan) || !untie_if_trained_apart(plan, adapter)) return false;
   for (size_t i = 0; i < adapter->tensors.count; i++)
     if (!add_tensor(plan, adapter->tensors.items[i])) return false;
   if (plan->modules.count == 0) return misuse(plan->error, "it has no lora_A or lora_B to merge");
   // A tied table takes its own update before the output layer's.
-  return merge_modules(plan, true) && merge_modules(plan, false) && keep_tied(plan);
+  if (!merge_modules(plan, true) || !merge_modules(plan, false)) return false;
+  return keep_tied(plan) && write_options(plan);
 }
 
 bool lora_plan(Checkpoint *base, Checkpoint *adapter, Arena *arena, LoraChanges *changes,

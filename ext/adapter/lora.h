@@ -5,14 +5,17 @@
 #include "model/checkpoint.h"
 
 typedef struct {
-  const Tensor *base;
+  Text name;
   Text ref;
   Tensor *saved; // the adapter's own values for it, if it has any
   int64_t rank;  // 0 if no LoRA is added to it
   double scale;
 } LoraChange;
 
-typedef LIST(LoraChange) LoraChanges;
+typedef struct {
+  LIST(LoraChange) tensors;
+  Text options; // what tensor_patch needs beside them, as JSON
+} LoraChanges;
 
 // Fails unless every tensor of the adapter has its place. The changes are in `arena`, and borrow
 // from both checkpoints.

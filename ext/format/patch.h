@@ -32,6 +32,9 @@ struct PatchJob {
   Checkpoint *holder;    // of the tensors that a plan makes
   Tensor **replacements; // for each of the base's tensors; NULL where it stays
   bool dequantizes;      // see write/dequantize.h
+  bool may_add;
+  LIST(WriteItem) additions; // under names that the base lacks
+  const PatchFile *enlarged; // the file that takes those, if there are any
   // The base's own come first, starting with the one by which it is found. They are planned and
   // written from last to first, so an index follows its shards.
   LIST(PatchFile *) files;

@@ -22,7 +22,7 @@ static bool enter(Scan *scan, Error *error) {
   if (!open_side(scan, 0, error) || !open_side(scan, 1, error)) return false;
   Checkpoint *base = state->sides[0].checkpoint, *adapter = state->sides[1].checkpoint;
   if (!lora_plan(base, adapter, &scan->arena, &state->changes, error)) return false;
-  scan->n_rows = state->changes.count;
+  scan->n_rows = state->changes.tensors.count;
   return true;
 }
 
@@ -33,12 +33,12 @@ static void leave(Scan *scan) {
 }
 
 static const LoraChange *row_change(const Scan *scan) {
-  return &((const State *)scan->state)->changes.items[scan->row];
+  return &((const State *)scan->state)->changes.tensors.items[scan->row];
 }
 
 static bool key_name(Scan *scan, Text *name, Error *error) {
   (void)error;
-  *name = row_change(scan)->base->name;
+  *name = row_change(scan)->name;
   return true;
 }
 
@@ -57,11 +57,17 @@ static bool read_ref(Scan *scan, sqlite3_context *out, Error *error) {
   return result_text(out, row_change(scan)->ref);
 }
 
+static bool read_options(Scan *scan, sqlite3_context *out, Error *error) {
+  (void)error;
+  return result_text(out, ((const State *)scan->state)->changes.options);
+}
+
 static const Column columns[] = {
     {"name", "TEXT", .key = key_name},
     {"rank", "INTEGER", .read = read_rank},
     {"scale", "REAL", .read = read_scale},
     {"ref", "TEXT", read_ref, .is_hidden = true},
+    {"options", "TEXT", read_options, .is_hidden = true},
     {0},
 };
 

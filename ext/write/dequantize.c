@@ -2,9 +2,6 @@
 
 #include "format/safetensors/types.h"
 #include "ops/schemes/whole.h"
-#include "write/json_file.h"
-
-typedef LIST(WriteItem) Items;
 
 bool check_can_dequantize(Checkpoint *base, Error *error) {
   if (!checkpoint_find_assemblies(base, error)) return false;
@@ -41,71 +38,6 @@ bool check_all_are_dequantized(const PatchJob *patch, Error *error) {
                     shown(tensor->assembly->name).text);
   }
   return true;
-}
-
-// What takes the tensor's place. It has no tensor if nothing does.
-static WriteItem item_for(Tensor *old, Tensor *replacement) {
-  if (tensor_is_part(old)) return (WriteItem){.name = old->assembly->name, .tensor = replacement};
-  return (WriteItem){.name = old->name, .tensor = replacement ? replacement : old};
-}
-
-bool is_emptied(const PatchJob *patch, const PatchFile *file) {
-  if (!patch->dequantizes) return false;
-  for (size_t i = 0; i < file->placements.count; i++) {
-    const Placement *placement = &file->placements.items[i];
-    if (item_for(placement->old, placement->replacement).tensor) return false;
-  }
-  return file->placements.count > 0;
-}
-
-static bool write_dequantized(const PatchJob *patch, const PatchFile *file, Output *output,
-                              Error *error) {
-  const Items *items = file->state;
-  Json *metadata = json_new(&patch->holder->arena, json_object(), error);
-  return metadata && safetensors_format.add_metadata(patch->base, metadata, error) &&
-         safetensors_write_items(output, items->items, items->count, metadata, error);
-}
-
-bool plan_dequantized_file(PatchJob *patch, PatchFile *file, Error *error) {
-  Arena *arena = &patch->holder->arena;
-  Items *items = NEW(arena, Items, 1, error);
-  if (!items) return false;
-  // Even a file that is left with no tensors has a list.
-  items->items = NEW(arena, WriteItem, file->placements.count, error);
-  if (!items->items) return false;
-  for (size_t i = 0; i < file->placements.count; i++) {
-    const Placement *placement = &file->placements.items[i];
-    WriteItem item = item_for(placement->old, placement->replacement);
-    if (item.tensor) items->items[items->count++] = item;
-  }
-  file->state = items;
-  file->write = write_dequantized;
-  return true;
-}
-
-static bool correct_total(Json *metadata, const char *key, uint64_t total, Error *error) {
-  return !json_get(metadata, key) || json_put(metadata, key, json_integer((int64_t)total), error);
-}
-
-bool plan_dequantized_index(PatchJob *patch, PatchFile *file, Error *error) {
-  Arena *arena = &patch->holder->arena;
-  Json *index = patch_read_json(file->source, arena, error);
-  Json *map = index ? json_new(arena, json_object(), error) : NULL;
-  if (!map) return false;
-  uint64_t bytes = 0, elements = 0;
-  for (size_t i = 0; i < patch->base->tensors.count; i++) {
-    Tensor *old = patch->base->tensors.items[i];
-    WriteItem item = item_for(old, patch->replacements[i]);
-    const Json *shard = json_get_at(json_get(index, "weight_map"), old->name);
-    if (!item.tensor || !shard) continue;
-    if (!json_put_at(map, item.name, *shard, error)) return false;
-    bytes += item.tensor->bytes;
-    elements += item.tensor->elements;
-  }
-  Json *metadata = (Json *)json_get(index, "metadata");
-  return correct_total(metadata, "total_size", bytes, error) &&
-         correct_total(metadata, "total_parameters", elements, error) &&
-         json_put(index, "weight_map", *map, error) && patch_plan_json(file, index, error);
 }
 
 static Json *without_own_settings(const Json *config, Error *error) {

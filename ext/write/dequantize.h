@@ -11,10 +11,5 @@ Tensor *fit_to_whole(struct Assembly *assembly, Tensor *given, Error *error);
 // The replacement of a weight is in the place of its codes. Fails if one has none.
 bool check_all_are_dequantized(const PatchJob *patch, Error *error);
 
-// Whether it is a shard that held only parts that go. An index then no longer names it.
-bool is_emptied(const PatchJob *patch, const PatchFile *file);
-
-bool plan_dequantized_file(PatchJob *patch, PatchFile *file, Error *error);
-bool plan_dequantized_index(PatchJob *patch, PatchFile *file, Error *error);
 // A copy of the config without its settings of quantization, in the config's arena.
 Json *without_quantization(const Json *config, Error *error);

@@ -25,7 +25,7 @@ static bool note_source(void *gathering, Tensor *stored, Error *error) {
   return add_source(gathering, stored->owner, error);
 }
 
-static bool check_is_held(const Writer *writer, Text name, const Tensor *tensor, Error *error) {
+bool check_is_held(const Writer *writer, Text name, const Tensor *tensor, Error *error) {
   const char *problem =
       name.size > MAX_NAME_BYTES ? "is longer than 64 KiB" : writer->name_problem(name);
   if (problem)

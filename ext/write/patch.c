@@ -13,20 +13,20 @@
 #include "write/replacements.h"
 #include "write/target.h"
 
-static bool read_options(const Export *export, FolderRequest *request, bool *dequantizes,
+static bool read_options(const Export *export, FolderRequest *request, PatchJob *patch,
                          Error *error) {
   const Json *options;
   if (!parse_options(export, &options, error)) return false;
   for (const Json *value = json_first(options); value; value = value->next) {
-    bool *flag = text_is(value->key, "dequantize") ? dequantizes : NULL;
+    bool *flag = text_is(value->key, "dequantize") ? &patch->dequantizes : NULL;
+    if (text_is(value->key, "add")) flag = &patch->may_add;
     if (text_is(value->key, "overwrite")) flag = &request->overwrites;
     if (text_is(value->key, "config") && json_is(value, JSON_OBJECT))
       request->config = value;
     else if (!flag || !json_read_flag(value, flag))
       return misuse(error,
-                    "the option '%s' is unknown, or has the wrong type: there are overwrite and "
-                    "dequantize (true "
-                    "or false) and config (an object)",
+                    "the option '%s' is unknown, or has the wrong type: there are overwrite, add "
+                    "and dequantize (true or false) and config (an object)",
                     shown(value->key).text);
   }
   return true;
@@ -192,7 +192,7 @@ static bool patch_named(Export *export, Error *error) {
   FolderRequest request = {0};
   if (!check_is_permitted(export, export->name, error)) return false;
   PatchJob patch = {0};
-  if (!read_options(export, &request, &patch.dequantizes, error)) return false;
+  if (!read_options(export, &request, &patch, error)) return false;
   patch.base = open_base(export, error);
   if (!patch.base) return false;
   // Errors in what is computed name the target, and those in what is copied the base.

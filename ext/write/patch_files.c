@@ -1,7 +1,7 @@
 #include "write/patch_files.h"
 
-#include "write/dequantize.h"
 #include "write/json_file.h"
+#include "write/relisting.h"
 
 static bool add_placements(PatchJob *patch, size_t place, Error *error) {
   Tensor *tensor = patch->base->tensors.items[place];
@@ -28,7 +28,7 @@ bool list_patch_files(PatchJob *patch, Error *error) {
   }
   for (size_t i = 0; i < base->tensors.count; i++)
     if (!add_placements(patch, i, error)) return false;
-  return true;
+  return place_additions(patch, error);
 }
 
 static bool is_json(const PatchFile *file) {
@@ -48,6 +48,7 @@ static bool add_to_total(Json *metadata, const char *key, int64_t growth, Error 
 
 // It stays as it is, unless its totals have changed.
 static bool plan_index(PatchJob *patch, PatchFile *file, Error *error) {
+  if (patch->dequantizes || patch->enlarged) return plan_relisted_index(patch, file, error);
   int64_t more_bytes = 0, more_elements = 0;
   for (size_t i = 0; i < patch->base->tensors.count; i++) {
     const Tensor *old = patch->base->tensors.items[i], *new = patch->replacements[i];
@@ -66,10 +67,9 @@ static bool plan_index(PatchJob *patch, PatchFile *file, Error *error) {
 
 static bool plan_file(PatchJob *patch, PatchFile *file, bool is_own, Error *error) {
   if (file->splice.size) return true;
-  if (is_patch_index(patch, file))
-    return (patch->dequantizes ? plan_dequantized_index : plan_index)(patch, file, error);
+  if (is_patch_index(patch, file)) return plan_index(patch, file, error);
   if (!is_own || is_json(file)) return patch_plan_in_place(patch, file, error);
-  if (patch->dequantizes) return plan_dequantized_file(patch, file, error);
+  if (is_relisted(patch, file)) return plan_relisted_file(patch, file, error);
   return patch->base->format->patcher->plan(patch, file, error);
 }
 

@@ -5,6 +5,7 @@
 #include "write/folder_contents.h"
 #include "write/json_file.h"
 #include "write/patch_files.h"
+#include "write/relisting.h"
 #include "write/replaced_folder.h"
 
 #define CONFIG_NAME "config.json"

@@ -1,5 +1,6 @@
 #include "write/replacements.h"
 
+#include "format/safetensors/types.h"
 #include "model/object_graph.h"
 #include "model/variable.h"
 #include "ops/operations.h"
@@ -9,7 +10,8 @@
 #include "write/items.h"
 
 static bool is_quantized(const Tensor *tensor) {
-  return tensor->quantization || tensor->assembly || tensor->dtype->kind == KIND_BLOCK;
+  bool is_part = tensor->assembly || tensor->is_bare_part;
+  return is_part || tensor->quantization || tensor->dtype->kind == KIND_BLOCK;
 }
 
 static bool check_is_replaceable(const Tensor *old, Error *error) {
@@ -33,9 +35,24 @@ static Tensor *fit_to(Checkpoint *holder, const Tensor *old, Tensor *given, Erro
   Operand operands[MAX_PARAMETERS] = {{true, .tensor = given}, {true, .dtype = old->dtype}};
   bool fits = check_is_replaceable(old, error) && check_shape(old, given, error);
   if (fits && !tensor_has_values(given)) fits = misuse(error, "its replacement is not decoded");
+  // Codes would lose their scales.
+  if (fits && !given->derivation)
+    fits = check_is_no_quantized_part(given, "put in place of a plain tensor", error);
   Tensor *cast = fits ? cast_operation.build(holder, operands, error) : NULL;
   if (!cast) blame_tensor(old, error);
   return cast;
+}
+
+static bool add_new(PatchJob *patch, WriteItem item, Error *error) {
+  const Checkpoint *base = patch->base;
+  if (!patch->may_add)
+    return misuse(error, "%s has no tensor named '%s'. Use the `name` column of tensors()",
+                  base->name, shown(item.name).text);
+  if (base->format != &safetensors_format)
+    return misuse(error, "'%s' can be added only to a model in safetensors, which %s is not",
+                  shown(item.name).text, base->name);
+  return check_is_held(&safetensors_writer, item.name, item.tensor, error) &&
+         APPEND(&patch->holder->arena, patch->additions, item, error);
 }
 
 static bool match_items(PatchJob *patch, const WriteJob *job, Error *error) {
@@ -51,9 +68,10 @@ static bool match_items(PatchJob *patch, const WriteJob *job, Error *error) {
           shown(item->name).text, base->name);
     const NameEntry *entry =
         name_index_find(&places, assembly ? assembly->parts.items[0]->name : item->name);
-    if (!entry)
-      return misuse(error, "%s has no tensor named '%s'. Use the `name` column of tensors()",
-                    base->name, shown(item->name).text);
+    if (!entry) {
+      if (!add_new(patch, *item, error)) return false;
+      continue;
+    }
     if (entry->next)
       return misuse(error, "%s has several tensors named '%s'", base->name, shown(item->name).text);
     Tensor *old = base->tensors.items[entry->value];
@@ -65,13 +83,15 @@ static bool match_items(PatchJob *patch, const WriteJob *job, Error *error) {
 }
 
 static bool list_result(const PatchJob *patch, WriteJob *job, Error *error) {
-  job->n_items = patch->base->tensors.count;
+  size_t n_old = patch->base->tensors.count;
+  job->n_items = n_old + patch->additions.count;
   job->items = NEW(job->arena, WriteItem, job->n_items, error);
   if (!job->items) return false;
-  for (size_t i = 0; i < job->n_items; i++) {
+  for (size_t i = 0; i < n_old; i++) {
     Tensor *old = patch->base->tensors.items[i], *new = patch->replacements[i];
     job->items[i] = (WriteItem){.name = old->name, .tensor = new ? new : old};
   }
+  for (size_t i = n_old; i < job->n_items; i++) job->items[i] = patch->additions.items[i - n_old];
   return true;
 }
 

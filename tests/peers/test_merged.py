@@ -10,11 +10,10 @@ def test_a_merged_model_gives_the_logits_of_pefts(db, run_in):
     for path in FIXTURES.glob("lora/*/adapter_config.json"):
         adapter = path.parent
         base = adapter.with_name(json.loads(path.read_text())["base_model_name_or_path"])
-        if adapter.name != "untying":
-            pairs[adapter.name] = str(base), str(adapter)
-            db.execute((ROOT / "sql/merge_lora.sql").read_text(),
-                       {"base": str(base), "adapter": str(adapter), "target": adapter.name}).fetchall()
-    assert len(pairs) == 14
+        pairs[adapter.name] = str(base), str(adapter)
+        db.execute((ROOT / "sql/merge_lora.sql").read_text(),
+                   {"base": str(base), "adapter": str(adapter), "target": adapter.name}).fetchall()
+    assert len(pairs) == 15
     run_in("trainers", f"""
         import torch
         from lora_fixtures import load, merged_by_peft
