@@ -169,9 +169,10 @@ void download_start(Download *download, Client *client) {
   // One request for all of a file needs no URL that is good for other ranges.
   bool is_all = download->size >= file->status.size && !file->shortcut.is_known;
   bool is_redirected = file->source.is_redirected || file->was_redirected;
-  download->exchange = (Exchange){.client = client,
-                                  .request = {file->source.url, file->source.service},
-                                  .receiver = &receiver,
-                                  .shortcut = is_redirected && !is_all ? &file->shortcut : NULL};
+  download->exchange =
+      (Exchange){.client = client,
+                 .request = {.url = file->source.url, .service = file->source.service},
+                 .receiver = &receiver,
+                 .shortcut = is_redirected && !is_all ? &file->shortcut : NULL};
   exchange_start(&download->exchange);
 }

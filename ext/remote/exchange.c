@@ -197,7 +197,7 @@ static void follow_redirect(Exchange *exchange, Text location) {
 static void forget_shortcut(Exchange *exchange) {
   Shortcut *shortcut = exchange->shortcut;
   bool is_renewed =
-      shortcut->url && exchange->n_redirects == 0 && strcmp(shortcut->url, exchange->url);
+      shortcut->url && exchange->n_redirects == 0 && strcmp(shortcut->url, exchange->url) != 0;
   if (!is_renewed) {
     free(shortcut->url);
     *shortcut = (Shortcut){0};

@@ -52,7 +52,10 @@ class Hub(Handler):
 
     def resolve(self, file: Path, top: Path) -> None:
         headers = {"X-Repo-Commit": COMMIT}
-        if not file.is_file() or file.suffix == ".json":
+        if not file.is_file():
+            self.reply(404, headers=headers | {"X-Error-Code": "EntryNotFound"})
+            return
+        if file.suffix == ".json":
             self.send_file(file, headers)
             return
         port = self.connection.getsockname()[1]

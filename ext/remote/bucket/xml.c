@@ -12,8 +12,9 @@
   X(ParserCreate) \
   X(ParserFree) \
   X(SetUserData) \
-  X(SetElementHandler) X(SetCharacterDataHandler) X(SetStartDoctypeDeclHandler) X(Parse) \
-      X(StopParser) X(GetErrorCode) X(ErrorString)
+  X(SetElementHandler) \
+  X(SetCharacterDataHandler) X(SetStartDoctypeDeclHandler) X(Parse) X(StopParser) X(GetErrorCode) \
+      X(ErrorString)
 
 static struct {
 #define X(name) __typeof__(XML_##name) *(name);
