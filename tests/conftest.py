@@ -5,6 +5,7 @@ import socket
 import pytest
 
 from hub_server import HubServer
+from reporting import invoke, package  # noqa: F401
 from support import FIXTURES, Database
 
 

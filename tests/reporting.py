@@ -30,7 +30,7 @@ def package(tmp_path_factory):
 
 
 @pytest.fixture
-def command(package, tmp_path, monkeypatch):
+def invoke(package, tmp_path, monkeypatch):
     """Runs the command from the sources, in an empty folder, and checks its exit status."""
     monkeypatch.chdir(tmp_path)
 

@@ -10,16 +10,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from reporting import HOSTILE_NAMES, Page, command, mixture_names, package, random_arrays, save  # noqa: F401
+from reporting import HOSTILE_NAMES, Page, mixture_names, random_arrays, save
 from support import IS_SANITIZED, fixture, flip
 
 pytestmark = pytest.mark.skipif(IS_SANITIZED, reason="needs a plain build")
 
 
 @pytest.fixture
-def report(command):
+def report(invoke):
     def write(*sources):
-        command("report", *sources, "-o", "report.html")
+        invoke("report", *sources, "-o", "report.html")
         return Page("report.html").root
     return write
 
@@ -173,28 +173,28 @@ def test_100_000_tensors_stay_under_5_mb(report, kind):
     assert len(page.section("Weights").all("b.bad")) == 2
 
 
-def test_only_a_report_is_replaced(command, copy):
+def test_only_a_report_is_replaced(invoke, copy):
     copy("keras3/tuned", "tuned")
     save("model.html", random_arrays(["w"]))
     os.symlink("tuned/ckpt.index", "link.html")
     os.link("tuned/ckpt.index", "hard.html")
     before = {path: path.read_bytes() for path in Path().rglob("*.*")}
     for target in "model.html", "link.html", "hard.html":
-        assert "is not a report" in command("report", "tuned", "-o", target, status=2)
+        assert "is not a report" in invoke("report", "tuned", "-o", target, status=2)
     for target in "tuned/ckpt.index", "tuned/model.safetensors":
-        assert "must end in .html" in command("report", "tuned", "-o", target, status=2)
-    assert "no such folder" in command("report", "tuned", "-o", "absent/r.html", status=2)
+        assert "must end in .html" in invoke("report", "tuned", "-o", target, status=2)
+    assert "no such folder" in invoke("report", "tuned", "-o", "absent/r.html", status=2)
     assert {path: path.read_bytes() for path in Path().rglob("*.*")} == before
-    command("report", "model.html", "-o", "r.html")
-    command("report", "tuned", "-o", "r.html")
+    invoke("report", "model.html", "-o", "r.html")
+    invoke("report", "tuned", "-o", "r.html")
     assert Page("r.html").root.all("h1")[0].text() == "tuned/ckpt"
 
 
-def test_a_failure_leaves_the_earlier_report(command):
-    command("report", fixture("keras3/tuned"), "-o", "r.html")
+def test_a_failure_leaves_the_earlier_report(invoke):
+    invoke("report", fixture("keras3/tuned"), "-o", "r.html")
     before = Path("r.html").read_bytes()
-    assert "no such file" in command("report", "absent", "-o", "r.html", status=2)
-    assert "r.html: File too large" in command(
+    assert "no such file" in invoke("report", "absent", "-o", "r.html", status=2)
+    assert "r.html: File too large" in invoke(
         "report", fixture("keras3/run"), "-o", "r.html", status=2,
         before=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096)))
     assert os.listdir() == ["r.html"]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from chromium import Chromium
-from reporting import HOSTILE_NAMES, command, mixture_names, package, random_arrays, save  # noqa: F401
+from reporting import HOSTILE_NAMES, mixture_names, random_arrays, save
 from support import fixture
 
 OPEN_ALL = "document.querySelectorAll('details').forEach(details => details.open = true)"
@@ -50,8 +50,8 @@ def keras_run():
 
 
 @pytest.mark.parametrize("sources", [keras_run, hostile_run, hostile_pair, large_pair])
-def test_the_page_fetches_nothing_and_fits(browser, command, sources):
-    command("report", *sources(), "-o", "report.html")
+def test_the_page_fetches_nothing_and_fits(browser, invoke, sources):
+    invoke("report", *sources(), "-o", "report.html")
     for width, scheme, background in (1280, "light", "rgb(246, 247, 249)"), (380, "dark", "rgb(15, 18, 25)"):
         browser.open("report.html", width, scheme=scheme)
         browser.evaluate(OPEN_ALL)
@@ -59,22 +59,22 @@ def test_the_page_fetches_nothing_and_fits(browser, command, sources):
         assert browser.evaluate("document.documentElement.scrollWidth") <= width
         assert browser.evaluate(SPILLING) == []
         assert browser.evaluate("document.querySelectorAll('script, img, iframe, link, a').length") == 0
-        assert browser.evaluate("document.title") == browser.evaluate("document.querySelector('h1').innerText")
+        assert browser.evaluate("document.title == document.querySelector('h1').innerText")
         assert [request["request"]["url"] for request in browser.heard("Network.requestWillBeSent")] == [
             Path("report.html").resolve().as_uri()]
         assert browser.heard("Log.entryAdded") == []
 
 
-def test_names_are_shown_as_they_are(browser, command):
-    command("report", *hostile_pair(), "-o", "report.html")
+def test_names_are_shown_as_they_are(browser, invoke):
+    invoke("report", *hostile_pair(), "-o", "report.html")
     browser.open("report.html", 1280)
     text = browser.evaluate("document.body.innerText")
     assert [name for name in HOSTILE_NAMES[:6] if name not in text] == []
     assert "\u202e" not in text
 
 
-def test_the_policy_would_stop_a_script(browser, command):
-    command("report", *keras_run(), "-o", "report.html")
+def test_the_policy_would_stop_a_script(browser, invoke):
+    invoke("report", *keras_run(), "-o", "report.html")
     page = Path("report.html").read_text("utf-8")
     Path("report.html").write_text(page.replace("<main>", "<main><script>window.ran = 1</script>"), "utf-8")
     browser.open("report.html", 1280)

@@ -13,8 +13,8 @@ MOST_TICKS = 5
 MOST_DOTS = 40
 MOST_COLUMNS = 64
 SHADES = 7
-# The factor from one shade of a map to the next. The least that covers its changes is taken.
-SHADE_FACTORS = (10 ** 0.1, 10 ** 0.25, 10 ** 0.5, 10.0)
+# From one shade of a map to the next.
+LEAST_FACTOR, GREATEST_FACTOR = 1.25, 10
 # What is drawn is kept within these, so that an axis's arithmetic can't overflow.
 TINY, HUGE = 1e-100, 1e100
 
@@ -142,10 +142,9 @@ def change_cell(relative: float) -> Cell:
 def shade_limits(cells: list[Cell]) -> list[float]:
     """Where each shade but the faintest begins. The darkest has the greatest change."""
     changes = [cell.rank for cell in cells if not cell.style and cell.rank < HUGE] or [1]
-    extent = max(changes) / min(changes)
-    factor = next((factor for factor in SHADE_FACTORS if factor ** (SHADES - 1) >= extent), SHADE_FACTORS[-1])
-    top = math.floor(math.log(max(changes), factor))
-    return [float(f"{factor ** (top - below):.2g}") for below in reversed(range(SHADES - 1))]
+    covering = (max(changes) / min(changes)) ** (1 / SHADES)
+    factor = min(max(covering, LEAST_FACTOR), GREATEST_FACTOR)
+    return [float(f"{max(changes) / factor ** below:.2g}") for below in range(SHADES - 1, 0, -1)]
 
 
 def map_key(cells: list[Cell], limits: list[float]) -> Html:

@@ -97,9 +97,9 @@ def comparison_report(connection: sqlite3.Connection, sources: list[str]) -> Rep
         changes = []
         gaps.insert(0, f"What changed: {error}")
     weights = [change for change in changes if change.role == "model"]
-    others = [change for change in changes if change.role not in ("model", "copy")]
+    others = [change for change in changes if change.role != "model"]
     if others:
-        gaps.append(f"How much the tensors that are not the model's changed. They are {tally(others)}.")
+        gaps.append(f"How far optimizer state, copies and other tensors moved ({tally(others)}).")
     tiles, details = describe(connection, b)
     if weights:
         differing = sum(change.status != "same" for change in weights)
