@@ -100,7 +100,7 @@ static bool take_commit(HubRepository *repository, Text answer, Error *error) {
   Arena scratch = {0};
   const Json *object = json_parse(answer, &scratch, error);
   Text commit = json_text(json_get(object, "sha"));
-  bool ok = is_commit(commit);
+  bool ok = commit.data && is_commit(commit);
   if (ok)
     memcpy(repository->commit, commit.data, commit.size);
   else if (object || !error_is_fatal(error))
