@@ -5,13 +5,15 @@ import os
 import re
 import resource
 import string
+import struct
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from reporting import HOSTILE_NAMES, Page, mixture_names, random_arrays, save
-from support import IS_SANITIZED, fixture, flip
+from support import IS_SANITIZED, ROOT, fixture, flip
 
 pytestmark = pytest.mark.skipif(IS_SANITIZED, reason="needs a plain build")
 
@@ -60,6 +62,14 @@ def test_statistics_and_histograms_are_numpy_s(report):
     assert page.all("section")[0] is findings(page)
     assert "No damage" in findings(page).text()
     assert "without a checksum" in findings(page).text()
+
+
+def test_keras_s_numbered_weights_are_pooled_apart(report):
+    save("m.safetensors", {f"norm_{n}/{index}": np.full(n + 3, float(index))
+                           for n in range(13) for index in range(4)})
+    rows = weight_rows(report("m.safetensors"))
+    for index in range(4):
+        assert measures(rows[f"norm_{{0-12}}/{index}"]) == [index, 0, index, index]
 
 
 def test_a_quantized_weight_has_the_statistics_of_its_real_values(report, db):
@@ -112,6 +122,19 @@ def test_damage_leaves_the_other_weights_examined(report, copy, db):
     assert "checksum" in findings(page).all(".badge")[0].text()
     assert [name for name, row in weight_rows(page).items() if "not examined" in row.text()] == ["fc1/kernel"]
     assert "What changed: " in findings(report(fixture("keras3/tuned"), "tuned")).text()
+
+
+def test_damage_to_any_member_gets_its_finding(report):
+    """The scales of a quantized weight are among them, and the layers can't be listed without those."""
+    whole = Path(fixture("quantized/scale.pt")).read_bytes()
+    with zipfile.ZipFile(fixture("quantized/scale.pt")) as archive:
+        headers = [member.header_offset for member in archive.infolist() if "/data/" in member.filename]
+    assert headers
+    for header in headers:
+        name_size, extra_size = struct.unpack_from("<HH", whole, header + 26)
+        Path("m.pt").write_bytes(whole)
+        flip("m.pt", header + 30 + name_size + extra_size)
+        assert findings(report("m.pt")).all(".badge")[0].text() == "checksum"
 
 
 def test_a_file_that_cannot_be_listed_gets_its_finding(report):
@@ -199,3 +222,11 @@ def test_a_failure_leaves_the_earlier_report(invoke):
         before=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096)))
     assert os.listdir() == ["r.html"]
     assert Path("r.html").read_bytes() == before
+
+
+def test_the_manual_s_examples(invoke, copy):
+    copy("keras3", "keras3")
+    for line in re.findall(r"^sqlite-tensors (report .*)", (ROOT / "docs/report.md").read_text(), re.M):
+        invoke(*line.split())
+    kinds = [Page(f"{name}.html").root.all(".kind")[0].text() for name in ("model", "run", "changes")]
+    assert kinds == ["Checkpoint", "Training run", "Comparison"]

@@ -9,7 +9,7 @@ import pytest
 
 import builders
 from reporting import HOSTILE_NAMES, mixture_names, random_arrays, save
-from support import FIXTURES, IS_SANITIZED, fixture, flip
+from support import FIXTURES, IS_SANITIZED, ROOT, fixture, flip
 
 pytestmark = pytest.mark.skipif(IS_SANITIZED, reason="needs a plain build")
 
@@ -118,3 +118,10 @@ def test_a_run_means_its_latest_step_and_a_glob_each(invoke, copy):
     assert re.findall(r"Step +(\d+)", invoke("summary", "run")) == ["11"]
     assert re.findall(r"Step +(\d+)", invoke("summary", "run/ckpt-[12].index")) == ["1", "2"]
     assert "no such file" in invoke("summary", "absent", status=2)
+
+
+def test_the_manual_s_example(invoke, copy):
+    copy("lora", "lora")
+    manual = (ROOT / "docs/report.md").read_text()
+    [(source, shown)] = re.findall(r"\$ sqlite-tensors summary (\S+)\n(.*?)```", manual, re.S)
+    assert invoke("summary", source) == shown

@@ -103,15 +103,23 @@ def label_key(label: str) -> list[str | int]:
     return natural_key(label.replace("{", ""))
 
 
+def names_a_part(before: str, is_end: bool, values: int) -> bool:
+    """Whether a number tells a block's parts apart, as in w1 and w2, or in Keras's norm/0 and norm/1."""
+    if is_end and before.endswith("/"):
+        return 1 < values <= WEIGHTS_IN_A_LAYER
+    return before[-1:].isalpha() and 1 < values < FOLD_FROM
+
+
 def alike(items: Iterable[Item], name_of: Callable[[Item], str]) -> Iterator[list[Item]]:
-    """Groups the same weight of many blocks. A number that names a part, as in w1 and w2, keeps it apart."""
+    """Groups the same weight of many blocks."""
     for blanked, members in grouped(items, lambda item: pattern(name_of(item))).items():
-        numbers = [NUMBER.findall(name_of(member)) for member in members]
-        naming = [index for index, (before, column) in enumerate(zip(blanked.split("0"), zip(*numbers)))
-                  if before[-1:].isalpha() and 1 < len(set(column)) < FOLD_FROM]
+        texts = blanked.split("0")
+        columns = zip(*(NUMBER.findall(name_of(member)) for member in members))
+        parts = [column for index, column in enumerate(columns)
+                 if names_a_part(texts[index], texts[index + 1:index + 3] == [""], len(set(column)))]
         groups = defaultdict(list)
-        for member, own in zip(members, numbers):
-            groups[tuple(own[index] for index in naming)].append(member)
+        for member, *numbers in zip(members, *parts):
+            groups[tuple(numbers)].append(member)
         yield from groups.values()
 
 

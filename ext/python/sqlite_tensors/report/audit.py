@@ -9,7 +9,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
 
-from ..overview import Checkpoint, query
+from ..overview import Checkpoint, Overview, query, read_overview
 from ..terminal import counted
 
 BINS = 24
@@ -83,6 +83,7 @@ def pooled(parts: Sequence[Stats]) -> Stats:
     size = sum(elements) - sum(nans) - sum(infs)
     shares = [(part.elements - part.not_finite()) / size for part in finite]
     mean = sum(share * own for share, own in zip(shares, means))
+    mean = min(max(mean, min(means)), max(means))  # or rounding gives constants a spread
     std = math.hypot(*(math.sqrt(share) * math.hypot(own_std, own_mean - mean)
                        for share, own_mean, own_std in zip(shares, means, stds)))
     return Stats(sum(elements), min(lows), max(highs), mean, std, math.hypot(*norms), *counts)
@@ -137,6 +138,17 @@ def audit_checkpoint(connection: sqlite3.Connection, checkpoint: Checkpoint) -> 
         if not audit.findings:
             audit.findings.append(Finding(checkpoint.file, None, "unreadable", str(error)))
     return audit
+
+
+def overview_if_listed(connection: sqlite3.Connection, audit: Audit) -> Overview | None:
+    """Damage may hide the layers. It is among the findings then, and the report goes on."""
+    try:
+        return read_overview(connection, audit.checkpoint)
+    except sqlite3.Error:
+        if not audit.findings:
+            raise
+        audit.gaps.append(f"The layers of {audit.checkpoint.file}, which can't be listed.")
+        return None
 
 
 def read_histograms(connection: sqlite3.Connection, file: str, tensors: list[str]) -> dict[str, Histogram]:

@@ -36,13 +36,16 @@ def run_sections(history: History) -> list[Html]:
     rows: list[charts.MapRow] = [
         (history.layers[layer], {step.number: step_cell(step, layer) for step in history.steps[1:]})
         for layer in layers]
+    explanation = "Each cell is the change since the checkpoint before."
+    if len(numbers) - 1 > charts.MOST_COLUMNS:
+        explanation += " A cell of several steps shows the greatest."
+    if marked in numbers[1:]:
+        explanation += f" The red line is where step {marked} begins."
     colours = [(f"c{colour}", history.layers[layer]) for colour, layer in enumerate(drawn)]
     return [section("By step", f"The L2 norm of {which}, and of its change relative to that norm. "
                                "A line breaks at a NaN, an Inf or damage.",
                     tag("div.pair", figures), charts.key(colours)),
-            section("Change by layer and step", "Each cell is the change since the checkpoint before. "
-                                                "A cell of several steps shows the greatest.",
-                    charts.heat_map(rows, marked))]
+            section("Change by layer and step", explanation, charts.heat_map(rows, marked))]
 
 
 def weight_cell(change: Change) -> charts.Cell:

@@ -4,10 +4,10 @@ import math
 import sqlite3
 from dataclasses import dataclass, field
 
-from .audit import Audit, Finding, audit_checkpoint
+from .audit import Audit, Finding, audit_checkpoint, overview_if_listed
 from .comparison import compare
 from ..layers import layer_tree, leaves
-from ..overview import Checkpoint, read_overview
+from ..overview import Checkpoint
 
 LAYERS = 24
 
@@ -45,8 +45,9 @@ def numbered_steps(listed: list[Checkpoint]) -> dict[int, Checkpoint]:
     return dict(sorted(steps.items())) if len(steps) == len(numbered) > 1 else {}
 
 
-def choose_layers(connection: sqlite3.Connection, history: History, checkpoint: Checkpoint) -> None:
-    for name, layer in leaves(layer_tree(read_overview(connection, checkpoint).weights, LAYERS)):
+def choose_layers(connection: sqlite3.Connection, history: History, audit: Audit) -> None:
+    overview = overview_if_listed(connection, audit)
+    for name, layer in leaves(layer_tree(overview.weights if overview else [], LAYERS)):
         history.layers.append(name)
         history.parameters.append(layer.parameters)
         history.tensors.append([entry.weight.tensor for entry in layer.entries
@@ -88,15 +89,15 @@ def read_history(connection: sqlite3.Connection, checkpoints: dict[int, Checkpoi
         step = Step(number, checkpoint.file, audit.is_bad(), audit.was_read)
         history.steps.append(step)
         history.findings += audit.findings
-        history.gaps += audit.gaps
         if audit.was_read:
             if not history.layers:
-                choose_layers(connection, history, checkpoint)
+                choose_layers(connection, history, audit)
             if not has_gone_bad or history.subject is None:
                 history.subject = audit
             measure_norms(history, step, audit)
             if before:
                 measure_changes(connection, history, before, step)
             before = step
+        history.gaps += audit.gaps
         has_gone_bad |= step.is_bad
     return history

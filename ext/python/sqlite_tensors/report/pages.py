@@ -4,14 +4,14 @@ import os
 import sqlite3
 from typing import NamedTuple
 
-from .audit import Audit, Finding, audit_checkpoint
+from .audit import Audit, Finding, audit_checkpoint, overview_if_listed
 from .changes import comparison_sections, run_sections, tally
 from .comparison import compare
 from .history import numbered_steps, read_history
 from .markup import Content, Html, clip, document, tag
 from .sections import findings_section, heading, overview_tiles, summary_section, tile
 from .weights import weights_section
-from ..overview import Checkpoint, checkpoints_meant, list_checkpoints, query, read_overview
+from ..overview import Checkpoint, checkpoints_meant, list_checkpoints, query
 from ..terminal import counted
 
 
@@ -37,13 +37,8 @@ def passed_over(listed: list[Checkpoint], examined: set[str]) -> list[str]:
 
 def describe(connection: sqlite3.Connection, audit: Audit | None) -> tuple[list[Html], list[Html]]:
     """The tiles and the sections for one checkpoint, as far as it can be read."""
-    if audit is None:
-        return [], []
-    try:
-        overview = read_overview(connection, audit.checkpoint)
-    except sqlite3.Error:
-        if audit.was_read:
-            raise
+    overview = overview_if_listed(connection, audit) if audit else None
+    if audit is None or overview is None:
         return [], []
     sections = [summary_section(overview)]
     if audit.was_read and overview.weights:
@@ -64,8 +59,8 @@ def run_report(connection: sqlite3.Connection, listed: list[Checkpoint],
     first_bad = history.first_bad()
     tiles, details = describe(connection, history.subject)
     tiles.insert(0, tile("Checkpoints", f"{len(steps):,}", f"steps {min(steps):,} to {max(steps):,}"))
-    findings = findings_section(history.findings, passed_over(listed, set(files)) + history.gaps,
-                                first_bad.number if first_bad else None)
+    gaps = passed_over(listed, set(files)) + history.gaps + (history.subject.gaps if history.subject else [])
+    findings = findings_section(history.findings, gaps, first_bad.number if first_bad else None)
     title = clip(os.path.commonprefix(files).rstrip("0123456789") + "*")
     return Report(page(connection, "Training run", title, tiles, findings,
                        run_sections(history) if history.layers else None, details), history.findings)
@@ -88,6 +83,7 @@ def comparison_report(connection: sqlite3.Connection, sources: list[str]) -> Rep
                    for source in sources]
     a, b = (audit_checkpoint(connection, checkpoint) for checkpoint in checkpoints)
     findings = list(dict.fromkeys(a.findings + b.findings))
+    tiles, details = describe(connection, b)
     gaps = a.gaps + b.gaps
     try:
         changes = compare(connection, a.checkpoint.file, b.checkpoint.file)
@@ -100,7 +96,6 @@ def comparison_report(connection: sqlite3.Connection, sources: list[str]) -> Rep
     others = [change for change in changes if change.role != "model"]
     if others:
         gaps.append(f"How far optimizer state, copies and other tensors moved ({tally(others)}).")
-    tiles, details = describe(connection, b)
     if weights:
         differing = sum(change.status != "same" for change in weights)
         tiles.insert(0, tile("Weights that differ", f"{differing:,} of {len(weights):,}", tally(weights)))
