@@ -75,6 +75,11 @@ $(foreach folder,kernel read ops analysis,$(BUILD)/ext/$(folder)/%.o): TUNING :=
 $(EXTENSION): $(OBJECTS)
 	$(CC) -shared $(NAMING) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARIES) -o $@
 
+# The demo's tables would be lost among the compiler's commands.
+ifneq ($(filter demo,$(MAKECMDGOALS)),)
+.SILENT:
+endif
+
 demo: $(EXTENSION)
 	@cd tests/fixtures/keras3 && sqlite3 -bail -cmd ".load '$(abspath $(BUILD))/tensors'" < $(CURDIR)/sql/demo.sql
 

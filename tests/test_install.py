@@ -67,13 +67,28 @@ def test_install_and_uninstall(db, tmp_path):
     assert [path for path in tmp_path.rglob("*") if not path.is_dir()] == []
 
 
+def try_each_subcommand(programs):
+    first = f"{RUN}/ckpt-1"
+    for words, *arguments in [
+            ("sqlite-tensors 0.", "--version"), ("[8,10]", "ls", RUN), (" std ", "stats", first),
+            ("[]", "diff", first, first, "--json"), ("[]", "check", first, "--json"),
+            ("10 tensors", "convert", first, "m.safetensors"), ("merge_lora", "run"),
+            ("head,90", "run", "parameters_by_layer", "source=m.safetensors", "--csv"),
+            ("55", "sql", "SELECT sum(value) FROM generate_series(1, 10)")]:
+        assert words in subprocess.check_output([programs / "sqlite-tensors", *arguments], text=True)
+
+
 def test_installing_from_a_git_url(db, tmp_path):
     shutil.copytree(ROOT, "clone", ignore=shutil.ignore_patterns("build", ".git", "fixtures"))
     for step in (["init"], ["add", "."],
                  ["-c", "user.name=test", "-c", "user.email=", "commit", "-m", "all"]):
         subprocess.run(["git", "-C", "clone", *step], check=True, capture_output=True)
     programs = environment_with(tmp_path / "environment", f"git+file://{tmp_path}/clone")
-    assert b"[8,10]" in subprocess.check_output([programs / "sqlite-tensors", "ls", RUN])
+    try_each_subcommand(programs)
+
+
+def test_each_subcommand_from_the_wheel(db, programs):
+    try_each_subcommand(programs)
 
 
 def test_the_wheel_carries_its_libraries(wheel, programs):

@@ -3,6 +3,7 @@
 #include "analysis/blob_name.h"
 #include "analysis/emptiness.h"
 #include "analysis/members.h"
+#include "analysis/stats.h"
 #include "analysis/wholes.h"
 #include "analysis/zero_tail.h"
 #include "io/folder_lock.h"
@@ -25,12 +26,21 @@ typedef struct {
 } Shard;
 
 typedef struct {
+  Tensor *tensor;
+  uint64_t nans, infs;
+} NotFinite;
+
+typedef struct {
+  bool wants_finite;
   Arena *arena;
   Problems *problems;
   Arena scratch;
+  ReadAhead ahead,
+      numbers_ahead; // of the tensors that are only read, and of those that are measured
   NameIndex by_address;
   LIST(Shard *) shards;
   LIST(const Tensor *) unexamined;
+  LIST(NotFinite) not_finite;
   bool has_lost_tensor; // one that could not be placed, as when zeros cover the record of its size
 } Checker;
 
@@ -139,12 +149,36 @@ static void plan(void *tensors, size_t row, Job *job) {
   if (tensor_has_values(tensor)) job->tensors[0] = tensor_real(tensor);
 }
 
-static bool read_everything(ReadAhead *ahead, TensorList tensors, size_t row, Error *error) {
+static bool may_be_not_finite(const Tensor *tensor) {
+  return tensor_has_values(tensor) && tensor_is_decoded(tensor);
+}
+
+static void plan_numbers(void *tensors, size_t row, Job *job) {
+  if (may_be_not_finite(((const TensorList *)tensors)->items[row])) plan(tensors, row, job);
+}
+
+static void plan_others(void *tensors, size_t row, Job *job) {
+  if (!may_be_not_finite(((const TensorList *)tensors)->items[row])) plan(tensors, row, job);
+}
+
+static bool count_not_finite(Checker *checker, TensorList tensors, size_t row, Error *error) {
+  const Stats *stats = read_ahead(&checker->numbers_ahead, &stats_reducer, row, tensors.count,
+                                  plan_numbers, &tensors, error);
+  if (!stats) return false;
+  NotFinite found = {tensors.items[row], stats->nans, stats->infs};
+  return found.nans + found.infs == 0 ||
+         APPEND(&checker->scratch, checker->not_finite, found, error);
+}
+
+static bool read_everything(Checker *checker, TensorList tensors, size_t row, Error *error) {
   static const Reducer read_only = {.ignores_order = true};
   Tensor *tensor = tensors.items[row];
   const char *hash;
   if (!tensor_has_values(tensor)) return tensor_hash(tensor, &hash, error);
-  return read_ahead(ahead, &read_only, row, tensors.count, plan, &tensors, error);
+  if (checker->wants_finite && may_be_not_finite(tensor))
+    return count_not_finite(checker, tensors, row, error);
+  JobPlanner *planner = checker->wants_finite ? plan_others : plan;
+  return read_ahead(&checker->ahead, &read_only, row, tensors.count, planner, &tensors, error);
 }
 
 static bool place_against_tail(Checker *checker, const Tensor *tensor, const Piece *piece,
@@ -175,24 +209,23 @@ static bool note_doubts(Checker *checker, const Tensor *tensor, Error *error) {
   return !is_unexamined(tensor) || APPEND(&checker->scratch, checker->unexamined, tensor, error);
 }
 
-static bool check_tensor(Checker *checker, ReadAhead *ahead, TensorList tensors, size_t row,
-                         Error *error) {
+static bool check_tensor(Checker *checker, TensorList tensors, size_t row, Error *error) {
   const Tensor *tensor = tensors.items[row];
   bool is_present;
   if (!check_shards(checker, tensor, &is_present, error)) return false;
   if (!is_present) return true;
-  if (read_everything(ahead, tensors, row, error)) return note_doubts(checker, tensor, error);
+  if (read_everything(checker, tensors, row, error)) return note_doubts(checker, tensor, error);
   if (error->fault == FAULT_MALFORMED && tensor->n_pieces == 0) checker->has_lost_tensor = true;
   if (error->fault == FAULT_CHECKSUM && !explain_checksum(checker, tensor, error)) return false;
   return report(checker, tensor->name, error);
 }
 
 static bool check_tensors(Checker *checker, TensorList tensors, Error *error) {
-  ReadAhead ahead = {0};
   bool ok = true;
   for (size_t row = 0; ok && row < tensors.count; row++)
-    ok = check_tensor(checker, &ahead, tensors, row, error);
-  read_ahead_free(&ahead);
+    ok = check_tensor(checker, tensors, row, error);
+  read_ahead_free(&checker->ahead);
+  read_ahead_free(&checker->numbers_ahead);
   return ok;
 }
 
@@ -247,6 +280,32 @@ static bool report_unexamined(const Checker *checker, Error *error) {
   return true;
 }
 
+// A trainer's own single values, such as the best score so far, are often Inf on purpose.
+static bool report_not_finite(const Checker *checker, Error *error) {
+  for (size_t i = 0; i < checker->not_finite.count; i++) {
+    NotFinite found = checker->not_finite.items[i];
+    if (found.nans == 0 && found.tensor->elements == 1) {
+      Variable *variable;
+      bool has_role = tensor_variable(found.tensor, &variable, error);
+      if (!has_role && error_is_fatal(error)) return false;
+      if (has_role && (!variable || variable->role == ROLE_OTHER)) continue;
+    }
+    error_set(error, FAULT_NOT_FINITE, "%" PRIu64 " NaN and %" PRIu64 " Inf", found.nans,
+              found.infs);
+    if (!report(checker, found.tensor->name, error)) return false;
+  }
+  return true;
+}
+
+// Spare bytes and a stale index harm no tensor, and must not hide what a later step would find.
+static bool is_undamaged(const Problems *problems) {
+  for (size_t i = 0; i < problems->count; i++) {
+    Fault fault = problems->items[i].fault;
+    if (fault != FAULT_TRAILING_BYTES && fault != FAULT_SHADOWED) return false;
+  }
+  return true;
+}
+
 static bool check_blob(const Checker *checker, Snapshot *snapshot, File *file, Error *error) {
   return check_blob_name(snapshot, file, error) || report(checker, (Text){0}, error);
 }
@@ -272,8 +331,9 @@ static bool blame_any_change(const Checker *checker, Checkpoint *checkpoint, Err
   return report(checker, (Text){0}, error);
 }
 
-bool check_checkpoint(Checkpoint *checkpoint, Arena *arena, Problems *problems, Error *error) {
-  Checker checker = {.arena = arena, .problems = problems};
+bool check_checkpoint(Checkpoint *checkpoint, bool wants_finite, Arena *arena, Problems *problems,
+                      Error *error) {
+  Checker checker = {wants_finite, .arena = arena, .problems = problems};
   bool ok = true;
   for (size_t i = 0; ok && i < checkpoint->flaws.count; i++) {
     const Flaw *flaw = checkpoint->flaws.items[i];
@@ -288,26 +348,26 @@ bool check_checkpoint(Checkpoint *checkpoint, Arena *arena, Problems *problems, 
   for (size_t i = 0; ok && i < checkpoint->files.count; i++)
     ok = check_blob(&checker, checkpoint->snapshot, checkpoint->files.items[i], error);
   // Damage that has been reported would only be met again in the object graph.
-  if (ok && problems->count == 0 && !checkpoint_load_variables(checkpoint, error))
+  if (ok && is_undamaged(problems) && !checkpoint_load_variables(checkpoint, error))
     ok = report(&checker, (Text){0}, error);
-  if (ok && problems->count == 0 && !checkpoint_check_graph(checkpoint, error))
+  if (ok && is_undamaged(problems) && !checkpoint_check_graph(checkpoint, error))
     ok = report(&checker, (Text){0}, error);
-  if (ok && problems->count == 0 && !checkpoint_has_weights(checkpoint, error))
+  if (ok && is_undamaged(problems) && !checkpoint_has_weights(checkpoint, error))
     ok = report(&checker, (Text){0}, error);
-  if (ok && problems->count == 0) ok = check_wholes(checkpoint, arena, problems, error);
-  ok = ok && report_unexamined(&checker, error);
+  if (ok && is_undamaged(problems)) ok = check_wholes(checkpoint, arena, problems, error);
+  ok = ok && report_unexamined(&checker, error) && report_not_finite(&checker, error);
   if (ok && problems->count) ok = blame_any_change(&checker, checkpoint, error);
   arena_free(&checker.scratch);
   return ok;
 }
 
-bool check_ref(Ref *ref, Arena *arena, Problems *problems, Error *error) {
-  Checker checker = {.arena = arena, .problems = problems};
+bool check_ref(Ref *ref, bool wants_finite, Arena *arena, Problems *problems, Error *error) {
+  Checker checker = {wants_finite, .arena = arena, .problems = problems};
   bool ok = check_tensors(&checker, (TensorList){&ref->tensor, 1}, error);
   Variable *variable;
-  if (ok && problems->count == 0 && !tensor_variable(ref->tensor, &variable, error))
+  if (ok && is_undamaged(problems) && !tensor_variable(ref->tensor, &variable, error))
     ok = report(&checker, (Text){0}, error);
-  ok = ok && report_unexamined(&checker, error);
+  ok = ok && report_unexamined(&checker, error) && report_not_finite(&checker, error);
   if (ok && problems->count) ok = blame_any_change(&checker, ref->holder, error);
   arena_free(&checker.scratch);
   return ok;

@@ -4,8 +4,10 @@
 #include "analysis/problems.h"
 #include "model/contents.h"
 
-bool check_checkpoint(Checkpoint *checkpoint, Arena *arena, Problems *problems, Error *error);
-bool check_ref(Ref *ref, Arena *arena, Problems *problems, Error *error);
+// With `wants_finite`, a NaN or an Inf is a problem too.
+bool check_checkpoint(Checkpoint *checkpoint, bool wants_finite, Arena *arena, Problems *problems,
+                      Error *error);
+bool check_ref(Ref *ref, bool wants_finite, Arena *arena, Problems *problems, Error *error);
 // For a checkpoint that would not open, for the reason in `error`. `path` is NULL for a BLOB.
 // `is_expected` says that its name is a checkpoint's.
 bool check_unopened(Snapshot *snapshot, const char *path, bool is_expected, Arena *arena,

@@ -24,6 +24,7 @@ static const struct {
     [FAULT_NOT_CHECKPOINT] = {"not_checkpoint", "Check the path, and where the file came from"},
     [FAULT_UNSUPPORTED] = {"unsupported", "Check it with the library that wrote it"},
     [FAULT_UNEXAMINED] = {"unexamined", "Check its values with the library that wrote it"},
+    [FAULT_NOT_FINITE] = {"not_finite", NULL},
     [FAULT_EMPTY] = {"empty", "Save it again, with the weights gathered in the process that saves"},
     [FAULT_LIMIT] = {"limit", "Check it with the library that wrote it, if you trust it"},
     [FAULT_UNREADABLE] = {"unreadable", "Check its permissions, and the disk"},
@@ -38,7 +39,9 @@ bool problems_add(Problems *problems, Arena *arena, Text tensor, Error *error) {
   char escaped[sizeof error->message];
   text_escape(text_of(error->message), escaped, sizeof escaped);
   Problem problem = {.fault = error->fault};
-  problem.message = arena_printf(arena, error, "%s. %s.", escaped, faults[problem.fault].advice);
+  const char *advice = faults[problem.fault].advice;
+  problem.message = advice ? arena_printf(arena, error, "%s. %s.", escaped, advice)
+                           : arena_printf(arena, error, "%s", escaped);
   if (!problem.message) return false;
   if (tensor.data && !arena_text(arena, tensor, &problem.tensor, error)) return false;
   return APPEND(arena, *problems, problem, error);

@@ -53,9 +53,17 @@ void file_note_cached_read(File *file) {
   set_flag(&file->may_be_cached);
 }
 
+static atomic_uint_least64_t bytes_read;
+
+uint64_t files_bytes_read(void) { return bytes_read; }
+
 static bool read_from_store(File *file, const ReadRange *ranges, size_t count, Error *error) {
   set_flag(&file->was_read);
-  return file->store->read(file->store, &file->stored, ranges, count, error);
+  if (!file->store->read(file->store, &file->stored, ranges, count, error)) return false;
+  uint64_t size = 0;
+  for (size_t i = 0; i < count; i++) size += ranges[i].size;
+  atomic_fetch_add_explicit(&bytes_read, size, memory_order_relaxed);
+  return true;
 }
 
 typedef struct {

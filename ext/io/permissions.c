@@ -180,3 +180,10 @@ Reach permissions_reach(const Permissions *permissions, const char *path) {
 bool permissions_allow_url(const Permissions *permissions, const char *url) {
   return !permissions->forbids_remote && holds_url(permissions, url);
 }
+
+bool permissions_allow_writing(const Permissions *permissions, const char *path, Error *error) {
+  if (permissions->forbids_writing)
+    return misuse(error, "this connection is restricted, and may not write");
+  return permissions_reach(permissions, path) == REACH_INSIDE ||
+         fail_errno(error, ERRNO_RESTRICTED, "write it", path);
+}

@@ -26,5 +26,6 @@ typedef enum {
 
 // Where a local path leads once its links are resolved, whether or not anything is there.
 Reach permissions_reach(const Permissions *permissions, const char *path);
+bool permissions_allow_writing(const Permissions *permissions, const char *path, Error *error);
 // A connection that is confined reads only the URLs that lie in one of its `folders`.
 bool permissions_allow_url(const Permissions *permissions, const char *url);

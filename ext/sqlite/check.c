@@ -1,12 +1,16 @@
-// tensor_check(source): a row for each problem.
+// tensor_check(source, finite): a row for each problem.
 #include "analysis/check.h"
 #include "sqlite/columns.h"
 
 static bool find_problems(Scan *scan, Problems *problems, Error *error) {
   const Contents *contents = &scan->contents;
-  if (contents->ref) return check_ref(contents->ref, &scan->arena, problems, error);
+  Text finite = scan->arguments[1].text;
+  bool wants_finite = text_is(finite, "1");
+  if (finite.data && !wants_finite && !text_is(finite, "0"))
+    return misuse(error, "the second argument of tensor_check, `finite`, must be true or false");
+  if (contents->ref) return check_ref(contents->ref, wants_finite, &scan->arena, problems, error);
   if (contents->checkpoint)
-    return check_checkpoint(contents->checkpoint, &scan->arena, problems, error);
+    return check_checkpoint(contents->checkpoint, wants_finite, &scan->arena, problems, error);
   *error = *scan->failure;
   const Location *location = scan_location(scan);
   bool is_expected = location->format || (location->path && is_named_as_checkpoint(location->path));
@@ -58,7 +62,7 @@ static const Column columns[] = {
 
 const Table check_table = {
     .name = "tensor_check",
-    .arguments = {"source"},
+    .arguments = {"source", "finite"},
     .n_required = 1,
     .columns = {columns},
     .state_size = sizeof(Problems),

@@ -4,6 +4,7 @@
 #include "sqlite/functions.h"
 #include "sqlite/guard.h"
 #include "sqlite/module.h"
+#include "sqlite/shell.h"
 
 SQLITE_EXTENSION_INIT1
 
@@ -36,6 +37,12 @@ static int compare_naturally(void *context, int size_a, const void *a, int size_
   return text_compare_natural((Text){a, (size_t)size_a}, (Text){b, (size_t)size_b});
 }
 
+static int register_shell(Connection *connection) {
+  if (!text_is(text_of(getenv("TENSORS_SHELL")), "1")) return SQLITE_OK;
+  int status = table_register(connection, &series_table);
+  return status == SQLITE_OK ? functions_register(connection, shell_functions) : status;
+}
+
 static int register_all(Connection *connection) {
   static const Function *const functions[] = {writing_functions, helper_functions};
   int status = operations_register(connection);
@@ -43,6 +50,7 @@ static int register_all(Connection *connection) {
     status = table_register(connection, tables[i]);
   for (size_t i = 0; status == SQLITE_OK && i < COUNT(functions); i++)
     status = functions_register(connection, functions[i]);
+  if (status == SQLITE_OK) status = register_shell(connection);
   if (status != SQLITE_OK) return status;
   return sqlite3_create_collation(connection->db, "natural_order", SQLITE_UTF8, NULL,
                                   compare_naturally);

@@ -47,10 +47,7 @@ bool publish(Export *export, WriteJob *job, bool overwrites, unsigned withheld, 
 
 bool check_is_permitted(const Export *export, const char *path, Error *error) {
   const Permissions *permissions = &export->catalog->snapshot->storage->permissions;
-  if (permissions->forbids_writing)
-    return misuse(error, "this connection is restricted, and may not write");
-  return permissions_reach(permissions, path) == REACH_INSIDE ||
-         fail_errno(error, ERRNO_RESTRICTED, "write it", path);
+  return permissions_allow_writing(permissions, path, error);
 }
 
 bool parse_options(const Export *export, const Json **options, Error *error) {

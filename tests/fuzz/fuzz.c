@@ -108,7 +108,7 @@ static void read_all(Checkpoint *checkpoint) {
   }
   read_graph(checkpoint, &arena);
   if (is_small) read_wholes(checkpoint);
-  if (is_small) check_checkpoint(checkpoint, &arena, &(Problems){0}, &error);
+  if (is_small) check_checkpoint(checkpoint, true, &arena, &(Problems){0}, &error);
   Json *metadata = json_new(&arena, json_object(), &error);
   if (metadata && checkpoint->format && checkpoint->format->add_metadata)
     checkpoint->format->add_metadata(checkpoint, metadata, &error);
@@ -232,7 +232,7 @@ static void fuzz_ref(Text input, const Format *format) {
   if (ref && ref->tensor->elements <= MOST_ELEMENTS) {
     Arena arena = {0};
     read_tensor(ref->tensor);
-    check_ref(ref, &arena, &(Problems){0}, &error);
+    check_ref(ref, true, &arena, &(Problems){0}, &error);
     arena_free(&arena);
   }
   if (ref) checkpoint_release(ref->holder);

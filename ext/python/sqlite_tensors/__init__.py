@@ -47,6 +47,20 @@ def connect(database: str | os.PathLike[str] = ":memory:", **options: Any) -> sq
     return connection
 
 
+def _strings(cursor: sqlite3.Cursor, ref: str) -> list[bytes]:
+    values = cursor.execute("SELECT value FROM tensor_values(?)", [ref]).fetchall()
+    strings = [value.encode() if isinstance(value, str) else value for [value] in values]
+    if cursor.execute("PRAGMA encoding").fetchone()[0] == "UTF-8":
+        return strings
+    # On its way to UTF-16, SQLite puts U+FFFD for the two characters that follow it.
+    for position, string in enumerate(strings):
+        if "\ufffd".encode() in string:
+            [data] = cursor.execute("SELECT data FROM tensors(tensor_slice(tensor_reshape(?, '[-1]'), ?))",
+                                    [ref, str(position)]).fetchone()
+            strings[position] = data[-len(string):]
+    return strings
+
+
 def array(connection: sqlite3.Connection, ref: str) -> NDArray[Any]:
     """The tensor, at any size. Types that NumPy lacks are widened; strings are `bytes` objects."""
     import numpy as np
@@ -59,8 +73,7 @@ def array(connection: sqlite3.Connection, ref: str) -> NDArray[Any]:
         raise ValueError("array() takes the `ref` of one tensor")
     [(dtype, shape, size, ref)] = described
     if dtype == "string":
-        strings = cursor.execute("SELECT CAST(value AS BLOB) FROM tensor_values(?)", [ref])
-        return np.array([string for [string] in strings], object).reshape(json.loads(shape))
+        return np.array(_strings(cursor, ref), object).reshape(json.loads(shape))
 
     # One statement, so that the file is opened and its checksum verified once.
     starts = range(0, size or 1, _CHUNK_ELEMENTS)

@@ -1,18 +1,23 @@
 """Look inside model checkpoints. A source is a file, a prefix, a folder, a URL or a quoted glob."""
 
 import argparse
+import gc
 import importlib
+import io
 import os
+import re
 import signal
 import sqlite3
 import sys
 from contextlib import closing
+from operator import methodcaller
 from typing import NoReturn
 
 from . import connect
 from .commands import FAILED, INTERRUPTED
 from .terminal import printable
 
+PROGRAM = "sqlite-tensors"
 # Each is a module in commands/.
 COMMANDS = {
     "summary": "show a model's format, size and layers; start here",
@@ -21,6 +26,8 @@ COMMANDS = {
     "diff": "list the tensors that differ, or may; exit with 1 if there are any",
     "check": "list damage, NaN, Inf and unread values; exit with 1 if any",
     "report": "write a page of HTML about a model, a run, or what changed between two models",
+    "convert": "write the model's weights in another format or dtype",
+    "run": "run a recipe, or list them",
     "sql": "run SQL",
 }
 
@@ -30,31 +37,69 @@ class Parser(argparse.ArgumentParser):
         self.exit(FAILED, f"{self.prog}: {printable(message)} (see --help)\n")
 
 
-def parse_arguments() -> argparse.Namespace:
-    parser = Parser(prog="sqlite-tensors", description=__doc__)
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+def parse_arguments(words: list[str]) -> argparse.Namespace:
+    if words and words[0] in COMMANDS:
+        module = importlib.import_module(f".commands.{words[0]}", __package__)
+        command = Parser(prog=f"{PROGRAM} {words[0]}", description=COMMANDS[words[0]])
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+        # Options may stand between the other words, but argparse's way to allow that loses a `--`.
+        return command.parse_args(words[1:]) if "--" in words else command.parse_intermixed_args(words[1:])
+    parser = Parser(prog=PROGRAM, description=__doc__)
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
+    commands = parser.add_subparsers(metavar="COMMAND")
     for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary)
-        if sys.argv[1:2] == [name]:
-            module = importlib.import_module(f".commands.{name}", __package__)
-            module.add_arguments(command)
-            command.set_defaults(run=module.run)
-    return parser.parse_args()
+        commands.add_parser(name, help=summary)
+    if not parser.parse_args(words).version:
+        parser.error(f"name a command: {', '.join(COMMANDS)}")
+    return argparse.Namespace(run=print_version)
+
+
+def print_version(connection: sqlite3.Connection, options: argparse.Namespace) -> int:
+    [version] = connection.execute("SELECT tensors_version()").fetchone()
+    print(f"{PROGRAM} {version} (SQLite {sqlite3.sqlite_version})")
+    return 0
+
+
+def regexp(pattern: str | None, value: object) -> bool | None:
+    if pattern is None or value is None:
+        return None
+    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    return re.search(str(pattern), text) is not None
+
+
+def open_connection() -> sqlite3.Connection:
+    """It has what the manual's examples use of SQLite's own shell."""
+    os.environ["TENSORS_SHELL"] = "1"
+    connection = connect(check_same_thread=False, isolation_level=None)
+    connection.create_function("regexp", 2, regexp, deterministic=True)
+    connection.text_factory = methodcaller("decode", "utf-8", "backslashreplace")
+    return connection
+
+
+def explain(error: Exception) -> str:
+    # Python keeps the cause to itself, and `regexp` is the only such function.
+    if str(error) == "user-defined function raised exception":
+        return "the pattern of a REGEXP is not a regular expression"
+    return printable(str(error) or "out of memory")
 
 
 def main() -> int:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    options = parse_arguments()
+    # Rows hold no cycles, and looking through many of them again and again is slow.
+    gc.set_threshold(1_000_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    options = parse_arguments(sys.argv[1:])
     try:
-        with closing(connect(check_same_thread=False, isolation_level=None)) as connection:
-            connection.text_factory = lambda data: data.decode(errors="backslashreplace")
+        with closing(open_connection()) as connection:
             status: int = options.run(connection, options)
         sys.stdout.flush()
         return status
     except KeyboardInterrupt:
         return INTERRUPTED
     except (sqlite3.Error, OSError, ValueError, MemoryError) as error:
-        print(f"sqlite-tensors: {printable(str(error) or 'out of memory')}", file=sys.stderr)
+        print(f"{PROGRAM}: {explain(error)}", file=sys.stderr)
         # Python would try a failed write again on leaving, and exit with another status.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILED

@@ -2,18 +2,21 @@
 
 import argparse
 import csv
+import io
 import json
 import math
+import re
 import sys
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from operator import itemgetter
+from typing import NamedTuple, cast
 
-from .terminal import printable, readable_size, width
+from .terminal import is_terminal, padded, printable, printables, readable_size, widest
 
 Value = str | int | float | bytes | None
 
 
-@dataclass
-class Table:
+class Table(NamedTuple):
     columns: list[str]
     rows: list[tuple[Value, ...]]
 
@@ -28,17 +31,36 @@ def cell(column: str, value: Value, for_people: bool) -> str:
     return "" if value is None else printable(str(value))
 
 
+def cells(column: str, values: list[Value], for_people: bool) -> list[str]:
+    """The title and the values, padded alike. A listing may be long, so few are looked at singly."""
+    types = set(map(type, values))
+    if types == {str}:
+        texts = printables(cast(list[str], values))
+    elif types == {int}:
+        known = {value: cell(column, value, for_people) for value in set(values)}
+        texts = list(map(known.__getitem__, values))
+    else:
+        texts = [cell(column, value, for_people) for value in values]
+    texts = [printable(column), *texts]
+    return padded(texts, widest(texts), right=bool(types & {int, float}))
+
+
 def print_aligned(table: Table) -> None:
-    for_people = sys.stdout.isatty()
-    lines: list[list[str]] = [[] for _ in range(len(table.rows) + 1)]
-    for column, *values in zip(table.columns, *table.rows):
-        texts = [printable(column)] + [cell(column, value, for_people) for value in values]
-        widths = [len(text) if text.isascii() else width(text) for text in texts]
-        widest, is_number = max(widths), any(isinstance(value, (int, float)) for value in values)
-        for line, text, used in zip(lines, texts, widths):
-            line.append(" " * (widest - used) + text if is_number else text + " " * (widest - used))
-    for line in lines:
-        print("  ".join(line).rstrip())
+    columns = [cells(column, list(map(itemgetter(place), table.rows)), is_terminal())
+               for place, column in enumerate(table.columns)]
+    print("\n".join(map(str.rstrip, map("  ".join, zip(*columns)))))
+
+
+def converted(table: Table, convert: Callable[[Value], Value],
+              are_plain: Callable[[set[str]], bool]) -> Iterable[tuple[Value, ...]]:
+    """The rows. A column of integers, or of texts that are plain, needs no converting."""
+    def column(place: int) -> Iterable[Value]:
+        values = list(map(itemgetter(place), table.rows))
+        types = set(map(type, values))
+        is_plain = types == {int} or (types == {str} and are_plain(set(values)))
+        return values if is_plain else map(convert, values)
+
+    return zip(*map(column, range(len(table.columns))))
 
 
 def json_value(value: Value) -> Value:
@@ -50,7 +72,8 @@ def json_value(value: Value) -> Value:
 def print_json(table: Table) -> None:
     if len(set(table.columns)) < len(table.columns):
         raise ValueError("JSON needs each column to have a name of its own; use AS")
-    print(json.dumps([dict(zip(table.columns, map(json_value, row))) for row in table.rows]))
+    rows = converted(table, json_value, lambda texts: True)
+    print(json.dumps([dict(zip(table.columns, row)) for row in rows]))
 
 
 def csv_value(value: Value) -> Value:
@@ -61,8 +84,14 @@ def csv_value(value: Value) -> Value:
 
 
 def print_csv(table: Table) -> None:
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerows(map(csv_value, row) for row in [table.columns, *table.rows])
+    def are_plain(texts: set[str]) -> bool:
+        return "".join(texts).isprintable() and not re.search(r"\n *[-=+@]", "\n" + "\n".join(texts))
+
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(csv_value, table.columns))
+    writer.writerows(converted(table, csv_value, are_plain))
+    sys.stdout.write(text.getvalue())
 
 
 def add_styles(parser: argparse.ArgumentParser) -> None:

@@ -2,36 +2,98 @@
 
 import sqlite3
 import sys
+import threading
 import time
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 
+from . import connect
 from .output import Table, Value
+from .terminal import readable_size, readable_time, terminal_columns
 
-QUIET_SECONDS = 0.5
+QUIET_SECONDS, TICK_SECONDS = 0.5, 0.2
 
 
-def fetch(connection: sqlite3.Connection, sql: str, parameters: dict[str, Value]) -> Table:
+def bytes_read() -> int:
+    """The count is the whole process's, so a spare connection can ask while another is busy."""
+    with closing(connect()) as spare:
+        return int(spare.execute("SELECT tensors_bytes_read()").fetchone()[0])
+
+
+def describe(done: int, expected: int, seconds: float) -> str:
+    if not done:
+        return f"working: {readable_time(seconds)}"
+    rate = f"{readable_size(done / seconds)}/s"
+    if done >= expected:
+        return f"working: {readable_size(done)}, {rate}, {readable_time(seconds)} so far"
+    left = readable_time((expected - done) * seconds / done)
+    return f"working: {readable_size(done)} of {readable_size(expected)}, {rate}, {left} left"
+
+
+def is_watched() -> bool:
+    return sys.stderr.isatty()
+
+
+class Meter:
+    """One piece of work, which is to read `expected` bytes, or 0 if that is not known."""
+
+    def __init__(self, expected: int) -> None:
+        self.expected = expected
+        self.start = time.monotonic()
+        self.read_before = bytes_read() if is_watched() else 0
+        self.is_shown = False
+
+    def show(self) -> None:
+        seconds = time.monotonic() - self.start
+        if is_watched() and seconds > QUIET_SECONDS:
+            line = describe(bytes_read() - self.read_before, self.expected, seconds)
+            print(f"\r{line[:terminal_columns(2) - 1]}\x1b[K", end="", file=sys.stderr, flush=True)
+            self.is_shown = True
+
+    def clear(self) -> None:
+        if self.is_shown:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+_meters: list[Meter] = []
+
+
+@contextmanager
+def expecting(size: int) -> Iterator[Meter]:
+    """The queries that are fetched within this share one progress line. The outermost call counts."""
+    _meters.append(_meters[0] if _meters else Meter(size))
+    try:
+        yield _meters[0]
+    finally:
+        meter = _meters.pop()
+        if not _meters:
+            meter.clear()
+
+
+def fetch(connection: sqlite3.Connection, sql: str, parameters: Mapping[str, Value]) -> Table:
     """Python sees no signal while it is inside SQLite, so the query gets a thread of its own."""
-    rows: list[tuple[Value, ...]] = []
+    outcome: list[Table | Exception] = []
+    is_done = threading.Event()
 
-    def run() -> Table:
-        cursor = connection.execute(sql, parameters)
-        rows.extend(cursor)
-        return Table([column[0] for column in cursor.description or []], rows)
-
-    start, is_shown = time.monotonic(), False
-    with ThreadPoolExecutor(1) as pool:
-        result = pool.submit(run)
+    def run() -> None:
         try:
-            while wait([result], 0.2).not_done:
-                seconds = time.monotonic() - start
-                if is_shown := sys.stderr.isatty() and seconds > QUIET_SECONDS:
-                    print(f"\rworking: {len(rows):,} rows, {seconds:.1f} s", end="", file=sys.stderr,
-                          flush=True)
+            cursor = connection.execute(sql, parameters)
+            rows = cursor.fetchall()
+            outcome.append(Table([column[0] for column in cursor.description or []], rows))
+        except Exception as error:
+            outcome.append(error)
+        is_done.set()
+
+    with expecting(0) as meter:
+        threading.Thread(target=run).start()
+        try:
+            meter.show()
+            while not is_done.wait(TICK_SECONDS):
+                meter.show()
         finally:
-            while not result.done():
+            while not is_done.is_set():
                 connection.interrupt()
-                wait([result], 0.05)
-            if is_shown:
-                print("\r\x1b[K", end="", file=sys.stderr, flush=True)
-    return result.result()
+                is_done.wait(TICK_SECONDS / 4)
+    if isinstance(outcome[0], Exception):
+        raise outcome[0]
+    return outcome[0]

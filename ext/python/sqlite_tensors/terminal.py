@@ -3,6 +3,9 @@
 import os
 import sys
 import unicodedata
+from collections.abc import Collection, Sequence
+from itertools import repeat
+from typing import TextIO
 
 DEFAULT_COLUMNS = 80
 EIGHTHS = " ▏▎▍▌▋▊▉"
@@ -32,6 +35,10 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+def printables(texts: Sequence[str]) -> Sequence[str]:
+    return texts if "".join(texts).isprintable() else list(map(printable, texts))
+
+
 def width(text: str) -> int:
     """How many of a terminal's cells the text takes."""
     if text.isascii():
@@ -46,6 +53,17 @@ def pad(text: str, cells: int, right: bool = False) -> str:
     return spaces + text if right else text + spaces
 
 
+def widest(texts: Collection[str]) -> int:
+    return max(map(len if "".join(texts).isascii() else width, texts), default=0)
+
+
+def padded(texts: Sequence[str], cells: int, right: bool = False) -> list[str]:
+    """As `pad`, for a whole column at once."""
+    if "".join(texts).isascii():
+        return list(map(str.rjust if right else str.ljust, texts, repeat(cells)))
+    return [pad(text, cells, right) for text in texts]
+
+
 def _start(text: str, cells: int) -> str:
     text = text[:cells]
     while width(text) > cells:
@@ -53,14 +71,49 @@ def _start(text: str, cells: int) -> str:
     return text
 
 
-def fit(text: str, cells: int) -> str:
-    """Cuts the middle out of a long name. Most is kept of its end, which tells names apart."""
+def _cut(text: str, cells: int, start_share: float) -> str:
     if width(text) <= cells:
         return text
     gap = "…" if has_unicode() else "..."
     room = max(cells - len(gap), 0)
-    start = _start(text, room // 3)
+    start = _start(text, int(room * start_share))
     return start + gap + _start(text[::-1], room - width(start))[::-1]
+
+
+def fit(text: str, cells: int) -> str:
+    """Cuts the middle out of a long name. Most is kept of its end, which tells names apart."""
+    return _cut(text, cells, 1 / 3)
+
+
+def fit_end(text: str, cells: int) -> str:
+    return _cut(text, cells, 0)
+
+
+def print_wrapped(text: str, stream: TextIO | None = None, indent: str = "") -> None:
+    """Breaks printable text between words, if it goes to a terminal."""
+    stream = stream or sys.stdout
+    cells = terminal_columns(stream.fileno())
+    if not stream.isatty() or width(indent + text) <= cells:
+        print(indent + text, file=stream)
+        return
+    import textwrap
+    print(textwrap.fill(text, cells, initial_indent=indent, subsequent_indent=indent or "  ",
+                        break_on_hyphens=False), file=stream)
+
+
+def readable_number(number: float) -> str:
+    """Three digits, with a short exponent."""
+    if isinstance(number, int) and abs(number) < 10**7:
+        return str(number)
+    text = f"{number:.2e}" if 0 < abs(number) < 0.001 else f"{number:.3g}"
+    return text.replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
+
+
+def readable_time(seconds: float) -> str:
+    minutes, rest = divmod(max(round(seconds), 1), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {rest} s" if minutes else f"{rest} s"
 
 
 def _scaled(number: float, units: list[str]) -> str:
