@@ -103,6 +103,18 @@ def test_a_run_has_its_changes_and_its_first_bad_step(report):
     assert read == pytest.approx(np.linalg.norm(a) * np.array([1, 1.5, 3, 3]), rel=0.01)
 
 
+def test_a_long_run_shows_its_fault_before_its_cautions(report):
+    for step in range(100):
+        save(f"run/step-{step}.safetensors", {"w": np.full(2, np.inf if step == 90 else step + 1.0)})
+        with open(f"run/step-{step}.safetensors", "ab") as file:
+            file.write(b"trailing")
+    page = report("run")
+    assert findings(page).all("summary")[0].text().startswith("not_finite run/step-90.safetensors")
+    [cells] = map_cells(page.section("Change by layer and step")).values()
+    assert cells[0] == "from 1: 100%"
+    assert [cell for cell in cells if "NaN" in cell] == ["from 89: NaN or Inf"]
+
+
 def test_a_damaged_step_is_a_bad_one(report, copy):
     copy("keras3/run", "run")
     assert "The first bad step is 9" in findings(report("run")).text()

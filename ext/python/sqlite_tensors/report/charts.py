@@ -61,6 +61,12 @@ def spread(count: int, most: int) -> range:
     return range(0, count, max(math.ceil(count / most), 1))
 
 
+def round_step(span: float) -> float:
+    """The distance between ticks."""
+    unit = 10.0 ** math.floor(math.log10(span) - 1)
+    return next(unit * factor for factor in (2, 5, 10, 20, 50) if span / (unit * factor) <= MOST_TICKS)
+
+
 def vertical_axis(values: list[float]) -> tuple[Callable[[float], float], list[float]]:
     """Each value's place from the top, and the ticks. It is logarithmic if the values lie far apart."""
     most = max(values) or 1
@@ -71,8 +77,7 @@ def vertical_axis(values: list[float]) -> tuple[Callable[[float], float], list[f
         return lambda value: (high - math.log10(value)) / (high - low) if value else 1, ticks
     # Ticks have three digits, so an axis spans at least a tenth of its top.
     span = max(most - min(values), most / 10)
-    unit = 10.0 ** math.floor(math.log10(span) - 1)
-    step = next(unit * factor for factor in (5, 10, 20, 50) if span / (unit * factor) < MOST_TICKS)
+    step = round_step(span)
     first, last = math.floor((most - span) / step), math.ceil(most / step)
     ticks = [step * index for index in range(max(first, 0), last + 1)]
     return lambda value: (ticks[-1] - value) / (ticks[-1] - ticks[0]), ticks
@@ -115,8 +120,9 @@ def line_chart(steps: list[int], series: list[list[float]], label: Callable[[flo
     for tick in ticks:
         y = at(height_of(tick))
         shapes += [tag("line.grid", x2="100%", y1=y, y2=y), tag("text.y", label(tick), x=-8, y=y, dy=4)]
-    shapes += [tag("text.x", str(steps[index]), x=at(across(steps[index])), y="100%", dy=18)
-               for index in spread(len(steps), MOST_TICKS + 1)]
+    stride = math.ceil(round_step(steps[-1] - steps[0]))
+    shapes += [tag("text.x", str(step), x=at(across(step)), y="100%", dy=18)
+               for step in range(steps[0] + -steps[0] % stride, steps[-1] + 1, stride)]
     if first_bad is not None:
         x = across(first_bad)
         shapes += [tag("rect.after", x=at(x), width=at(1 - x), height="100%"),

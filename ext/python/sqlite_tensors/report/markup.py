@@ -57,7 +57,7 @@ def number(value: float | None) -> str:
     if math.isinf(value):
         return "∞" if value > 0 else "−∞"
     text = f"{value:.1e}" if 0 < abs(value) < 0.001 else f"{value:.3g}"
-    return re.sub(r"e\+?(-?)0*", r"e\1", text).replace("-", "−")
+    return re.sub(r"(?:\.0)?e\+?(-?)0*", r"e\1", text).replace("-", "−")
 
 
 def ratio(value: float | None) -> str:

@@ -9,7 +9,7 @@ from ..terminal import counted, readable_count, readable_size
 
 TREE_LINES = 40
 MOST_CAUSES = 40
-OPEN_CAUSES = 5
+FIRST_CAUSES = 5
 MOST_NAMES = 8
 MOST_GAPS = 12
 MOST_STORAGE_ROWS = 40
@@ -60,28 +60,37 @@ def verdict(findings: list[Finding]) -> str:
     return counted(len(findings), "finding") + (f" in {files:,} checkpoints" if files > 1 else "")
 
 
-def findings_section(findings: list[Finding], gaps: list[str], first_bad: int | None = None) -> Html:
-    causes = list(grouped(findings, lambda finding: (finding.file, finding.code)).values())
-    if any(finding.code not in CAUTIONS for finding in findings):
-        tone = "bad"
-    else:
-        tone = "caution" if findings else "good"
-    title = verdict(findings)
-    if first_bad is not None:
-        title = f"The first bad step is {first_bad}"
-    # In a run, the later steps' findings follow from the first.
-    open_causes = OPEN_CAUSES if first_bad is None else 1
-    content: list[Content] = [cause(group, index < open_causes)
-                              for index, group in enumerate(causes[:MOST_CAUSES])]
+def cause_list(findings: list[Finding], most_open: int) -> list[Html]:
+    """The first few, with faults before cautions. The rest are a click away."""
+    causes = sorted(grouped(findings, lambda finding: (finding.file, finding.code)).values(),
+                    key=lambda group: group[0].code in CAUTIONS)
+    lines = [cause(group, index < most_open) for index, group in enumerate(causes[:MOST_CAUSES])]
     if len(causes) > MOST_CAUSES:
-        rest = sum(map(len, causes[MOST_CAUSES:]))
-        content.append(tag("p.note", f"And {rest:,} more, which sqlite-tensors check lists."))
+        unlisted = sum(map(len, causes[MOST_CAUSES:]))
+        lines.append(tag("p.note", f"And {unlisted:,} more, which sqlite-tensors check lists."))
+    if len(causes) > FIRST_CAUSES:
+        more = counted(sum(map(len, causes[FIRST_CAUSES:])), "more finding")
+        lines[FIRST_CAUSES:] = [tag("details", tag("summary.note", more), lines[FIRST_CAUSES:])]
+    return lines
+
+
+def gap_list(gaps: list[str]) -> Html:
     gaps = list(dict.fromkeys(gaps))
     if len(gaps) > MOST_GAPS:
         gaps[MOST_GAPS:] = [f"And {len(gaps) - MOST_GAPS:,} more such gaps."]
     gaps.append("Whether the model gives good answers: it was never run.")
-    return tag(f"section.findings.{tone}", tag("h2", title), content,
-               tag("div.gaps", tag("h3", "Not examined"), tag("ul", [tag("li", gap) for gap in gaps])))
+    return tag("div.gaps", tag("h3", "Not examined"), tag("ul", [tag("li", gap) for gap in gaps]))
+
+
+def findings_section(findings: list[Finding], gaps: list[str], first_bad: int | None = None) -> Html:
+    if any(finding.code not in CAUTIONS for finding in findings):
+        tone = "bad"
+    else:
+        tone = "caution" if findings else "good"
+    title = verdict(findings) if first_bad is None else f"The first bad step is {first_bad}"
+    # In a run, the later steps' findings follow from the first.
+    causes = cause_list(findings, most_open=FIRST_CAUSES if first_bad is None else 1)
+    return tag(f"section.findings.{tone}", tag("h2", title), causes, gap_list(gaps))
 
 
 def share_row(name: Content, amount: str, part: int, whole: int) -> Html:
