@@ -1,50 +1,10 @@
 #include "model/config.h"
 
+#include "base/python_json.h"
 #include "model/format.h"
 
-// The length of the string or the single character that starts `text`.
-static size_t token_size(Text text) {
-  if (text.data[0] != '"') return 1;
-  size_t size = 1;
-  while (size < text.size && text.data[size] != '"') size += text.data[size] == '\\' ? 2 : 1;
-  return min_u64(size + 1, text.size);
-}
-
-static bool take_nonfinite(Text *text, const char *mark, Buffer *out) {
-  static const char *const words[] = {"NaN", "Infinity", "-Infinity"};
-  for (size_t i = 0; i < COUNT(words); i++) {
-    if (!text_take(text, words[i])) continue;
-    buffer_printf(out, "\"%s%s\"", mark, words[i]);
-    return true;
-  }
-  return false;
-}
-
-void quote_nonfinite(Text text, const char *mark, Buffer *out) {
-  while (text.size) {
-    if (take_nonfinite(&text, mark, out)) continue;
-    size_t size = token_size(text);
-    buffer_add(out, text.data, size);
-    text = text_from(text, size);
-  }
-}
-
-void unquote_marked(Text text, const char *mark, Buffer *out) {
-  while (text.size) {
-    Text token = text_head(text, token_size(text));
-    text = text_from(text, token.size);
-    Text word = token;
-    bool is_marked = text_take(&word, "\"") && text_take(&word, mark) && text_drop(&word, "\"");
-    buffer_add_text(out, is_marked ? word : token);
-  }
-}
-
 static const Json *parse(Text text, Arena *arena, Error *error) {
-  Buffer strict = {0};
-  quote_nonfinite(text_without_bom(text), "", &strict);
-  const Json *config = NULL;
-  if (buffer_ok(&strict, error)) config = json_parse(buffer_text(&strict), arena, error);
-  buffer_free(&strict);
+  const Json *config = python_json_parse(text_without_bom(text), "", arena, error);
   if (config || error_is_fatal(error)) return config;
   return json_new(arena, json_string(text), error);
 }

@@ -9,8 +9,3 @@
 bool checkpoint_config(Checkpoint *checkpoint, const Json **config, Error *error);
 // The same for AutoGPTQ's quantize_config.json.
 bool checkpoint_quantize_config(Checkpoint *checkpoint, const Json **config, Error *error);
-
-// Python writes NaN and Infinity bare, which JSON doesn't allow. This makes them strings that start
-// with `mark`, and the other makes such strings bare again.
-void quote_nonfinite(Text text, const char *mark, Buffer *out);
-void unquote_marked(Text text, const char *mark, Buffer *out);

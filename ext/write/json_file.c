@@ -1,16 +1,13 @@
 #include "write/json_file.h"
 
-#include "model/config.h"
+#include "base/python_json.h"
 
 // While the file is a tree, a bare NaN or Infinity is a string that starts so. It is spelt as
 // json_write spells it.
 #define NONFINITE_MARK "\\u0001bare:"
 
 static Json *parse_object(Text text, Arena *arena, Error *error) {
-  Buffer strict = {0};
-  quote_nonfinite(text_without_bom(text), NONFINITE_MARK, &strict);
-  Json *object = buffer_ok(&strict, error) ? json_parse(buffer_text(&strict), arena, error) : NULL;
-  buffer_free(&strict);
+  Json *object = python_json_parse(text_without_bom(text), NONFINITE_MARK, arena, error);
   if (!object || object->kind == JSON_OBJECT) return object;
   malformed(error, "it is not a JSON object");
   return NULL;
@@ -35,7 +32,7 @@ Json *patch_read_json(File *file, Arena *arena, Error *error) {
 bool patch_plan_json(PatchFile *file, const Json *object, Error *error) {
   Buffer strict = {0}, text = {0};
   json_write_indented(&strict, object);
-  unquote_marked(buffer_text(&strict), NONFINITE_MARK, &text);
+  python_json_unquote(buffer_text(&strict), NONFINITE_MARK, &text);
   bool ok = buffer_ok(&strict, error) && buffer_ok(&text, error) &&
             splice_set_head(&file->splice, buffer_text(&text), error);
   buffer_free(&strict);

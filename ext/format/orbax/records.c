@@ -1,45 +1,10 @@
 #include "format/orbax/records.h"
 
 #include "base/bounds.h"
-
-// The size of the string, quotes and all, that `text` starts with.
-static size_t string_size(Text text) {
-  size_t size = 1;
-  while (size < text.size && text.data[size] != '"') size += text.data[size] == '\\' ? 2 : 1;
-  return min_u64(size + 1, text.size);
-}
-
-static size_t special_number_size(Text text) {
-  static const char *const spellings[] = {"NaN", "Infinity", "-Infinity"};
-  for (size_t i = 0; i < COUNT(spellings); i++)
-    if (text.data[0] == spellings[i][0] && text_starts(text, spellings[i]))
-      return strlen(spellings[i]);
-  return 0;
-}
-
-static void quote_special_numbers(Text text, Buffer *out) {
-  size_t copied = 0;
-  for (size_t at = 0; at < text.size;) {
-    Text rest = text_from(text, at);
-    size_t size = special_number_size(rest);
-    if (size == 0) {
-      at += rest.data[0] == '"' ? string_size(rest) : 1;
-      continue;
-    }
-    buffer_add(out, text.data + copied, at - copied);
-    json_write_string(out, text_head(rest, size));
-    at += size;
-    copied = at;
-  }
-  buffer_add_text(out, text_from(text, copied));
-}
+#include "base/python_json.h"
 
 static const Json *parse_object(Text text, Arena *arena, Error *error) {
-  Buffer strict = {0};
-  quote_special_numbers(text, &strict);
-  const Json *json =
-      buffer_ok(&strict, error) ? json_parse(buffer_text(&strict), arena, error) : NULL;
-  buffer_free(&strict);
+  const Json *json = python_json_parse(text, "", arena, error);
   if (!json || json->kind == JSON_OBJECT) return json;
   malformed(error, "it is not a JSON object");
   return NULL;
