@@ -6,16 +6,39 @@
 
 enum { THIN_PART_BYTES = 64, WORTHWHILE_READ_BYTES = 32 * KIB };
 
-static bool read_slab(const Tensor *tensor, const Box *slab, const Target *target, BoxReader *read,
-                      Buffer *space, Error *error) {
+bool read_each_slab(const Box *box, const int64_t *sizes, const AxisOrder *order,
+                    const Target *target, SlabReader *read, const void *context, Error *error) {
+  Buffer space = {0};
+  Box slab;
+  box_first_tile(box, sizes, &slab);
+  bool ok;
+  do {
+    Target place;
+    target_of_part(target, box, &slab, &place);
+    ok = read(context, &slab, &place, &space, error);
+  } while (ok && box_next_tile(box, sizes, order, &slab));
+  buffer_free(&space);
+  return ok;
+}
+
+typedef struct {
+  const Tensor *tensor;
+  BoxReader *read;
+} TensorReader;
+
+static bool read_slab(const void *context, const Box *slab, const Target *target, Buffer *space,
+                      Error *error) {
+  const TensorReader *reader = context;
+  const Tensor *tensor = reader->tensor;
   Shape shape = box_shape(slab);
-  if (target_is_packed(target, shape, tensor->order)) return read(tensor, slab, target, error);
+  if (target_is_packed(target, shape, tensor->order))
+    return reader->read(tensor, slab, target, error);
   space->size = 0;
   void *elements = buffer_extend(space, box_elements(slab) * target->element_size);
   if (!buffer_ok(space, error)) return false;
   Target packed;
   target_init_packed(&packed, elements, target->element_size, shape, tensor->order);
-  if (!read(tensor, slab, &packed, error)) return false;
+  if (!reader->read(tensor, slab, &packed, error)) return false;
   copy_strided(shape, target->element_size, target->data, target->strides, elements,
                packed.strides);
   return true;
@@ -28,17 +51,8 @@ bool read_by_slabs(const Tensor *tensor, const Box *box, const Target *target, u
   if (tensor->is_sequential) wish.run = 1;
   int64_t sizes[MAX_RANK];
   choose_tile(box_shape(box), wish, sizes);
-  Buffer space = {0};
-  Box slab;
-  box_first_tile(box, sizes, &slab);
-  bool ok;
-  do {
-    Target place;
-    target_of_part(target, box, &slab, &place);
-    ok = read_slab(tensor, &slab, &place, read, &space, error);
-  } while (ok && box_next_tile(box, sizes, tensor->order, &slab));
-  buffer_free(&space);
-  return ok;
+  TensorReader reader = {tensor, read};
+  return read_each_slab(box, sizes, tensor->order, target, read_slab, &reader, error);
 }
 
 void cost_of_joining(const Tensor *tensor, int axis, uint64_t count, Cost *cost) {

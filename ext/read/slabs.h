@@ -11,6 +11,14 @@ enum {
 // The elements of a slab that should be neighbours in its target: a few whole cache lines.
 static inline uint64_t slab_run(size_t element_size) { return divide_up(256, element_size); }
 
+// `space` is room to work in, which is kept from one slab to the next.
+typedef bool SlabReader(const void *context, const Box *slab, const Target *target, Buffer *space,
+                        Error *error);
+
+// Cuts the box into slabs of `sizes`, and gives each to `read` with its part of the target.
+bool read_each_slab(const Box *box, const int64_t *sizes, const AxisOrder *order,
+                    const Target *target, SlabReader *read, const void *context, Error *error);
+
 typedef bool BoxReader(const Tensor *tensor, const Box *box, const Target *target, Error *error);
 
 // Gives `read` slabs of at most `most` elements, with targets that are packed in the tensor's own

@@ -114,8 +114,9 @@ static void choose_slab(const Gather *gather, Shape shape, const Target *target,
   }
 }
 
-static bool gather_slab(const Gather *gather, const Box *slab, const Target *target, Buffer *space,
+static bool gather_slab(const void *context, const Box *slab, const Target *target, Buffer *space,
                         Error *error) {
+  const Gather *gather = context;
   Runs runs;
   plan_gather(gather, box_shape(slab), &runs);
   Target window;
@@ -139,15 +140,5 @@ bool gather_box(const RunSource *source, const Box *box, const Target *target, E
 
   int64_t sizes[MAX_RANK];
   choose_slab(&gather, box_shape(box), target, sizes);
-  Buffer space = {0};
-  Box slab;
-  box_first_tile(box, sizes, &slab);
-  bool ok;
-  do {
-    Target place;
-    target_of_part(target, box, &slab, &place);
-    ok = gather_slab(&gather, &slab, &place, &space, error);
-  } while (ok && box_next_tile(box, sizes, &gather.order, &slab));
-  buffer_free(&space);
-  return ok;
+  return read_each_slab(box, sizes, &gather.order, target, gather_slab, &gather, error);
 }
