@@ -11,13 +11,16 @@ enum {
   USE_MISSPELT = '?',
   FIRST_COLUMN = 'a'
 };
-enum { IS_SELECTIVE = 1, MOST_USES = 12, ANY_COLUMN = -1 };
+// A plan's flags are this bit, with the number of its preparation above it.
+enum { IS_SELECTIVE = 1, PREPARATION_SHIFT = 1 };
+enum { MOST_USES = 12, ANY_COLUMN = -1 };
 
 typedef struct {
   sqlite3_index_info *info;
   char text[2 * MOST_USES + 1];
   size_t size;
   bool is_awaited[MAX_ARGUMENTS]; // it is given, but only once another table has been read
+  bool is_selective;              // as in Selection
 } Plan;
 
 static bool plan_has(const Plan *plan, char use, int column) {
@@ -89,6 +92,35 @@ static void plan_arguments(const Layout *layout, Plan *plan) {
   }
 }
 
+static bool must_wait_for_argument(const Layout *layout, const Plan *plan) {
+  for (int i = 0; i < layout->n_arguments; i++)
+    if (plan->is_awaited[i] && !layout->stored[i].text.data) return true;
+  return false;
+}
+
+// The column that a condition is on; NULL if it is on none, or can't be used yet.
+static const Column *constrained_column(const Layout *layout, const sqlite3_index_info *info,
+                                        int constraint) {
+  int op = info->aConstraint[constraint].op;
+  // These two come with a column's number, which means nothing.
+  if (op == SQLITE_INDEX_CONSTRAINT_LIMIT || op == SQLITE_INDEX_CONSTRAINT_OFFSET) return NULL;
+  if (!info->aConstraint[constraint].usable) return NULL;
+  return column_at(layout, info->aConstraint[constraint].iColumn);
+}
+
+// Takes the first condition for each use.
+static void plan_conditions(const Layout *layout, Plan *plan) {
+  sqlite3_index_info *info = plan->info;
+  for (int i = 0; i < info->nConstraint; i++) {
+    const Column *column = constrained_column(layout, info, i);
+    if (!column) continue;
+    if (column->key) plan->is_selective = true;
+    char use = use_for(column, info, i);
+    if (is_misspelt_literal(column, info, i)) use = USE_MISSPELT;
+    if (use != USE_NONE && !plan_has(plan, use, ANY_COLUMN)) add_use(plan, use, i);
+  }
+}
+
 static void estimate(const Layout *layout, const Plan *plan) {
   double rows = 1e5;
   if (plan_has(plan, USE_FILE, ANY_COLUMN)) rows /= 4;
@@ -110,27 +142,19 @@ static bool is_ordered_by_row(const Layout *layout, const sqlite3_index_info *in
   return column && column->is_row_number;
 }
 
-int plan_preparation(int flags) { return flags >> 1; }
+int plan_preparation(int flags) { return flags >> PREPARATION_SHIFT; }
 
 int plan_query(const Layout *layout, int preparation, sqlite3_index_info *info) {
   Plan plan = {.info = info};
   plan_arguments(layout, &plan);
-  for (int i = 0; i < layout->n_arguments; i++)
-    if (plan.is_awaited[i] && !layout->stored[i].text.data) return SQLITE_CONSTRAINT;
-  info->idxNum = preparation << 1;
-  for (int i = 0; i < info->nConstraint; i++) {
-    int op = info->aConstraint[i].op;
-    const Column *column = column_at(layout, info->aConstraint[i].iColumn);
-    if (!column || op == SQLITE_INDEX_CONSTRAINT_LIMIT || op == SQLITE_INDEX_CONSTRAINT_OFFSET)
-      continue;
-    if (!info->aConstraint[i].usable) continue;
-    if (column->key) info->idxNum |= IS_SELECTIVE;
-    char use = use_for(column, info, i);
-    if (is_misspelt_literal(column, info, i)) use = USE_MISSPELT;
-    if (use != USE_NONE && !plan_has(&plan, use, ANY_COLUMN)) add_use(&plan, use, i);
-  }
-  info->orderByConsumed = is_ordered_by_row(layout, info);
+  // This has SQLite try another order for the join.
+  if (must_wait_for_argument(layout, &plan)) return SQLITE_CONSTRAINT;
+  plan_conditions(layout, &plan);
   estimate(layout, &plan);
+
+  info->orderByConsumed = is_ordered_by_row(layout, info);
+  info->idxNum = preparation << PREPARATION_SHIFT;
+  if (plan.is_selective) info->idxNum |= IS_SELECTIVE;
   info->needToFreeIdxStr = true;
   info->idxStr = sqlite3_mprintf("%s", plan.text);
   return info->idxStr ? SQLITE_OK : SQLITE_NOMEM;

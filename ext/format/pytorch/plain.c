@@ -82,24 +82,42 @@ static bool fill(Plain *plain, const Pickled *value, int depth, Json *json) {
   return put_unless_empty(plain, TEXT("__state__"), value->state, depth, json);
 }
 
+// While it is open, a value that holds itself is left out of itself.
+static bool fill_open(Plain *plain, Pickled *value, int depth, Json *json) {
+  value->is_open = true;
+  bool ok = fill(plain, value, depth, json);
+  value->is_open = false;
+  return ok;
+}
+
+// The value that overdraws the budget is still written. The loops over its siblings then stop.
+static void charge(Plain *plain, const Pickled *value) {
+  plain->spent += VALUE_BYTES;
+  if (value->kind == PICKLE_STRING || value->kind == PICKLE_GLOBAL)
+    plain->spent += value->text.size;
+  if (!has_budget(plain)) plain->is_abridged = true;
+}
+
+// A NumPy scalar as Python's own, until the next call; any other value as it is.
+static const Pickled *as_python(Plain *plain, const Pickled *value) {
+  return numpy_read_scalar(value, &plain->scalar) ? &plain->scalar.value : value;
+}
+
 static bool convert(Plain *plain, Pickled *value, int depth, Json **json) {
   *json = NULL;
-  bool has_text = value->kind == PICKLE_STRING || value->kind == PICKLE_GLOBAL;
-  plain->spent += VALUE_BYTES + (has_text ? value->text.size : 0);
-  if (depth > DEEPEST || !has_budget(plain)) plain->is_abridged = true;
-  if (depth > DEEPEST || value->is_open || torch_is_tensor(value)) return true;
-
-  Json outlined;
-  if (!outline(numpy_read_scalar(value, &plain->scalar) ? &plain->scalar.value : value, &outlined))
+  charge(plain, value);
+  if (depth > DEEPEST) {
+    plain->is_abridged = true;
     return true;
+  }
+  if (value->is_open || torch_is_tensor(value)) return true;
+  Json outlined;
+  if (!outline(as_python(plain, value), &outlined)) return true;
+
   Json *made = json_new(plain->arena, outlined, plain->error);
   if (!made) return false;
-  if (made->kind == JSON_ARRAY || made->kind == JSON_OBJECT) {
-    value->is_open = true;
-    bool ok = fill(plain, value, depth, made);
-    value->is_open = false;
-    if (!ok) return false;
-  }
+  bool has_children = made->kind == JSON_ARRAY || made->kind == JSON_OBJECT;
+  if (has_children && !fill_open(plain, value, depth, made)) return false;
   // A dict of nothing but tensors goes with them.
   bool was_emptied = made->kind == JSON_OBJECT && made->count == 0 && value->items.count > 0;
   if (!was_emptied) *json = made;

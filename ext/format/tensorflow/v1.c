@@ -250,35 +250,49 @@ static bool guess_first_shard(Finder *finder, Text prefix, uint64_t named_count,
   return true;
 }
 
+static bool find_shards(Finder *finder, Text prefix, uint64_t named_count, Strings *shards,
+                        Error *error) {
+  if (!snapshot_can_list(prefix))
+    return guess_first_shard(finder, prefix, named_count, shards, error);
+  return snapshot_list_shards(finder->snapshot, prefix, finder->arena, shards, error);
+}
+
+static bool are_all_of_count(const Strings *shards, uint64_t count) {
+  for (size_t i = 0; i < shards->count; i++)
+    if (shard_count(shards->items[i]) != count) return false;
+  return true;
+}
+
+// Whether the prefix, given as a source, is sure to lead to its shards and not to another save.
+static bool prefix_leads_to_shards(Finder *finder, Text prefix) {
+  if (!snapshot_can_list(prefix)) return false;
+  if (snapshot_kind(finder->snapshot, prefix, "") != PATH_ABSENT) return false;
+  return snapshot_kind(finder->snapshot, prefix, INDEX_ENDING) == PATH_ABSENT;
+}
+
 // `named_count` is the number of shards that the path names, or 0 if it is not a shard's.
 static bool claim_shards(Finder *finder, Text path, Text prefix, uint64_t named_count,
                          Location *location, Error *error) {
   Strings shards = {0};
-  bool is_unlisted = !snapshot_can_list(prefix);
-  bool ok = is_unlisted
-                ? guess_first_shard(finder, prefix, named_count, &shards, error)
-                : snapshot_list_shards(finder->snapshot, prefix, finder->arena, &shards, error);
-  if (!ok) return false;
+  if (!find_shards(finder, prefix, named_count, &shards, error)) return false;
   if (shards.count == 0) return true;
   bool is_v1;
   if (!check_is_v1(finder, prefix, &shards, &is_v1, error)) return false;
   if (!is_v1) return true;
 
+  // Saves with other numbers of shards may share the prefix.
   uint64_t count = named_count ? named_count : shard_count(shards.items[0]);
-  bool is_one_set = true;
-  for (size_t i = 0; i < shards.count; i++) is_one_set &= shard_count(shards.items[i]) == count;
-  if (!named_count && !is_one_set)
+  bool is_only_set = are_all_of_count(&shards, count);
+  if (!named_count && !is_only_set)
     return misuse(error, "%s: it is the prefix of several sets of shards; name one shard",
                   shown(path).text);
 
   const char *first = first_shard(finder, prefix, count, error);
   if (!first) return false;
-  bool is_ambiguous = is_unlisted || !is_one_set ||
-                      snapshot_kind(finder->snapshot, prefix, "") != PATH_ABSENT ||
-                      snapshot_kind(finder->snapshot, prefix, INDEX_ENDING) != PATH_ABSENT;
-  const char *name = is_ambiguous ? first : path_with(finder->arena, prefix, "", error);
-  *location = (Location){name, first, &tf_v1_format};
-  return name;
+  *location = (Location){first, first, &tf_v1_format};
+  if (is_only_set && prefix_leads_to_shards(finder, prefix))
+    location->name = path_with(finder->arena, prefix, "", error);
+  return location->name;
 }
 
 static bool claim(Finder *finder, Text path, Location *location, Error *error) {
