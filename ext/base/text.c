@@ -128,7 +128,8 @@ void hex_write(const void *bytes, size_t size, char *out) {
 
 int hex_value(int c) {
   if (is_digit(c)) return c - '0';
-  return (c | 32) >= 'a' && (c | 32) <= 'f' ? (c | 32) - 'a' + 10 : -1;
+  int letter = lower_case(c);
+  return letter >= 'a' && letter <= 'f' ? letter - 'a' + 10 : -1;
 }
 
 size_t utf8_length(Text text) {

@@ -58,18 +58,12 @@ Tensor *patch_piece_values(PatchJob *job, const Placement *placement, Error *err
 
 // The axes from the longest stride to the shortest. False if the view has gaps or repeats.
 static bool find_stored_axes(Shape shape, const int64_t *strides, int64_t *axes) {
-  for (int axis = 0; axis < shape.rank; axis++) {
-    int place = axis;
-    for (; place > 0 && strides[axes[place - 1]] < strides[axis]; place--)
-      axes[place] = axes[place - 1];
-    axes[place] = axis;
-  }
-  int64_t dense_stride = 1;
-  for (int place = shape.rank - 1; place >= 0; place--) {
-    int64_t length = shape.dims[axes[place]];
-    if (length > 1 && strides[axes[place]] != dense_stride) return false;
-    dense_stride *= length;
-  }
+  AxisOrder order = order_of_strides(shape.rank, strides);
+  int64_t packed[MAX_RANK];
+  packed_strides(shape, &order, packed);
+  for (int axis = 0; axis < shape.rank; axis++)
+    if (shape.dims[axis] > 1 && strides[axis] != packed[axis]) return false;
+  for (int place = 0; place < shape.rank; place++) axes[place] = order.axes[place];
   return true;
 }
 

@@ -144,7 +144,7 @@ PathKind snapshot_kind(Snapshot *snapshot, Text stem, const char *suffix) {
   size_t suffix_size = strlen(suffix) + 1;
   if (stem.size + suffix_size > sizeof path) return PATH_ABSENT;
   // "s3://runs" and ".index" would spell another bucket, which may be anyone's.
-  bool is_root = is_url(stem) && url_root(stem).size == stem.size;
+  bool is_root = is_url_root(stem);
   if (is_root && suffix[0] && suffix[0] != '/') return PATH_ABSENT;
   memcpy(path, stem.data, stem.size);
   memcpy(path + stem.size, suffix, suffix_size);

@@ -127,8 +127,7 @@ static const Dtype *likely_meant(Text name) {
   char lower[32] = {0};
   name = text_trim(name);
   if (name.size >= sizeof lower) return NULL;
-  for (size_t i = 0; i < name.size; i++)
-    lower[i] = (char)(is_letter(name.data[i]) ? name.data[i] | 32 : name.data[i]);
+  for (size_t i = 0; i < name.size; i++) lower[i] = (char)lower_case(name.data[i]);
   Text bare = {lower, name.size};
   static const char *const prefixes[] = {"torch.", "tf.", "np.", "numpy.", "dt_"};
   for (size_t i = 0; i < COUNT(prefixes); i++) text_take(&bare, prefixes[i]);

@@ -189,7 +189,7 @@ static Tensor *build(Checkpoint *holder, const Operand *operands, Error *error) 
     return NULL;
   }
   for (size_t i = 0; i < 2; i++) {
-    inputs[i] = matrix_cast(holder, inputs[i], dtype, error);
+    inputs[i] = cast_to(holder, inputs[i], dtype, error);
     if (!inputs[i]) return NULL;
   }
   Shape shape = {2, (const int64_t[]){a.dims[0], b.dims[1]}};

@@ -12,11 +12,6 @@ Tensor *matrix_of(Checkpoint *holder, Tensor *tensor, const Operation *operation
   return NULL;
 }
 
-Tensor *matrix_cast(Checkpoint *holder, Tensor *matrix, const Dtype *dtype, Error *error) {
-  Operand operands[] = {{.tensor = matrix}, {.dtype = dtype}};
-  return cast_operation.build(holder, operands, error);
-}
-
 static Cache *cache_of(const Checkpoint *holder) { return &holder->snapshot->storage->panels; }
 
 static void drop_panels(void *holder) { cache_drop_file(cache_of(holder), holder); }

@@ -6,7 +6,6 @@
 
 // The tensor's real values. Fails unless it has two axes.
 Tensor *matrix_of(Checkpoint *holder, Tensor *tensor, const Operation *operation, Error *error);
-Tensor *matrix_cast(Checkpoint *holder, Tensor *matrix, const Dtype *dtype, Error *error);
 
 // Call it as a tensor that holds panels is built.
 bool panels_prepare(Checkpoint *holder, Error *error);

@@ -97,7 +97,7 @@ static Tensor *build(Checkpoint *holder, const Operand *operands, Error *error) 
   Tensor *matrix = matrix_of(holder, operands[0].tensor, &norm_operation, error);
   int *axis = matrix ? NEW(&holder->arena, int, 1, error) : NULL;
   if (!axis || !resolve_axis(matrix, operands[1].axis, axis, error)) return NULL;
-  Tensor *doubles = matrix_cast(holder, matrix, DTYPE(FLOAT64), error);
+  Tensor *doubles = cast_to(holder, matrix, DTYPE(FLOAT64), error);
   if (!doubles || !panels_prepare(holder, error)) return NULL;
   int64_t dims[] = {matrix->shape.dims[0], matrix->shape.dims[1]};
   dims[*axis] = 1;
@@ -106,7 +106,7 @@ static Tensor *build(Checkpoint *holder, const Operand *operands, Error *error) 
   if (!derivation.inputs) return NULL;
   Tensor *norms = add_derived(holder, matrix, DTYPE(FLOAT64), (Shape){2, dims}, derivation, error);
   if (!norms || !dtype_fits_float(matrix->dtype)) return norms;
-  return matrix_cast(holder, norms, DTYPE(FLOAT32), error);
+  return cast_to(holder, norms, DTYPE(FLOAT32), error);
 }
 
 const Operation norm_operation = {

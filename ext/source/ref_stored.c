@@ -12,8 +12,8 @@ static bool fingerprint_of(const Tensor *tensor, uint64_t *fingerprint, Error *e
 // By hand, since printf would be much of the cost of listing refs.
 static void add_fingerprint(Buffer *out, uint64_t fingerprint) {
   char digits[FINGERPRINT_DIGITS];
-  for (size_t i = sizeof digits; i--; fingerprint >>= 4)
-    digits[i] = "0123456789abcdef"[fingerprint & 15];
+  uint64_t big_endian = __builtin_bswap64(fingerprint);
+  hex_write(&big_endian, sizeof big_endian, digits);
   buffer_add_text(out, TEXT(",@"));
   buffer_add(out, digits, sizeof digits);
 }

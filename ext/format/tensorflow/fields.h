@@ -3,9 +3,6 @@
 
 #include "container/wire.h"
 
-// The mask of the fields from `first` to `last`.
-#define FIELDS(first, last) (FIELD((last) + 1) - FIELD(first))
-
 enum {
   TENSOR_DTYPE = 1,
   TENSOR_SHAPE = 2,

@@ -166,7 +166,7 @@ static bool encode(Encoder *encoder, const Slice *slice, Error *error) {
                                 wire == WIRE_VARINT ? emit_varints : emit, encoder, error);
 }
 
-enum { RECORD_SLICE_FIELD = 2, SLICE_TENSOR_FIELD = 3, TAG_BYTES = 1 };
+enum { TAG_BYTES = 1 };
 
 static uint64_t field_bytes(uint64_t payload) { return TAG_BYTES + varint_size(payload) + payload; }
 
@@ -180,9 +180,9 @@ static void add_record_head(Buffer *head, const Slice *slice, const TfType *type
   saved.name = text_bytes(slice->item->name);
   saved.slice = slice->place;
   uint64_t slice_size = protobuf_c_message_get_packed_size(&saved.base) + field_bytes(tensor_size);
-  wire_add(head, (WireField){RECORD_SLICE_FIELD, WIRE_BYTES, slice_size});
+  wire_add(head, (WireField){SAVED_SLICES_DATA, WIRE_BYTES, slice_size});
   message_pack(head, &saved);
-  wire_add(head, (WireField){SLICE_TENSOR_FIELD, WIRE_BYTES, tensor_size});
+  wire_add(head, (WireField){SAVED_SLICE_TENSOR, WIRE_BYTES, tensor_size});
   if (is_packed) wire_add(head, (WireField){type->field, WIRE_BYTES, values_size});
 }
 
