@@ -170,6 +170,15 @@ def test_two_models_have_a_map_of_what_changed(report):
     assert "5 of 11" in page.all(".tile")[0].text()
 
 
+def test_a_common_prefix_is_ignored(report):
+    arrays = random_arrays(["a", "b"])
+    save("a.safetensors", arrays)
+    save("b.safetensors", {"_orig_mod.a": arrays["a"], "_orig_mod.b": 2 * arrays["b"]})
+    section = report("a.safetensors", "b.safetensors").section("What changed")
+    assert map_cells(section) == {"a": ["no change"], "b": ["100%"]}
+    assert "without the prefix “_orig_mod.”" in section.text()
+
+
 def test_extreme_values_can_be_drawn(report):
     for step, scale in enumerate([0, 5e-324, 1e-200, 1, 1e308, 0, np.nan]):
         save(f"run/step-{step}.safetensors", {"a": np.array([-1., 1, 1, 1]) * scale, "empty": np.zeros(0)})

@@ -5,6 +5,7 @@ import os
 import sqlite3
 from pathlib import Path
 
+from ..progress import expecting
 from ..report.markup import OPENING
 from ..report.pages import comparison_report, source_report
 from ..report.sections import verdict
@@ -52,10 +53,11 @@ def write_whole(target: Path, data: bytes) -> None:
 
 def run(connection: sqlite3.Connection, options: argparse.Namespace) -> int:
     check_target(options.output)
-    if options.other is None:
-        report = source_report(connection, options.source)
-    else:
-        report = comparison_report(connection, [options.source, options.other])
+    with expecting(0):
+        if options.other is None:
+            report = source_report(connection, options.source)
+        else:
+            report = comparison_report(connection, [options.source, options.other])
     data = report.page.encode()
     write_whole(options.output, data)
     print(f"Wrote {printable(str(options.output))}, {readable_size(len(data))}. {verdict(report.findings)}.")

@@ -69,7 +69,7 @@ def map_row(changes: list[Change]) -> charts.MapRow:
     return folded_name(change.name for change in changes), cells
 
 
-def change_map(changes: list[Change]) -> Html:
+def change_map(changes: list[Change], prefix: str) -> Html:
     rows = [map_row(group) for group in alike(changes, lambda change: change.name)]
     shown = sorted(rows, key=lambda row: max(row[1].values()), reverse=True)[:MOST_MAP_ROWS]
     shown.sort(key=lambda row: label_key(row[0]))
@@ -77,6 +77,8 @@ def change_map(changes: list[Change]) -> Html:
                    "the first number that varies in the name. A cell of several weights shows the greatest.")
     if len(shown) < len(rows):
         explanation += f" These are the {len(shown)} most changed rows of {len(rows):,}."
+    if prefix:
+        explanation += f" Names are paired without the prefix “{clip(prefix)}”."
     return section("What changed", explanation, charts.heat_map(shown))
 
 
@@ -116,5 +118,5 @@ def tally(changes: list[Change]) -> str:
     return ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
 
 
-def comparison_sections(changes: list[Change]) -> list[Html | None]:
-    return [change_map(changes), most_changed(changes), restructured(changes)] if changes else []
+def comparison_sections(changes: list[Change], prefix: str) -> list[Html | None]:
+    return [change_map(changes, prefix), most_changed(changes), restructured(changes)] if changes else []

@@ -4,11 +4,11 @@ import math
 import sqlite3
 from typing import NamedTuple
 
+from ..commands.diff import BY_NAME, WITHOUT_PREFIX
 from ..overview import query
 
-CHANGES = """SELECT name, coalesce(variable, name), role, status, relative, l2, max_abs, cosine,
-                    dtype_a || ' ' || shape_a, dtype_b || ' ' || shape_b
-             FROM tensor_diff(:a, :b)"""
+COLUMNS = """name, coalesce(variable, name), role, status, relative, l2, max_abs, cosine,
+             dtype_a || ' ' || shape_a, dtype_b || ' ' || shape_b"""
 
 
 class Change(NamedTuple):
@@ -32,5 +32,7 @@ class Change(NamedTuple):
         return math.inf if self.relative is None else self.relative
 
 
-def compare(connection: sqlite3.Connection, a: str, b: str) -> list[Change]:
-    return [Change(*row) for row in query(connection, CHANGES, a=a, b=b)]
+def compare(connection: sqlite3.Connection, a: str, b: str, **prefixes: str) -> list[Change]:
+    """The prefixes are those that `find_prefixes` gives."""
+    sql = f"SELECT {COLUMNS} FROM {WITHOUT_PREFIX if prefixes else BY_NAME}"
+    return [Change(*row) for row in query(connection, sql, a=a, b=b, **prefixes)]

@@ -11,6 +11,7 @@ from .history import numbered_steps, read_history
 from .markup import Content, Html, clip, document, tag
 from .sections import findings_section, heading, overview_tiles, summary_section, tile
 from .weights import weights_section
+from ..commands.diff import find_prefixes
 from ..overview import Checkpoint, checkpoints_meant, list_checkpoints, query
 from ..terminal import counted
 
@@ -85,12 +86,14 @@ def comparison_report(connection: sqlite3.Connection, sources: list[str]) -> Rep
     findings = list(dict.fromkeys(a.findings + b.findings))
     tiles, details = describe(connection, b)
     gaps = a.gaps + b.gaps
+    sides = {"a": a.checkpoint.file, "b": b.checkpoint.file}
     try:
-        changes = compare(connection, a.checkpoint.file, b.checkpoint.file)
+        prefixes = find_prefixes(connection, sides)
+        changes = compare(connection, **sides, **prefixes)
     except sqlite3.Error as error:
         if not findings:
             raise
-        changes = []
+        prefixes, changes = {}, []
         gaps.insert(0, f"What changed: {error}")
     weights = [change for change in changes if change.role == "model"]
     others = [change for change in changes if change.role != "model"]
@@ -101,4 +104,4 @@ def comparison_report(connection: sqlite3.Connection, sources: list[str]) -> Rep
         tiles.insert(0, tile("Weights that differ", f"{differing:,} of {len(weights):,}", tally(weights)))
     title = f"{clip(a.checkpoint.file)} → {clip(b.checkpoint.file)}"
     return Report(page(connection, "Comparison", title, tiles, findings_section(findings, gaps),
-                       comparison_sections(weights), details), findings)
+                       comparison_sections(weights, "".join(prefixes.values())), details), findings)
