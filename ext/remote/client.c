@@ -79,8 +79,8 @@ static CURL *withdraw(Client *client, Transfer *transfer) {
 }
 
 void client_cancel(Client *client, Transfer *transfer) {
-  assert(!client->is_polling);
   if (!transfer->is_submitted) return;
+  assert(!client->is_polling);
   abandon_if_forked(client);
   libcurl.easy_cleanup(withdraw(client, transfer));
 }

@@ -49,7 +49,7 @@ void client_unlock(Client *client);
 bool client_open(Client *client, Error *error);
 // The client is open. The transfer must stay where it is until it ends or is cancelled.
 void client_submit(Client *client, Transfer *transfer, uint64_t delay_ms);
-// Only while no other thread is using the client.
+// Unless the transfer has ended, only while no other thread is using the client.
 void client_cancel(Client *client, Transfer *transfer);
 // Does what can be done without waiting.
 void client_advance(Client *client);
