@@ -1,8 +1,10 @@
 #include "remote/wire.h"
 
+#include <openssl/evp.h>
 #include <stdlib.h>
 
 #include "base/bounds.h"
+#include "io/path.h"
 #include "remote/url.h"
 
 enum { RECEIVE_BYTES = 256 * KIB, STALLED_BYTES_A_SECOND = 100, REFUSAL_BYTES = 16 * KIB };
@@ -76,11 +78,15 @@ static const char *first_setting(const char *const *names) {
 }
 
 // These variables are read by curl and by Python, but not by libcurl.
-static CURLcode set_trust(const Wire *wire, CURL *easy) {
+static const char *chosen_bundle(const Wire *wire) {
   static const char *const files[] = {"CURL_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE",
                                       NULL};
+  return wire->ca_bundle ? wire->ca_bundle : first_setting(files);
+}
+
+static CURLcode set_trust(const Wire *wire, CURL *easy) {
   static const char *const folders[] = {"SSL_CERT_DIR", NULL};
-  const char *file = wire->ca_bundle ? wire->ca_bundle : first_setting(files);
+  const char *file = chosen_bundle(wire);
   const char *folder = first_setting(folders);
   char *usual_file = NULL;
   libcurl.easy_getinfo(easy, CURLINFO_CAINFO, &usual_file);
@@ -150,21 +156,53 @@ static bool check_host(Wire *wire) {
   return !objection || fail(&wire->error, FAULT_UNREADABLE, "%s", objection);
 }
 
+static void note_secret(Buffer *secrets, Text secret) {
+  buffer_add_text(secrets, secret);
+  buffer_add_byte(secrets, '\n');
+}
+
+// A server may repeat each field as it was sent, or unescaped.
+static bool note_fields(Buffer *secrets, Text fields, Arena *arena, Error *error) {
+  enum { SHORTEST_SECRET = 8 };
+  size_t start = 0;
+  for (size_t end = 0; end <= fields.size; end++) {
+    if (end < fields.size && !strchr(":=&", fields.data[end])) continue;
+    size_t size = end - start;
+    if (size >= SHORTEST_SECRET) {
+      Text sent = {fields.data + start, size}, plain;
+      if (!url_unescape(arena, sent, &plain, error)) return false;
+      note_secret(secrets, sent);
+      note_secret(secrets, plain);
+    }
+    start = end + 1;
+  }
+  return true;
+}
+
+// libcurl sends "user:password" in base 64.
+static bool note_login(Buffer *secrets, Text user, Arena *arena, Error *error) {
+  if (!user.size) return true;
+  const char *escaped = path_with(arena, user, text_contains(user, ":") ? "" : ":", error);
+  Text login;
+  if (!escaped || !url_unescape(arena, text_of(escaped), &login, error)) return false;
+  unsigned char *encoded = NEW(arena, unsigned char, 4 * divide_up(login.size, 3) + 1, error);
+  if (!encoded) return false;
+  EVP_EncodeBlock(encoded, (const unsigned char *)login.data, (int)login.size);
+  note_secret(secrets, login);
+  note_secret(secrets, text_of((const char *)encoded));
+  return true;
+}
+
 // A signature or a password in the URL is as secret as one in a header.
 static bool note_secrets(Wire *wire, const UrlParts *parts) {
-  enum { SHORTEST_SECRET = 8 };
   Buffer *secrets = &wire->response.secrets;
-  const Text holders[] = {parts->user, parts->query};
-  for (size_t i = 0; i < sizeof holders / sizeof *holders; i++) {
-    size_t start = 0;
-    for (size_t end = 0; end <= holders[i].size; end++) {
-      if (end < holders[i].size && !strchr(":=&", holders[i].data[end])) continue;
-      if (end - start >= SHORTEST_SECRET)
-        buffer_printf(secrets, "%.*s\n", (int)(end - start), holders[i].data + start);
-      start = end + 1;
-    }
-  }
-  return buffer_ok(secrets, &wire->error);
+  Error *error = &wire->error;
+  Arena arena = {0};
+  bool ok = note_login(secrets, parts->user, &arena, error) &&
+            note_fields(secrets, parts->user, &arena, error) &&
+            note_fields(secrets, parts->query, &arena, error);
+  arena_free(&arena);
+  return ok && buffer_ok(secrets, error);
 }
 
 bool wire_prepare(Wire *wire, CURL *easy, Text lines) {
@@ -184,17 +222,24 @@ bool wire_prepare(Wire *wire, CURL *easy, Text lines) {
 
 void wire_explain(Wire *wire, CURLcode code) {
   const char *reason = wire->reason[0] ? wire->reason : libcurl.easy_strerror(code);
-  // libcurl's own words would quote the proxy's URL, with its password.
-  if (code == CURLE_COULDNT_RESOLVE_PROXY) reason = libcurl.easy_strerror(code);
-  const char *advice = "";
-  if (code == CURLE_PEER_FAILED_VERIFICATION)
-    advice = "; to trust another authority, name its certificate in SSL_CERT_FILE";
+  // libcurl's own words may quote the proxy's URL, with its password.
+  if (code == CURLE_COULDNT_RESOLVE_PROXY)
+    reason = libcurl.easy_strerror(code);
+  else if (strchr(reason, '@'))
+    reason = "the proxy can't be used; check https_proxy, http_proxy and all_proxy";
+  const char *advice = "", *place = "";
+  if (code == CURLE_PEER_FAILED_VERIFICATION) {
+    const char *bundle = chosen_bundle(wire);
+    advice = bundle ? "; to trust another authority, add its certificate to "
+                    : "; to trust another authority, name its certificate in ";
+    place = bundle ? bundle : "SSL_CERT_FILE";
+  }
   if (code == CURLE_UNKNOWN_OPTION) advice = "; URLs need libcurl 7.80 or later";
   if (code == CURLE_OUT_OF_MEMORY)
     fail_memory(&wire->error);
   else
-    error_set(&wire->error, FAULT_UNREADABLE, "the request failed: %s%s",
-              shown(text_of(reason)).text, advice);
+    error_set(&wire->error, FAULT_UNREADABLE, "the request failed: %s%s%s",
+              shown(text_of(reason)).text, advice, place);
 }
 
 void wire_clear(Wire *wire) {

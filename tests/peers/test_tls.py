@@ -44,9 +44,9 @@ def serve(db, monkeypatch):
 def test_only_a_trusted_certificate_passes(db, serve, monkeypatch, variable):
     server = serve(Server)
     url = f"{server.url}/bkt/m.npy"
-    db.refuses("m.npy.*certificate", MEAN, url)
+    db.refuses("m.npy.*certificate in SSL_CERT_FILE", MEAN, url)
     monkeypatch.setenv(variable, "stranger.pem")
-    db.refuses("m.npy.*certificate", MEAN, url)
+    db.refuses("m.npy.*certificate to stranger.pem", MEAN, url)
     assert not server.log
     monkeypatch.setenv(variable, "authority.pem")
     assert db.one(MEAN, url) == 7
