@@ -41,7 +41,7 @@ test-tsan:
 	$(MAKE) BUILD=$(BUILD)/tsan CFLAGS="$(SANITIZED) -fsanitize=thread"
 	setarch -R env TZ=UTC LD_PRELOAD=$(call runtime,tsan) TSAN_OPTIONS=halt_on_error=1 OPENBLAS_NUM_THREADS=1 \
 	  $(subst BUILD=$(BUILD),BUILD=$(BUILD)/tsan,$(PYTEST)) -s \
-	  -k 'threads or interrupt or chains or larger_than or either_order or flipped_bit_is_never'
+	  -k 'threads or interrupt or chains or larger_than or either_order or flipped_bit_is_never or side_by_side or may_pass_is_retried or until_it_expires or replaced_meanwhile'
 
 coverage:
 	$(MAKE) BUILD=$(BUILD)/coverage CFLAGS="-O0 --coverage -DTENSORS_PORTABLE" \

@@ -17,6 +17,7 @@ from pathlib import Path
 from urllib.parse import parse_qsl, unquote
 
 STEP = 256 << 10
+PATIENCE = 0.5  # seconds
 
 
 @dataclass
@@ -49,10 +50,15 @@ class Handler(BaseHTTPRequestHandler):
             self.number = len(server.log)
             server.waiting += 1
             server.peak = max(server.peak, server.waiting)
+            if server.quorum and server.peak >= server.quorum:
+                server.has_quorum.set()
+        if server.quorum:
+            server.has_quorum.wait(PATIENCE)
         time.sleep(server.latency)
         with server.lock:
             server.waiting -= 1
-        if not (server.meddle and server.meddle(self)):
+        meddle = server.meddle  # a test may take it away meanwhile
+        if not (meddle and meddle(self)):
             self.route(path)
 
     do_HEAD = do_GET
@@ -129,6 +135,8 @@ class Server(ThreadingHTTPServer):
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.lock, self.log = threading.Lock(), []
         self.waiting = self.peak = 0  # requests that are within their latency at once
+        # Requests wait a while for so many to be there at once, which a busy machine may delay.
+        self.quorum, self.has_quorum = 0, threading.Event()
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()

@@ -68,7 +68,7 @@ def test_a_file_costs_a_listing_and_a_read(db, server):
 def test_shards_are_not_asked_for_one_by_one(db, server):
     for n in range(40):
         builders.save(put(f"big/model-{n + 1:05}-of-00040.safetensors", b""), **{f"w{n}": np.ones(2, "f4")})
-    server.latency = 0.02
+    server.quorum = 5
     assert db.one("SELECT count(*) FROM tensors('s3://bkt/big')") == 40
     assert len(server.log) <= 44 and server.peak > 4
 

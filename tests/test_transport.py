@@ -67,7 +67,7 @@ def test_a_scan_fetches_each_byte_once_on_any_threads(site, monkeypatch, threads
 
 def test_ranges_are_fetched_side_by_side_on_kept_connections(db, site):
     expected = save("m.safetensors", 2, 48 * MIB)
-    site.latency = 0.1
+    site.quorum = 8
     assert db.rows(MEANS, site.model) == expected
     assert site.peak >= 8
     assert len({entry.port for entry in site.log}) < len(site.log)
@@ -307,10 +307,15 @@ def test_an_interrupt_stops_all_threads_that_wait(site, monkeypatch, how, path):
     monkeypatch.setenv("TENSORS_THREADS", "4")
     db, released = Database(), threading.Event()
 
+    def interrupt():
+        with site.lock:
+            if not released.is_set():
+                db.interrupt()
+
     def meddle(handler):
         if how == "silent later" and site.bytes_sent < 2 * MIB:
             return False
-        threading.Timer(0.05, lambda: released.is_set() or db.interrupt()).start()
+        threading.Timer(0.05, interrupt).start()
         if how == "told to wait":
             return handler.reply(429, headers={"Retry-After": 50})
         released.wait()
@@ -318,7 +323,8 @@ def test_an_interrupt_stops_all_threads_that_wait(site, monkeypatch, how, path):
     site.meddle = meddle
     db.refuses("interrupted", MEANS, f"{site.url}/{path}")
     site.meddle = None
-    released.set()
+    with site.lock:
+        released.set()
     assert db.rows(MEANS, f"{site.url}/{path}") == expected
 
 
@@ -326,12 +332,15 @@ def test_a_fork_in_the_middle_of_a_scan_leaves_no_threads_and_shares_no_socket(s
     save("m.safetensors", 100, MIB)
     site.rate = 50e6
     run_python(f"""
+import time
+threads = set(os.listdir("/proc/self/task"))
 db = Database()
 expected = db.rows({MEANS!r}, "m.safetensors")
-threads = os.listdir("/proc/self/task")
 cursor = db.cursor_of({MEANS!r}, {site.model!r})
 rows = cursor.fetchmany(10)
-assert os.listdir("/proc/self/task") == threads
+for _ in range(1000):  # a thread is listed for a moment after it has been joined
+    time.sleep(0.01 * (set(os.listdir("/proc/self/task")) != threads))
+assert set(os.listdir("/proc/self/task")) == threads
 idle = os.fork()
 if not idle:
     cursor.close(), db.close(), os._exit(0)
