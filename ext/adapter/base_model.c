@@ -54,6 +54,7 @@ bool base_model_init(BaseModel *model, Checkpoint *checkpoint, Error *error) {
   if (!checkpoint_index(checkpoint, error) || !checkpoint_load_variables(checkpoint, error))
     return false;
   if (!checkpoint_config(checkpoint, &model->config, error)) return false;
+  if (!model->config && !checkpoint_config_is_certain(checkpoint, error)) return false;
   model->type = json_text(json_get(model->config, "model_type"));
   find_tie(model);
   return true;

@@ -1,6 +1,7 @@
 #include "analysis/wholes.h"
 
 #include "analysis/stats.h"
+#include "model/config.h"
 #include "model/variable.h"
 #include "ops/scaling.h"
 #include "ops/schemes/settings.h"
@@ -106,14 +107,18 @@ static bool compare_parts(Tensor *a, Tensor *b, bool *are_equal, Error *error) {
 
 static bool compare_settings(Tensor *const wholes[2], bool *are_equal, Error *error) {
   Buffer texts[2] = {0};
-  bool ok = true;
+  bool ok = true, are_known = true;
   for (int side = 0; ok && side < 2; side++) {
     const Json *settings;
     ok = checkpoint_quantization_settings(wholes[side]->owner, &settings, error);
     if (ok && settings) json_write(&texts[side], settings);
+    if (ok && !settings && !checkpoint_config_is_certain(wholes[side]->owner, error)) {
+      are_known = false;
+      ok = !error_is_fatal(error);
+    }
     ok = ok && buffer_ok(&texts[side], error);
   }
-  *are_equal = ok && text_equal(buffer_text(&texts[0]), buffer_text(&texts[1]));
+  *are_equal = ok && are_known && text_equal(buffer_text(&texts[0]), buffer_text(&texts[1]));
   buffer_free(&texts[0]);
   buffer_free(&texts[1]);
   return ok;

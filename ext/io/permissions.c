@@ -78,7 +78,9 @@ static bool may_climb(Text path) {
 
 static bool url_is_within(TypedUrl url, TypedUrl folder) {
   if (!text_equal(url.scheme, folder.scheme) || !text_equal(url.host, folder.host)) return false;
-  if (folder.path.size == 0) return true;
+  // A bucket's name may be sent as the first part of a path.
+  if (folder.path.size == 0)
+    return is_web_url(url.scheme) || url.path.size == 0 || !text_contains(url.path, "/..");
   return path_is_within(url.path, folder.path) && !may_climb(text_from(url.path, folder.path.size));
 }
 

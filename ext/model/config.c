@@ -28,10 +28,14 @@ static bool is_withheld(const File *file) {
   return !url_take_apart(text_of(file->path)).user.data;
 }
 
+static const char *path_beside(Checkpoint *checkpoint, const char *name, Error *error) {
+  Text folder = path_folder(text_of(checkpoint->files.items[0]->path));
+  return path_join(&checkpoint->arena, folder, text_of(name), error);
+}
+
 static bool load_beside(Checkpoint *checkpoint, const char *name, const Json **config,
                         Error *error) {
-  Text folder = path_folder(text_of(checkpoint->files.items[0]->path));
-  const char *path = path_join(&checkpoint->arena, folder, text_of(name), error);
+  const char *path = path_beside(checkpoint, name, error);
   if (!path) return false;
   File file;
   file_init(&file, checkpoint->snapshot, path);
@@ -61,6 +65,15 @@ bool checkpoint_config(Checkpoint *checkpoint, const Json **config, Error *error
   bool is_adapter = text_starts(path_base(text_of(first)), "adapter_model");
   return config_named(checkpoint, is_adapter ? "adapter_config.json" : "config.json", config,
                       error);
+}
+
+bool checkpoint_config_is_certain(Checkpoint *checkpoint, Error *error) {
+  if (!checkpoint->name || !checkpoint->format->takes_config) return true;
+  const char *path = path_beside(checkpoint, "config.json", error);
+  if (!path) return false;
+  const Error *refusal = snapshot_refusal(checkpoint->snapshot, path);
+  if (refusal) *error = *refusal;
+  return !refusal;
 }
 
 bool checkpoint_quantize_config(Checkpoint *checkpoint, const Json **config, Error *error) {

@@ -144,9 +144,13 @@ static bool accept_refusal(Download *download, Error *error) {
   const Response *response = &download->exchange.wire.response;
   RemoteFile *file = download->file;
   int status = response->status;
-  // Only an empty file lacks a first byte.
-  if (status == HTTP_BAD_RANGE && file->status.kind != PATH_FILE)
-    return remote_file_check_size(file, 0, error);
+  if (status == HTTP_BAD_RANGE && file->status.kind != PATH_FILE) {
+    // Only an empty file lacks a first byte, but a server may refuse a range for other reasons.
+    Text range = response_header(response, "Content-Range");
+    if (!range.size || text_is(range, "bytes */0")) return remote_file_check_size(file, 0, error);
+    return fail(error, FAULT_UNREADABLE,
+                "the server refuses a range at its start (416); download it first");
+  }
   bool is_gone = status == HTTP_NOT_FOUND && file->validator[0];
   if (status == HTTP_PRECONDITION_FAILED || status == HTTP_BAD_RANGE || is_gone)
     return fail_other_version(error);

@@ -83,13 +83,15 @@ static bool has_moved(const Bucket *bucket, const Response *response, const Refu
          strcmp(refusal->region.name, bucket->region.name) != 0;
 }
 
-static bool fail_refused(Bucket *bucket, const Response *response, const Refusal *refusal,
-                         Error *error) {
+static bool fail_refused(Bucket *bucket, Question question, const Response *response,
+                         const Refusal *refusal, Error *error) {
   response_to_error(response, explain, bucket, error);
   // Bad credentials say nothing about this path, and must not be passed over as a denial may be.
   bool is_about_path = !refusal->code.size || text_is(refusal->code, "AccessDenied") ||
                        text_is(refusal->code, "NoSuchKey");
-  if (!is_about_path) error->system_error = 0;
+  // A folder with no keys has an empty listing, so a bare 404 comes from something in between.
+  bool is_astray = !question.key.size && response->status == HTTP_NOT_FOUND && !refusal->code.size;
+  if (!is_about_path || is_astray) error->system_error = 0;
   return false;
 }
 
@@ -102,7 +104,7 @@ static bool ask(Client *client, Bucket *bucket, Question question, Arena *arena,
     Refusal refusal;
     if (!refusal_parse(response, arena, &refusal, error)) return false;
     if (!may_move || !has_moved(bucket, response, &refusal))
-      return fail_refused(bucket, response, &refusal, error);
+      return fail_refused(bucket, question, response, &refusal, error);
     bucket->region = refusal.region;
     response_free(response);
   }
