@@ -283,6 +283,12 @@ def test_convert_keeps_the_weights_under_their_names(db):
     assert "name one" in piped("convert", f"{RUN}/ckpt-?", "other.npz", status=2)
 
 
+@pytest.mark.parametrize("source", ["pytorch/lightning.ckpt", "pytorch/training.pt"])
+def test_convert_unwraps_a_state_dict(source):
+    piped("convert", fixture(source), "m.npz")
+    assert {"0.weight", "1.running_mean", "1.num_batches_tracked"} <= set(np.load("m.npz"))
+
+
 def test_convert_writes_a_folder_for_transformers(db, copy):
     copy("trainers/run/checkpoint-5", "in")
     Path("in/tokenizer.json").write_text("{}")

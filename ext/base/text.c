@@ -61,8 +61,20 @@ static int compare_numbers(Text *a, Text *b) {
   return text_compare(first, second);
 }
 
+// How far two texts are alike, short of any number that may go on differently.
+static size_t common_start(Text a, Text b) {
+  enum { WORD = 8 };
+  size_t most = a.size < b.size ? a.size : b.size;
+  size_t size = 0;
+  while (size + WORD <= most && memcmp(a.data + size, b.data + size, WORD) == 0) size += WORD;
+  while (size < most && a.data[size] == b.data[size]) size++;
+  while (size > 0 && is_digit(a.data[size - 1])) size--;
+  return size;
+}
+
 int text_compare_natural(Text a, Text b) {
-  Text rest_a = a, rest_b = b;
+  size_t common = common_start(a, b);
+  Text rest_a = text_from(a, common), rest_b = text_from(b, common);
   while (rest_a.size && rest_b.size) {
     int order;
     if (is_digit(*rest_a.data) && is_digit(*rest_b.data)) {

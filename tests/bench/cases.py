@@ -10,7 +10,7 @@ CONVERT = "SELECT tensor_write('out.safetensors', json_group_object(name, {})) F
 @dataclass
 class Case:
     title: str
-    sql: str
+    sql: str  # or a call of the command
     peer_job: str = ""
     peer_target: float = 0  # at least this many times faster
     baseline: str = ""  # a shell command, or SQL
@@ -26,6 +26,9 @@ def stats(source: str) -> str:
 MODELS = [
     Case("List 100,000 tensors, V2", LIST.format("tiny"), "list", 7),
     Case("List 90,000 tensors, safetensors", LIST.format("many.safetensors"), "list_safetensors", 2),
+    Case("`sqlite-tensors ls` of 90,000 tensors", "sqlite-tensors ls many.safetensors",
+         baseline="SELECT file, name, dtype, shape, elements, bytes FROM tensors('many.safetensors')",
+         baseline_target=2),
     Case("FULL JOIN, 100,000 by 100,000",
          "SELECT count(*) FROM tensors('tiny') a FULL JOIN tensors('tiny-tuned') b USING (name)"
          " WHERE a.shape IS NOT b.shape",

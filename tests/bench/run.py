@@ -7,6 +7,7 @@ import argparse
 import json
 import os
 import re
+import shutil
 import sqlite3
 import statistics
 import subprocess
@@ -19,6 +20,7 @@ from cases import CASES, Case
 from workload import remove_outputs
 
 RUNS = 9
+PACKAGE = Path(__file__).resolve().parents[2] / "ext/python/sqlite_tensors"
 # Each script, the peer that runs it, and the last file that it makes.
 SCRIPTS = [("tensorflow_peer.py", "tensorflow", "matrix.index"), ("torch_peer.py", "torch", "q4_k.gguf"),
            ("orbax_peer.py", "jax", "orbax/_METADATA"),
@@ -37,6 +39,8 @@ class Bench:
     def command(self, text: str) -> list[str]:
         if text.startswith("SELECT"):
             return ["sqlite3", "-bail", ":memory:", f".load '{self.extension}'", text]
+        if text.startswith("sqlite-tensors"):
+            return [sys.executable, "-m", "sqlite_tensors", *text.split()[1:]]
         return ["sh", "-c", text] if "&&" in text else text.split()
 
     def peer(self, script: str, name: str, action: str) -> str:
@@ -46,6 +50,12 @@ class Bench:
         if done.returncode:
             sys.exit(done.stderr)
         return done.stdout
+
+    def lay_out_package(self) -> None:
+        """As the wheel does, and in the working folder, where `python -m` finds it."""
+        shutil.rmtree("sqlite_tensors", ignore_errors=True)
+        shutil.copytree(PACKAGE, "sqlite_tensors")
+        shutil.copy(self.extension.with_suffix(".so"), "sqlite_tensors")
 
     def make_files(self) -> None:
         for script, name, last_file in SCRIPTS:
@@ -123,6 +133,7 @@ def main() -> int:
     options.data.mkdir(parents=True, exist_ok=True)
     os.chdir(options.data)
     bench = Bench(options.extension, options.peers)
+    bench.lay_out_package()
     bench.make_files()
     peer_times: dict[str, float] = {}
     for script, name, _ in [] if options.only else SCRIPTS:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from .terminal import fit, fit_end, padded, terminal_columns, widest, width
+from .terminal import cut_all, padded, terminal_columns, widest, width
 
 GAP = "  "
 FEWEST_NAME_CELLS = 12
@@ -27,9 +27,10 @@ def shortened(names: Sequence[str], cells: int) -> Sequence[str] | None:
     """None if names that differ would then look alike."""
     if widest(names) <= cells:
         return names
-    for cut in (fit_end, fit):
-        short = [cut(name, cells) for name in names]
-        if len(set(short)) == len(set(names)):
+    n_distinct = len(set(names))
+    for start_share in (0, 1 / 3):
+        short = cut_all(names, cells, start_share)
+        if len(set(short)) == n_distinct:
             return short
     return None
 

@@ -4,11 +4,10 @@ import argparse
 import sqlite3
 from collections.abc import Callable, Sequence
 from itertools import groupby
-from operator import itemgetter
 from typing import Any
 
 from .layout import Column, each
-from .output import Table, add_styles, print_aligned
+from .output import Table, add_styles, columns_of, print_columns
 from .progress import fetch, is_watched
 from .terminal import fit, is_terminal, printable, printables, terminal_columns
 
@@ -46,20 +45,21 @@ def print_exact(table: Table, options: argparse.Namespace) -> None:
     if options.show:
         options.show(table)
     elif table.rows:
-        print_aligned(without_clutter(table))
+        print_columns(without_clutter(table))
 
 
-def without_clutter(table: Table) -> Table:
+def without_clutter(table: Table) -> list[tuple[str, list[Any]]]:
     """Drops the columns that are empty or repeat a name, and `file` if there is only one."""
-    def says_little(place: int, column: str) -> bool:
-        if column in ("name_b", "variable"):
-            name = table.columns.index("name")
-            return all(row[place] in (None, row[name]) for row in table.rows)
-        same = table.rows[0][place] if column == "file" else None
-        return all(row[place] == same for row in table.rows)
+    columns = dict(columns_of(table))
 
-    kept = [place for place, column in enumerate(table.columns) if not says_little(place, column)]
-    return Table([table.columns[place] for place in kept], list(map(itemgetter(*kept), table.rows)))
+    def says_little(title: str, values: list[Any]) -> bool:
+        if title in ("name_b", "variable"):
+            return all(value in (None, name) for value, name in zip(values, columns["name"]))
+        if title == "file":
+            return values.count(values[0]) == len(values)
+        return all(value is None for value in values)
+
+    return [column for column in columns.items() if not says_little(*column)]
 
 
 def is_ref(source: str) -> bool:
@@ -110,7 +110,7 @@ def bytes_to_read(connection: sqlite3.Connection, sources: list[str], options: a
 
 
 def by_column(table: Table) -> Columns:
-    return {column: list(map(itemgetter(place), table.rows)) for place, column in enumerate(table.columns)}
+    return dict(columns_of(table))
 
 
 def name_column(values: Columns) -> Column:
@@ -121,10 +121,13 @@ def role_column(values: Columns, spare: int) -> Column:
     return Column("role", each(str, values["role"]), spare=spare, is_grouped=True)
 
 
-def print_by_file(table: Table, lines_of: Callable[[Columns], list[str]]) -> None:
+def print_by_file(values: Columns, lines_of: Callable[[Columns], list[str]]) -> None:
     """Each checkpoint gets a table of its own, under its name if there are several."""
-    groups = [(str(file), list(rows)) for file, rows in groupby(table.rows, itemgetter(0))]
-    for file, rows in groups:
-        if len(groups) > 1:
-            print(fit(printable(file), terminal_columns()))
-        print("\n".join(lines_of(by_column(Table(table.columns, rows)))), end="\n\n")
+    counts = [(file, len(list(rows))) for file, rows in groupby(values["file"])]
+    start = 0
+    for file, count in counts:
+        if len(counts) > 1:
+            print(fit(printable(str(file)), terminal_columns()))
+        own = {title: column[start:start + count] for title, column in values.items()}
+        print("\n".join(lines_of(own)), end="\n\n")
+        start += count

@@ -9,11 +9,13 @@ import re
 import sys
 from collections.abc import Callable, Iterable
 from operator import itemgetter
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 from .terminal import is_terminal, padded, printable, printables, readable_size, widest
 
 Value = str | int | float | bytes | None
+# How many of a column's values are looked at, to see whether they repeat.
+SAMPLE = 256
 
 
 class Table(NamedTuple):
@@ -34,33 +36,40 @@ def cell(column: str, value: Value, for_people: bool) -> str:
 def cells(column: str, values: list[Value], for_people: bool) -> list[str]:
     """The title and the values, padded alike. A listing may be long, so few are looked at singly."""
     types = set(map(type, values))
+    repeats = types in ({str}, {int}) and len(set(values[:SAMPLE])) < SAMPLE // 2
+    distinct = list(set(values)) if repeats else values
     if types == {str}:
-        texts = printables(cast(list[str], values))
-    elif types == {int}:
-        known = {value: cell(column, value, for_people) for value in set(values)}
-        texts = list(map(known.__getitem__, values))
+        texts = [printable(column), *printables(cast(list[str], distinct))]
     else:
-        texts = [cell(column, value, for_people) for value in values]
-    texts = [printable(column), *texts]
-    return padded(texts, widest(texts), right=bool(types & {int, float}))
+        texts = [printable(column), *(cell(column, value, for_people) for value in distinct)]
+    texts = padded(texts, widest(texts), right=bool(types & {int, float}))
+    if not repeats:
+        return texts
+    return [texts[0], *map(dict(zip(distinct, texts[1:])).__getitem__, values)]
+
+
+def print_columns(columns: list[tuple[str, list[Value]]]) -> None:
+    texts = [cells(title, values, is_terminal()) for title, values in columns]
+    print("\n".join(map(str.rstrip, map("  ".join, zip(*texts)))))
+
+
+def columns_of(table: Table) -> list[tuple[str, list[Any]]]:
+    return [(title, list(map(itemgetter(place), table.rows))) for place, title in enumerate(table.columns)]
 
 
 def print_aligned(table: Table) -> None:
-    columns = [cells(column, list(map(itemgetter(place), table.rows)), is_terminal())
-               for place, column in enumerate(table.columns)]
-    print("\n".join(map(str.rstrip, map("  ".join, zip(*columns)))))
+    print_columns(columns_of(table))
 
 
 def converted(table: Table, convert: Callable[[Value], Value],
               are_plain: Callable[[set[str]], bool]) -> Iterable[tuple[Value, ...]]:
     """The rows. A column of integers, or of texts that are plain, needs no converting."""
-    def column(place: int) -> Iterable[Value]:
-        values = list(map(itemgetter(place), table.rows))
+    def column(values: list[Any]) -> Iterable[Value]:
         types = set(map(type, values))
         is_plain = types == {int} or (types == {str} and are_plain(set(values)))
         return values if is_plain else map(convert, values)
 
-    return zip(*map(column, range(len(table.columns))))
+    return zip(*(column(values) for _, values in columns_of(table)))
 
 
 def json_value(value: Value) -> Value:

@@ -59,7 +59,7 @@ def widest(texts: Collection[str]) -> int:
 
 def padded(texts: Sequence[str], cells: int, right: bool = False) -> list[str]:
     """As `pad`, for a whole column at once."""
-    if "".join(texts).isascii():
+    if "".join(texts).replace("…", ".").isascii():
         return list(map(str.rjust if right else str.ljust, texts, repeat(cells)))
     return [pad(text, cells, right) for text in texts]
 
@@ -71,10 +71,14 @@ def _start(text: str, cells: int) -> str:
     return text
 
 
+def _gap() -> str:
+    return "…" if has_unicode() else "..."
+
+
 def _cut(text: str, cells: int, start_share: float) -> str:
     if width(text) <= cells:
         return text
-    gap = "…" if has_unicode() else "..."
+    gap = _gap()
     room = max(cells - len(gap), 0)
     start = _start(text, int(room * start_share))
     return start + gap + _start(text[::-1], room - width(start))[::-1]
@@ -85,8 +89,14 @@ def fit(text: str, cells: int) -> str:
     return _cut(text, cells, 1 / 3)
 
 
-def fit_end(text: str, cells: int) -> str:
-    return _cut(text, cells, 0)
+def cut_all(texts: Sequence[str], cells: int, start_share: float) -> list[str]:
+    """As `fit`, for a whole column at once, giving that share of the room to each one's start."""
+    if not "".join(texts).isascii():
+        return [_cut(text, cells, start_share) for text in texts]
+    gap = _gap()
+    n_first = int((cells - len(gap)) * start_share)
+    n_last = cells - len(gap) - n_first
+    return [text if len(text) <= cells else f"{text[:n_first]}{gap}{text[-n_last:]}" for text in texts]
 
 
 def print_wrapped(text: str, stream: TextIO | None = None, indent: str = "") -> None:

@@ -69,6 +69,18 @@ def new_name(tensor: Tensor, file_format: str) -> str:
     return tensor.variable if is_place and tensor.variable else tensor.name
 
 
+def wrapper(tensors: list[Tensor], file_format: str, config: dict[str, Any]) -> str:
+    """The key under which a training checkpoint has its state_dict, with its dot; or nothing."""
+    keys = {tensor.name[:tensor.name.find(".") + 1] for tensor in tensors if is_kept(tensor)}
+    # A Trainer's folder, which has a config, keeps its optimizer in a file of its own.
+    may_be_nested = file_format == "pytorch-dcp" or (file_format == "pytorch" and not config)
+    if len(keys) > 1 or not may_be_nested:
+        return ""
+    key = keys.pop()
+    has_optimizer = any(tensor.role == "optimizer" and not tensor.name.startswith(key) for tensor in tensors)
+    return key if has_optimizer or key.endswith("state_dict.") else ""
+
+
 def to_cast(tensors: list[Tensor], dtype: str | None, config: dict[str, Any]) -> list[bool]:
     has_scales = "quantization_config" in config or any(
         tensor.is_part or re.fullmatch(NARROW, tensor.dtype) for tensor in tensors)
@@ -146,11 +158,12 @@ def run(connection: sqlite3.Connection, options: argparse.Namespace) -> int:
     if not options.dtype and any(tensor.is_quantized and not tensor.is_part for tensor in kept):
         raise ValueError(f"{file}: the target can't hold its scales; give --dtype to dequantize it")
     casts = to_cast(kept, options.dtype, config)
+    prefix = wrapper(tensors, file_format, config)
+    names = [new_name(tensor, file_format).removeprefix(prefix) for tensor in kept]
     settings = {"overwrite": options.overwrite, "max_shard_bytes": options.max_shard_size}
     request = {"target": options.target, "dtype": options.dtype,
                "options": json.dumps({key: value for key, value in settings.items() if value is not None}),
-               "tensors": json.dumps([(new_name(tensor, file_format), tensor.ref, is_cast)
-                                      for tensor, is_cast in zip(kept, casts)])}
+               "tensors": json.dumps(list(zip(names, (tensor.ref for tensor in kept), casts)))}
     has_suffix = re.search(r"\.[a-zA-Z][a-zA-Z0-9]*$", options.target)
     with expecting(sum(tensor.size or 0 for tensor in kept)):
         if config and not has_suffix:
@@ -160,6 +173,8 @@ def run(connection: sqlite3.Connection, options: argparse.Namespace) -> int:
             written = fetch(connection, WRITE, request).rows[0][0]
     total: Any = fetch(connection, "SELECT sum(bytes) FROM tensors(:file)", {"file": written}).rows[0][0]
     print_wrapped(printable(f"Wrote {written}: {counted(len(kept), 'tensor')}, {readable_size(total)}"))
+    if prefix:
+        print_wrapped(printable(f"The names have lost the prefix '{prefix}'"))
     left_out = Counter(tensor.role for tensor in tensors if not is_kept(tensor))
     if left_out:
         print_wrapped("Left out, by role: " + ", ".join(f"{n:,} {role}" for role, n in left_out.items()))

@@ -55,6 +55,7 @@ def run(connection: sqlite3.Connection, options: argparse.Namespace) -> int:
         # A checkpoint whose object graph is damaged can still be listed by its keys.
         table = each_source(connection, WITHOUT_VARIABLES.format(condition(options)), sources)
         print_wrapped(f"These are keys, since the variables can't be read: {printable(str(error))}")
-    print_by_file(table, lines_of)
-    print_totals(by_column(table))
+    values = by_column(table)
+    print_by_file(values, lines_of)
+    print_totals(values)
     return 0

@@ -55,8 +55,9 @@ def run(connection: sqlite3.Connection, options: argparse.Namespace) -> int:
     with expecting(bytes_to_read(connection, list(sources), options)):
         table = each_source(connection, sql.format(condition(options)), sources)
     if is_for_people(options):
-        print_by_file(table, lines_of)
-        print_totals(by_column(table))
+        values = by_column(table)
+        print_by_file(values, lines_of)
+        print_totals(values)
     else:
         print_exact(table, options)
     return 0
