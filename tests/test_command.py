@@ -109,6 +109,12 @@ def test_names_fit_stay_apart_and_are_in_natural_order(verb, pattern):
     assert re.findall(r"9\d\d?", "".join(screen(verb, "m.safetensors"))) == ["98", "979", "980"]
 
 
+def test_ls_of_a_name_that_is_not_utf8():
+    Path("m.gguf").write_bytes(
+        builders.gguf_bytes([("a?b", [8], 0, 0)], data=bytes(32)).replace(b"a?b", b"a\xffb"))
+    assert [row["name"] for row in rows("ls", "m.gguf")] == [r"a\xffb"]
+
+
 def test_stats_on_a_terminal():
     save("m.safetensors", {"w": floats(1, 3, np.nan), "\x1b[2J": floats(0, 0)})
     assert screen("stats", "m.safetensors")[1:] == [

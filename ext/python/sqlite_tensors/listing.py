@@ -1,8 +1,10 @@
 """What the subcommands that list tensors share: their sources, --where, and their order."""
 
 import argparse
+import json
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
@@ -12,7 +14,7 @@ from .progress import fetch, is_watched
 from .terminal import fit, is_terminal, printable, printables, terminal_columns
 
 # A table's values, by the names of its columns.
-Columns = dict[str, Sequence[Any]]
+Columns = dict[str, list[Any]]
 
 LABEL = "coalesce(variable, name)"
 ROLES = ("model", "optimizer", "copy", "other")
@@ -41,17 +43,15 @@ def is_for_people(options: argparse.Namespace) -> bool:
     return not options.show and is_terminal()
 
 
-def print_exact(table: Table, options: argparse.Namespace) -> None:
+def print_exact(columns: Columns, options: argparse.Namespace) -> None:
     if options.show:
-        options.show(table)
-    elif table.rows:
-        print_columns(without_clutter(table))
+        options.show(Table(list(columns), list(zip(*columns.values()))))
+    elif columns["name"]:
+        print_columns(without_clutter(columns))
 
 
-def without_clutter(table: Table) -> list[tuple[str, list[Any]]]:
+def without_clutter(columns: Columns) -> list[tuple[str, list[Any]]]:
     """Drops the columns that are empty or repeat a name, and `file` if there is only one."""
-    columns = dict(columns_of(table))
-
     def says_little(title: str, values: list[Any]) -> bool:
         if title in ("name_b", "variable"):
             return all(value in (None, name) for value, name in zip(values, columns["name"]))
@@ -90,6 +90,18 @@ def each_source(connection: sqlite3.Connection, sql: str, sources: dict[str, set
         table = fetch(connection, sql, {"source": source})
         rows += [row for row in table.rows if row[0] not in repeats] if repeats else table.rows
     return Table(table.columns, rows)
+
+
+def each_source_by_column(connection: sqlite3.Connection, titles: list[str], sql: str,
+                          sources: dict[str, set[str]]) -> Columns:
+    """For texts and integers. Python takes a long column faster as JSON than value by value."""
+    if len(sources) == 1:
+        arrays = ", ".join(f"json_group_array({title})" for title in titles)
+        # This fails for a name that is not UTF-8, or a column of over a gigabyte.
+        with suppress(json.JSONDecodeError, sqlite3.DataError):
+            [row] = each_source(connection, f"SELECT {arrays} FROM ({sql})", sources).rows
+            return {title: json.loads(str(array)) for title, array in zip(titles, row)}
+    return by_column(each_source(connection, sql, sources))
 
 
 def distinct_sources(connection: sqlite3.Connection, sources: list[str]) -> dict[str, set[str]]:

@@ -148,11 +148,11 @@ def run(connection: sqlite3.Connection, options: argparse.Namespace) -> int:
     rows = [dict(zip(table.columns, row)) for row in table.rows]
     found = verdicts(rows, options.tolerance)
     differing = [place for place, verdict in enumerate(found) if verdict in STATUSES]
+    values = by_column(Table(table.columns, [table.rows[place] for place in differing]))
     if not is_for_people(options):
-        print_exact(Table(EXACT, [table.rows[place][:len(EXACT)] for place in differing]), options)
+        print_exact({title: values[title] for title in EXACT}, options)
     else:
         if differing:
-            values = by_column(Table(table.columns, [table.rows[place] for place in differing]))
             print("\n".join(lines_of([rows[place] for place in differing], values)), end="\n\n")
         print_wrapped(totals(Counter(found)))
     return FOUND_SOMETHING if differing else 0

@@ -5,8 +5,8 @@ import sqlite3
 from itertools import compress
 
 from ..layout import Column, each, fitted_lines
-from ..listing import (LABEL, NATURAL_ORDER, ROLES, Columns, add_sources, by_column, condition,
-                       distinct_sources, each_source, is_for_people, name_column, print_by_file, print_exact,
+from ..listing import (LABEL, NATURAL_ORDER, ROLES, Columns, add_sources, condition, distinct_sources,
+                       each_source_by_column, is_for_people, name_column, print_by_file, print_exact,
                        role_column)
 from ..terminal import counted, print_wrapped, printable, readable_size
 
@@ -46,16 +46,20 @@ def print_totals(values: Columns) -> None:
 
 def run(connection: sqlite3.Connection, options: argparse.Namespace) -> int:
     sources = distinct_sources(connection, options.sources)
+
+    def listed(sql: str, *names: str) -> Columns:
+        titles = ["file", *names, "dtype", "shape", "elements", "bytes"]
+        return each_source_by_column(connection, titles, sql.format(condition(options)), sources)
+
     if not is_for_people(options):
-        print_exact(each_source(connection, EXACT.format(condition(options)), sources), options)
+        print_exact(listed(EXACT, "name"), options)
         return 0
     try:
-        table = each_source(connection, FOR_PEOPLE.format(condition(options)), sources)
+        values = listed(FOR_PEOPLE, "label", "role")
     except sqlite3.Error as error:
         # A checkpoint whose object graph is damaged can still be listed by its keys.
-        table = each_source(connection, WITHOUT_VARIABLES.format(condition(options)), sources)
+        values = listed(WITHOUT_VARIABLES, "label", "role")
         print_wrapped(f"These are keys, since the variables can't be read: {printable(str(error))}")
-    values = by_column(table)
     print_by_file(values, lines_of)
     print_totals(values)
     return 0

@@ -59,5 +59,5 @@ def run(connection: sqlite3.Connection, options: argparse.Namespace) -> int:
         print_by_file(values, lines_of)
         print_totals(values)
     else:
-        print_exact(table, options)
+        print_exact(by_column(table), options)
     return 0
