@@ -77,7 +77,13 @@ $(PEERS)/%/conda-meta/history:
 
 peer = $(foreach name,$1,$(PEERS)/$(name)/conda-meta/history)
 
-test-peers: $(EXTENSION) $(call peer,tensorflow torch clients trainers minio)
+# Version 13 crashes on Node 20.
+BETTER_SQLITE3 := $(PEERS)/node/node_modules/better-sqlite3/build/Release/better_sqlite3.node
+
+$(BETTER_SQLITE3):
+	npm install --prefix $(PEERS)/node --no-audit --no-fund better-sqlite3@12
+
+test-peers: $(EXTENSION) $(BETTER_SQLITE3) $(call peer,tensorflow torch clients trainers minio)
 	PEERS=$(PEERS) $(CAPPED) env $(PYTEST) tests/peers $(TESTS)
 
 test-browser: $(EXTENSION)

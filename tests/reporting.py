@@ -24,6 +24,7 @@ HOSTILE_NAMES = [
 def package(tmp_path_factory):
     folder = tmp_path_factory.mktemp("package")
     shutil.copytree(ROOT / "ext/python/sqlite_tensors", folder / "sqlite_tensors")
+    shutil.copytree(ROOT / "sql", folder / "sqlite_tensors/sql")
     [extension] = BUILD.glob("tensors.*")
     (folder / "sqlite_tensors" / extension.name).symlink_to(extension)
     return folder

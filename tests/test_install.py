@@ -125,7 +125,7 @@ print(st.array(db, ref).tolist())"""
 
 
 def test_the_readme_in_python(python, copy):
-    copy("keras3/run", "run")
+    copy("keras3/run", "keras3/run")
     code = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
     assert python(code) == "(8, 10)\n"
 

@@ -2,8 +2,6 @@
 
 import json
 import os
-import re
-import shutil
 import socket
 import subprocess
 import time
@@ -15,18 +13,17 @@ from pathlib import Path
 
 import pytest
 
-from support import BUILD, EXTENSION, ROOT, fixture
+import manual
+from support import BUILD, ROOT, fixture
 
 
 def example(language, word):
-    blocks = re.findall(f"```{language}\n(.*?)```", (ROOT / "docs/clients.md").read_text(), re.S)
-    [block] = [block for block in blocks if word in block]
-    return block
+    return manual.example("clients.md", language, word).code
 
 
 @pytest.fixture
-def package(db, copy):
-    copy("keras3/run", "run")
+def package(db, tmp_path, monkeypatch):
+    monkeypatch.chdir(manual.checkout_for("keras3/run", tmp_path))
     wheel = subprocess.check_output(["make", "-s", "--no-print-directory", "-C", ROOT, "wheel",
                                      f"BUILD={os.path.relpath(BUILD, ROOT)}"], text=True)
     zipfile.ZipFile(ROOT / wheel.strip()).extractall("package")
@@ -49,13 +46,13 @@ def test_dask_on_two_workers(run_in, package):
             assert len(client.nthreads()) == 2
             assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) == 11
             with closing(sqlite_tensors.connect()) as db:
-                wanted = db.execute("SELECT variable, coalesce(l2, -1) FROM tensor_stats('run/*')"
+                wanted = db.execute("SELECT variable, coalesce(l2, -1) FROM tensor_stats('keras3/run/*')"
                                     " WHERE role = 'model'")
                 assert list(zip(frame.variable, frame.l2.fillna(-1))) == wanted.fetchall()
             assert frame.file.iloc[-1].endswith("/run/ckpt-11") and len(frame) == 110
-            open("run/ckpt-3.index", "w").close()
+            open("keras3/run/ckpt-3.index", "w").close()
             try:
-                read_sql("SELECT * FROM tensors(:source)", "run")
+                read_sql("SELECT * FROM tensors(:source)", "keras3/run")
                 raise AssertionError("a broken checkpoint was skipped")
             except sqlite3.Error as error:
                 assert "ckpt-3" in str(error)""", package)
@@ -66,7 +63,7 @@ def test_datasette(package):
         port = probe.getsockname()[1]
     path = f"{os.environ['PEERS']}/clients/bin:{os.environ['PATH']}"
     command = example("sh", "datasette").strip().replace("datasette", "exec datasette")
-    server = subprocess.Popen(f"{command.replace('/srv/models', 'run')} --port {port}", shell=True,
+    server = subprocess.Popen(f"{command.replace('/srv/models', 'keras3')} --port {port}", shell=True,
                               env=os.environ | {"PATH": path, "PYTHONPATH": str(package)})
 
     def ask(sql):
@@ -83,16 +80,18 @@ def test_datasette(package):
                 if server.poll() is not None or probe.connect_ex(("127.0.0.1", port)) == 0:
                     break
             time.sleep(0.1)
-        assert ask("SELECT count(*) FROM checkpoints('run')") == [[11]]
+        assert ask("SELECT count(*) FROM checkpoints('keras3/run')") == [[11]]
         assert "restricted" in ask(f"SELECT * FROM tensors('{fixture('pytorch/alone.pt')}')")
-        assert "restricted" in ask("SELECT tensor_write('run/a', json_group_object(name, ref))"
-                                   " FROM tensors('run')")
+        assert "restricted" in ask("SELECT tensor_write('keras3/a', json_group_object(name, ref))"
+                                   " FROM tensors('keras3/run')")
     finally:
         server.terminate()
         server.wait()
 
 
-@pytest.mark.skipif("NODE_PATH" not in os.environ, reason="needs better-sqlite3 on NODE_PATH")
-def test_node(package):
-    script = example("js", "better-sqlite3").replace("./build/tensors", EXTENSION)
-    assert subprocess.check_output([shutil.which("node"), "-e", script], text=True) == "[8,10] 80\n"
+def test_node(tmp_path):
+    script = manual.example("clients.md", "js", "better-sqlite3")
+    modules = f"{os.environ['PEERS']}/node/node_modules"
+    printed = subprocess.check_output(["node", "-e", script.code], env=os.environ | {"NODE_PATH": modules},
+                                      cwd=manual.checkout_for(script.code, tmp_path), text=True)
+    assert printed == script.shown
