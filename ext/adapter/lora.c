@@ -64,10 +64,9 @@ static bool refuse_untying(const Plan *plan, const Tensor *table) {
 }
 
 static bool check_agree(Plan *plan, const LoraChange *change, Tensor *other) {
-  const char *hash, *other_hash;
-  if (!tensor_hash(change->saved, &hash, plan->error)) return false;
-  if (!tensor_hash(other, &other_hash, plan->error)) return false;
-  if (strcmp(hash, other_hash) == 0) return true;
+  bool are_equal;
+  if (!compare_hashes(change->saved, other, &are_equal, plan->error)) return false;
+  if (are_equal) return true;
   const Tensor *table = plan->base.tied_table;
   if (table && text_equal(change->name, table->name)) return refuse_untying(plan, table);
   return malformed(plan->error, "'%s' and '%s' differ, and are for the same weight",

@@ -337,7 +337,7 @@ bool check_checkpoint(Checkpoint *checkpoint, bool wants_finite, Arena *arena, P
   bool ok = true;
   for (size_t i = 0; ok && i < checkpoint->flaws.count; i++) {
     const Flaw *flaw = checkpoint->flaws.items[i];
-    error_set(error, flaw->fault, "%s", flaw->message);
+    fail_with_flaw(error, flaw);
     ok = report_structure(&checker, flaw->shard, true, flaw->tensor, error);
   }
   TensorList tensors = {checkpoint->tensors.items, checkpoint->tensors.count};

@@ -5,9 +5,9 @@
 #include "read/read.h"
 
 static bool compare_bytes(Tensor *a, Tensor *b, Sameness *sameness, Error *error) {
-  const char *hash_a, *hash_b;
-  if (!tensor_hash(a, &hash_a, error) || !tensor_hash(b, &hash_b, error)) return false;
-  *sameness = strcmp(hash_a, hash_b) == 0 ? SAMENESS_SAME : SAMENESS_CHANGED;
+  bool are_equal;
+  if (!compare_hashes(a, b, &are_equal, error)) return false;
+  *sameness = are_equal ? SAMENESS_SAME : SAMENESS_CHANGED;
   return true;
 }
 

@@ -99,10 +99,7 @@ static bool compare_parts(Tensor *a, Tensor *b, bool *are_equal, Error *error) {
   *are_equal = text_equal(a->name, b->name) && dtype_equal(a->dtype, b->dtype) &&
                shape_equal(a->shape, b->shape);
   if (!*are_equal) return true;
-  const char *hash_a, *hash_b;
-  if (!tensor_hash(a, &hash_a, error) || !tensor_hash(b, &hash_b, error)) return false;
-  *are_equal = strcmp(hash_a, hash_b) == 0;
-  return true;
+  return compare_hashes(a, b, are_equal, error);
 }
 
 static bool compare_settings(Tensor *const wholes[2], bool *are_equal, Error *error) {

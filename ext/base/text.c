@@ -36,6 +36,12 @@ bool text_ends_folded(Text text, const char *suffix) {
   return text.size >= size && text_equal_folded(text_from(text, text.size - size), text_of(suffix));
 }
 
+bool text_ends_any_folded(Text text, const char *const *null_terminated) {
+  for (const char *const *suffix = null_terminated; *suffix; suffix++)
+    if (text_ends_folded(text, *suffix)) return true;
+  return false;
+}
+
 bool text_contains(Text text, const char *part) {
   return text.size && memmem(text.data, text.size, part, strlen(part));
 }

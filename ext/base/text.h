@@ -27,9 +27,10 @@ bool text_is(Text text, const char *string);
 bool text_is_any(Text text, const char *const *null_terminated);
 bool text_starts(Text text, const char *prefix);
 bool text_ends(Text text, const char *suffix);
-// These two take ASCII's capitals for its small letters.
+// These three take ASCII's capitals for its small letters.
 bool text_equal_folded(Text a, Text b);
 bool text_ends_folded(Text text, const char *suffix);
+bool text_ends_any_folded(Text text, const char *const *null_terminated);
 bool text_contains(Text text, const char *part);
 int text_compare(Text a, Text b);
 // Runs of digits compare as numbers: ckpt-2 comes before ckpt-10.

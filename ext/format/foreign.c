@@ -50,9 +50,7 @@ bool refuse_foreign(const Probe *probe, Error *error) {
 
 bool is_foreign_name(Text path) {
   static const char *const suffixes[] = {
-      ".nemo", ".pte", ".mlmodel", ".ggml", ".ort", ".caffemodel", ".ot",
+      ".nemo", ".pte", ".mlmodel", ".ggml", ".ort", ".caffemodel", ".ot", NULL,
   };
-  for (size_t i = 0; i < COUNT(suffixes); i++)
-    if (text_ends_folded(path, suffixes[i])) return true;
-  return false;
+  return text_ends_any_folded(path, suffixes);
 }

@@ -2,10 +2,8 @@
 
 static bool is_about_shards(Text stem, Text count) {
   enum { USUAL_DIGITS = 5 };
-  static const char *const words[] = {"model", "shard", "part"};
-  for (size_t i = 0; i < COUNT(words); i++)
-    if (text_ends_folded(stem, words[i])) return true;
-  return count.size >= USUAL_DIGITS;
+  static const char *const words[] = {"model", "shard", "part", NULL};
+  return text_ends_any_folded(stem, words) || count.size >= USUAL_DIGITS;
 }
 
 bool shard_name_parse(Text name, ShardName *shard) {

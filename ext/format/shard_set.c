@@ -4,12 +4,11 @@
 #include "format/shard_name.h"
 
 static bool parse_name(Text path, ShardName *shard) {
-  static const char *const suffixes[] = {".safetensors", ".bin", ".pt", ".pth", ".msgpack", ".h5"};
+  static const char *const suffixes[] = {".safetensors", ".bin", ".pt", ".pth",
+                                         ".msgpack",     ".h5",  NULL};
   if (!shard_name_parse(path_base(path), shard)) return false;
   if (shard->count < 2 || shard->count > MAX_SHARDS || shard->number > shard->count) return false;
-  for (size_t i = 0; i < COUNT(suffixes); i++)
-    if (text_ends_folded(shard->ending, suffixes[i])) return true;
-  return false;
+  return text_ends_any_folded(shard->ending, suffixes);
 }
 
 static bool is_whole_set(const ShardName *shard) { return text_is(shard->digits, "*"); }

@@ -55,7 +55,7 @@ ALWAYS_INLINE double sum_of_lanes(const double *lanes) {
 #define FLOAT_SIGN 0x80000000U
 #define FLOAT_INFINITY 0x7f800000U
 #define FLOAT_NAN 0x7fc00000U
-enum { FLOAT_MANTISSA_BITS = 23, FLOAT_BIAS = 127, DOUBLE_MANTISSA_BITS = 52, DOUBLE_BIAS = 1023 };
+enum { FLOAT_MANTISSA_BITS = 23, FLOAT_BIAS = 127, DOUBLE_MANTISSA_BITS = 52 };
 
 typedef union {
   uint32_t bits;

@@ -30,20 +30,20 @@ Checkpoint *checkpoint_new(Snapshot *snapshot, const char *name, Error *error) {
 
 void checkpoint_release(Checkpoint *checkpoint) {
   if (!checkpoint || --checkpoint->references) return;
-  checkpoint_clean(checkpoint);
-  for (size_t i = 0; i < checkpoint->files.count; i++) {
-    extent_release_all(checkpoint->files.items[i]);
-    file_close(checkpoint->files.items[i]);
-  }
+  checkpoint_close_files(checkpoint);
   for (size_t i = 0; i < checkpoint->borrowed.count; i++)
     checkpoint_release(checkpoint->borrowed.items[i]);
   arena_free(&checkpoint->arena);
   free(checkpoint);
 }
 
-void checkpoint_clean(Checkpoint *checkpoint) {
+void checkpoint_close_files(Checkpoint *checkpoint) {
   for (size_t i = 0; i < checkpoint->cleanups.count; i++)
     checkpoint->cleanups.items[i].clean(checkpoint->cleanups.items[i].context);
+  for (size_t i = 0; i < checkpoint->files.count; i++) {
+    extent_release_all(checkpoint->files.items[i]);
+    file_close(checkpoint->files.items[i]);
+  }
 }
 
 bool checkpoint_add_cleanup(Checkpoint *checkpoint, void (*clean)(void *context), void *context,
@@ -202,7 +202,7 @@ bool checkpoint_is_whole(const Checkpoint *checkpoint, Error *error) {
   for (size_t i = 0; i < checkpoint->flaws.count; i++) {
     const Flaw *flaw = checkpoint->flaws.items[i];
     if (!flaw->spoils_listing) continue;
-    error_set(error, flaw->fault, "%s", flaw->message);
+    fail_with_flaw(error, flaw);
     error_blame(error, checkpoint->name, flaw->tensor);
     return false;
   }

@@ -65,8 +65,8 @@ void checkpoint_release(Checkpoint *checkpoint);
 // For what its arena can't free, such as scratch files. `clean` may be called many times.
 bool checkpoint_add_cleanup(Checkpoint *checkpoint, void (*clean)(void *context), void *context,
                             Error *error);
-// Calls them all, as releasing it does. It can still be read afterwards.
-void checkpoint_clean(Checkpoint *checkpoint);
+// Calls them all and closes its files, as releasing it does. It can still be read afterwards.
+void checkpoint_close_files(Checkpoint *checkpoint);
 
 File *checkpoint_add_file(Checkpoint *checkpoint, const char *path, Error *error);
 // The bytes are borrowed. They stand for `origin`, or with none for a BLOB.

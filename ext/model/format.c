@@ -43,7 +43,8 @@ bool checkpoint_open_file(Checkpoint *checkpoint, File *file, Error *error) {
   return whole && checkpoint->format->open(checkpoint, whole, error);
 }
 
-bool checkpoint_defer_shard(Checkpoint *checkpoint, File *file, Error *error) {
+// Puts off the failure to read one of several shards.
+static bool defer_shard(Checkpoint *checkpoint, File *file, Error *error) {
   if (!error->blamed) error_wrap(error, "%s", file->path);
   if (!checkpoint_defer(checkpoint, (Text){0}, true, error)) return false;
   checkpoint->flaws.items[checkpoint->flaws.count - 1]->shard = file;
@@ -56,7 +57,7 @@ bool checkpoint_open_shard(Checkpoint *checkpoint, File *file, bool *is_listed, 
   *is_listed = probe_head(&probe, file, error) && checkpoint_open_file(checkpoint, file, error);
   if (*is_listed) return true;
   checkpoint_keep_tensors(checkpoint, first);
-  return checkpoint_defer_shard(checkpoint, file, error);
+  return defer_shard(checkpoint, file, error);
 }
 
 bool checkpoint_each_shard(Checkpoint *checkpoint, File *first, Text *stem, unsigned base,
@@ -84,8 +85,7 @@ bool checkpoint_each_shard(Checkpoint *checkpoint, File *first, Text *stem, unsi
     bool is_first = strcmp(path, first->path) == 0;
     File *file = is_first ? first : checkpoint_add_file(checkpoint, path, error);
     if (!file) return false;
-    if (!read(context, file, error) && !checkpoint_defer_shard(checkpoint, file, error))
-      return false;
+    if (!read(context, file, error) && !defer_shard(checkpoint, file, error)) return false;
   }
   return true;
 }

@@ -210,5 +210,3 @@ bool checkpoint_each_shard(Checkpoint *checkpoint, File *first, Text *stem, unsi
                            const char *suffix, ShardReader *read, void *context, Error *error);
 // Opens one of several files. If that fails, it lists none of the file's tensors, and puts it off.
 bool checkpoint_open_shard(Checkpoint *checkpoint, File *file, bool *is_listed, Error *error);
-// Puts off the failure to read one of several shards.
-bool checkpoint_defer_shard(Checkpoint *checkpoint, File *file, Error *error);

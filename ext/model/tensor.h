@@ -121,6 +121,10 @@ typedef struct {
   File *shard; // the one that could not be listed, if that is the flaw
 } Flaw;
 
+static inline bool fail_with_flaw(Error *error, const Flaw *flaw) {
+  return fail(error, flaw->fault, "%s", flaw->message);
+}
+
 struct Tensor {
   Text name;
   const Dtype *dtype;

@@ -62,3 +62,10 @@ bool tensor_hash(Tensor *tensor, const char **hex, Error *error) {
   *hex = tensor->hash;
   return tensor->hash;
 }
+
+bool compare_hashes(Tensor *a, Tensor *b, bool *are_equal, Error *error) {
+  const char *hash_a, *hash_b;
+  if (!tensor_hash(a, &hash_a, error) || !tensor_hash(b, &hash_b, error)) return false;
+  *are_equal = strcmp(hash_a, hash_b) == 0;
+  return true;
+}

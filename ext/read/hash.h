@@ -5,6 +5,7 @@
 
 // Of the content or, for a tensor with no values to give, of its stored bytes. It is remembered.
 bool tensor_hash(Tensor *tensor, const char **hex, Error *error);
+bool compare_hashes(Tensor *a, Tensor *b, bool *are_equal, Error *error);
 
 // For hashing many tensors in one batch. It takes those whose elements are their content.
 extern const Reducer hash_reducer;

@@ -5,7 +5,7 @@
 #include "read/piece.h"
 
 static bool prepare_stored(Tensor *tensor, Error *error) {
-  if (tensor->flaw) return fail(error, tensor->flaw->fault, "%s", tensor->flaw->message);
+  if (tensor->flaw) return fail_with_flaw(error, tensor->flaw);
   if (tensor_has_values(tensor) && !partition_prepare(tensor, error)) return false;
   for (size_t i = 0; i < tensor->n_pieces; i++)
     if (!piece_prepare(tensor, &tensor->pieces[i], error)) return false;

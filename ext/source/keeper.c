@@ -34,14 +34,6 @@ static bool may_keep(const Parsed *parsed) {
   return witness_is_settled(checkpoint->snapshot, parsed->parsed_at - SETTLING_SECONDS);
 }
 
-static void close_files(Checkpoint *checkpoint) {
-  checkpoint_clean(checkpoint);
-  for (size_t i = 0; i < checkpoint->files.count; i++) {
-    extent_release_all(checkpoint->files.items[i]);
-    file_close(checkpoint->files.items[i]);
-  }
-}
-
 // `keeper->count` if there is none.
 static size_t place_of(const Keeper *keeper, const char *name) {
   size_t place = 0;
@@ -54,7 +46,7 @@ void keeper_put(Keeper *keeper, Parsed parsed) {
     checkpoint_release(parsed.checkpoint);
     return;
   }
-  close_files(parsed.checkpoint);
+  checkpoint_close_files(parsed.checkpoint);
   size_t older = place_of(keeper, parsed.checkpoint->name);
   if (older < keeper->count) checkpoint_release(take_at(keeper, older).checkpoint);
   if (keeper->count == MAX_KEPT_CHECKPOINTS) drop_oldest(keeper);

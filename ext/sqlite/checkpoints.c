@@ -118,7 +118,7 @@ static bool check_is_present(void *context, Tensor *tensor, Error *error) {
   (void)context;
   const Flaw *flaw = tensor->flaw;
   if (flaw && (flaw->fault == FAULT_TRUNCATED || flaw->fault == FAULT_MISSING_SHARD)) {
-    error_set(error, flaw->fault, "%s", flaw->message);
+    fail_with_flaw(error, flaw);
     return blame_tensor(tensor, error);
   }
   for (size_t i = 0; i < tensor->n_pieces; i++) {

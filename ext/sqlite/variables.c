@@ -49,7 +49,7 @@ static bool check_shape_is_sound(const Variable *variable, Error *error) {
   const Tensor *tensor = variable->tensor;
   if (!tensor || !tensor_is_whole(tensor) || tensor->assembly->has_shape) return true;
   if (tensor->flaw->fault == FAULT_UNEXAMINED) return true;
-  error_set(error, tensor->flaw->fault, "%s", tensor->flaw->message);
+  fail_with_flaw(error, tensor->flaw);
   return blame_tensor(tensor, error);
 }
 

@@ -45,7 +45,7 @@ static bool index_tensor(Search *search, size_t place, Error *error) {
 static bool describe(Search *search, Tensor *tensor, Text *likeness, Error *error) {
   const char *hash;
   if (!tensor_hash(tensor, &hash, error)) return false;
-  *likeness = text_of(arena_printf(&search->arena, error, "%s %s %s", hash ? hash : "",
+  *likeness = text_of(arena_printf(&search->arena, error, "%s %s %s", hash,
                                    shape_shown(tensor->shape).text, tensor->variable->name.data));
   return likeness->data;
 }
@@ -67,10 +67,7 @@ static bool index_likenesses(Search *search, Error *error) {
 static bool are_alike(Tensor *a, Tensor *b, bool *alike, Error *error) {
   *alike = a == b;
   if (*alike || !a || !b || !shape_equal(a->shape, b->shape)) return true;
-  const char *hash_a, *hash_b;
-  if (!tensor_hash(a, &hash_a, error) || !tensor_hash(b, &hash_b, error)) return false;
-  *alike = text_equal(text_of(hash_a), text_of(hash_b));
-  return true;
+  return compare_hashes(a, b, alike, error);
 }
 
 // Where several weights have a copy's name and values, nothing says whose it is. That is no matter

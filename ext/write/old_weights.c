@@ -21,18 +21,12 @@ bool old_weights_init(OldWeights *weights, const PatchJob *patch, Error *error) 
   return true;
 }
 
-static bool ends_as_any(Text name, const char *const *endings) {
-  for (; *endings; endings++)
-    if (text_ends_folded(name, *endings)) return true;
-  return false;
-}
-
 // Files of these kinds may hold a further part of the model, such as a head, or no weights at all.
 static bool may_hold_anything(Text name) {
   static const char *const endings[] = {".safetensors", ".bin",  ".pt", ".pth",  ".npy",
                                         ".npz",         ".pkl",  ".h5", ".ckpt", ".pb",
                                         ".pbtxt",       ".meta", NULL};
-  return ends_as_any(name, endings);
+  return text_ends_any_folded(name, endings);
 }
 
 static bool is_index_of_weights(Text name) {
@@ -45,7 +39,7 @@ static bool is_named_as_whole_model(Text name, bool is_on_top) {
   static const char *const endings[] = {".onnx_data", ".onnx.data", "openvino_model.bin",
                                         "weight.bin", NULL};
   if (is_index_of_weights(name) || format_of_pointer(name)) return true;
-  if (is_foreign_name(name) || ends_as_any(name, endings)) return true;
+  if (is_foreign_name(name) || text_ends_any_folded(name, endings)) return true;
   if (!may_hold_anything(name)) return format_suggested_by(name);
   ShardName shard;
   if (shard_name_parse(name, &shard)) return true;

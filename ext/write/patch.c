@@ -37,7 +37,7 @@ static bool check_is_sound(const Checkpoint *base, Error *error) {
   const Flaw *flaw = base->flaws.count ? base->flaws.items[0] : NULL;
   for (size_t i = 0; !flaw && i < base->tensors.count; i++) flaw = base->tensors.items[i]->flaw;
   if (!flaw) return true;
-  error_set(error, flaw->fault, "%s", flaw->message);
+  fail_with_flaw(error, flaw);
   error_blame(error, base->name, flaw->tensor);
   return false;
 }

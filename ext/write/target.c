@@ -54,8 +54,7 @@ static bool nearly_has_suffix(Text name, const char *suffix) {
 static bool is_for_another_format(Text path) {
   static const char *const suffixes[] = {".bin", ".pt2", ".ptt", ".pickle", ".zip",
                                          ".tar", ".gz",  ".st",  ".sft",    NULL};
-  for (const char *const *suffix = suffixes; *suffix; suffix++)
-    if (text_ends_folded(path, *suffix)) return true;
+  if (text_ends_any_folded(path, suffixes)) return true;
   return format_suggested_by(path) || is_foreign_name(path) ||
          nearly_has_suffix(path_base(path), ".gguf") || nearly_has_suffix(path_base(path), ".onnx");
 }

@@ -28,7 +28,7 @@ static const Tensor *find_chunk(const Opened *opened, const Dtype *dtype, Shape 
   if (!chunk || chunk->name.size)
     error_set(error, FAULT_INDEX_MISMATCH, "it holds no tensor, where the index has one");
   else if (chunk->flaw)
-    error_set(error, chunk->flaw->fault, "%s", chunk->flaw->message);
+    fail_with_flaw(error, chunk->flaw);
   else if (!dtype_equal(chunk->dtype, dtype) || !shape_equal(chunk->shape, shape))
     error_set(error, FAULT_INDEX_MISMATCH, "it holds %s %s, where the index has %s %s",
               chunk->dtype->name, shape_shown(chunk->shape).text, dtype->name,

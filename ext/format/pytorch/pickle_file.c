@@ -65,12 +65,6 @@ static bool is_compressed_by_joblib(Text head) {
 
 static const char *const suffixes[] = {".pkl", ".pickle", ".pdparams", ".joblib", NULL};
 
-static bool has_pickle_suffix(Text path) {
-  for (size_t i = 0; suffixes[i]; i++)
-    if (text_ends_folded(path, suffixes[i])) return true;
-  return false;
-}
-
 static bool open_pickle(Checkpoint *checkpoint, Extent *range, Error *error) {
   RangeHead head;
   if (!range_accept(range, error) || !range_read_head(range, &head, error)) return false;
@@ -81,7 +75,8 @@ static bool open_pickle(Checkpoint *checkpoint, Extent *range, Error *error) {
   TorchFile torch = torch_file(checkpoint, range);
   bool ok = list_pickles(&torch, error);
   torch_file_free(&torch);
-  bool is_declared = pickle_has_magic(head.text) || has_pickle_suffix(range_path(range));
+  bool is_declared =
+      pickle_has_magic(head.text) || text_ends_any_folded(range_path(range), suffixes);
   if (!ok && !is_declared) decline_if_unparsed(error);
   return ok;
 }
