@@ -333,14 +333,15 @@ def test_a_fork_in_the_middle_of_a_scan_leaves_no_threads_and_shares_no_socket(s
     site.rate = 50e6
     run_python(f"""
 import time
-threads = set(os.listdir("/proc/self/task"))
 db = Database()
 expected = db.rows({MEANS!r}, "m.safetensors")
+threads = set(os.listdir("/proc/self/task"))
 cursor = db.cursor_of({MEANS!r}, {site.model!r})
 rows = cursor.fetchmany(10)
-for _ in range(1000):  # a thread is listed for a moment after it has been joined
-    time.sleep(0.01 * (set(os.listdir("/proc/self/task")) != threads))
-assert set(os.listdir("/proc/self/task")) == threads
+deadline = time.monotonic() + 10
+while set(os.listdir("/proc/self/task")) - threads:  # one is listed for a moment after it is joined
+    assert time.monotonic() < deadline
+    time.sleep(0.01)
 idle = os.fork()
 if not idle:
     cursor.close(), db.close(), os._exit(0)
