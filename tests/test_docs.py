@@ -11,6 +11,7 @@ import pytest
 from bucket_server import BucketServer
 from manual import EXAMPLES, PAGES, checkout_for
 from support import EXTENSION, FIXTURES, ROOT
+from test_command import screen
 
 # tests/peers/test_clients.py runs these.
 NEEDS_A_PEER = re.compile("pandas|dask|datasette|better-sqlite3")
@@ -76,9 +77,21 @@ def test_python(example, folder, package):
     assert printed == example.shown
 
 
+@pytest.mark.parametrize("example", examples_in("console"))
+def test_transcript(example, folder, package, monkeypatch):
+    """On a terminal. The examples of `diff` and `check` all find something."""
+    monkeypatch.setenv("PYTHONPATH", str(package))
+    monkeypatch.setenv("PYTHONIOENCODING", "utf-8")
+    monkeypatch.delenv("COLUMNS", raising=False)
+    for step in re.split(r"^\$ sqlite-tensors ", example.code, flags=re.M)[1:]:
+        typed, *shown = step.splitlines()
+        words = shlex.split(typed)
+        seen = screen(*words, status=int(words[0] in ("diff", "check")))
+        assert seen == [" ".join(line.split()) for line in shown if line]
+
+
 def test_no_example_escapes_the_tests():
-    """test_summary.py runs the one transcript."""
-    assert [each.page for each in EXAMPLES if each.language == "console"] == ["report.md"]
+    """A block of text is checked only as the output of an example."""
     assert {each.language for each in EXAMPLES} == {"sql", "sh", "python", "js", "console"}
 
 
@@ -104,7 +117,7 @@ def test_the_readme_links_every_page():
 
 def test_every_table_column_and_function_is_in_the_reference(db):
     reference = "".join((ROOT / "docs" / name).read_text()
-                        for name in ("sql.md", "writing.md"))
+                        for name in ("sql.md", "refs.md", "writing.md", "patching.md"))
     tables = db.column("SELECT name FROM pragma_module_list WHERE name GLOB 'tensor*'"
                        " OR name IN ('slices', 'variables', 'checkpoints')")
     functions = db.column("SELECT name FROM pragma_function_list WHERE name GLOB 'tensor*'")
