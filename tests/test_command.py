@@ -113,6 +113,14 @@ def test_ls_of_a_name_that_is_not_utf8():
     Path("m.gguf").write_bytes(
         builders.gguf_bytes([("a?b", [8], 0, 0)], data=bytes(32)).replace(b"a?b", b"a\xffb"))
     assert [row["name"] for row in rows("ls", "m.gguf")] == [r"a\xffb"]
+    assert r"a\xffb" in piped("ls", "m.gguf")
+
+
+def test_piped_ls_is_the_plain_query():
+    query = "SELECT {}name, dtype, shape, elements, bytes FROM tensors('{}')"
+    assert piped("ls", RUN) == piped("sql", query.format("", RUN))
+    assert piped("ls", f"{RUN}/ckpt-[12]") == piped("sql", query.format("file, ", f"{RUN}/ckpt-[12]"))
+    assert piped("ls", RUN, "--where", "false") == ""
 
 
 def test_stats_on_a_terminal():

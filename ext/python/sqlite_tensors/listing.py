@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import Any
 
 from .layout import Column, each
-from .output import Table, add_styles, columns_of, print_columns
+from .output import Table, add_styles, aligned_lines, columns_of
 from .progress import fetch, is_watched
 from .terminal import fit, is_terminal, printable, printables, terminal_columns
 
@@ -47,7 +47,7 @@ def print_exact(columns: Columns, options: argparse.Namespace) -> None:
     if options.show:
         options.show(Table(list(columns), list(zip(*columns.values()))))
     elif columns["name"]:
-        print_columns(without_clutter(columns))
+        print("\n".join(aligned_lines(without_clutter(columns))))
 
 
 def without_clutter(columns: Columns) -> list[tuple[str, list[Any]]]:

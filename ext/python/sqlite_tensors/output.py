@@ -14,8 +14,6 @@ from typing import Any, NamedTuple, cast
 from .terminal import is_terminal, padded, printable, printables, readable_size, widest
 
 Value = str | int | float | bytes | None
-# How many of a column's values are looked at, to see whether they repeat.
-SAMPLE = 256
 
 
 class Table(NamedTuple):
@@ -34,23 +32,18 @@ def cell(column: str, value: Value, for_people: bool) -> str:
 
 
 def cells(column: str, values: list[Value], for_people: bool) -> list[str]:
-    """The title and the values, padded alike. A listing may be long, so few are looked at singly."""
+    """The title and the values, padded alike."""
     types = set(map(type, values))
-    repeats = types in ({str}, {int}) and len(set(values[:SAMPLE])) < SAMPLE // 2
-    distinct = list(set(values)) if repeats else values
     if types == {str}:
-        texts = [printable(column), *printables(cast(list[str], distinct))]
+        texts = [printable(column), *printables(cast(list[str], values))]
     else:
-        texts = [printable(column), *(cell(column, value, for_people) for value in distinct)]
-    texts = padded(texts, widest(texts), right=bool(types & {int, float}))
-    if not repeats:
-        return texts
-    return [texts[0], *map(dict(zip(distinct, texts[1:])).__getitem__, values)]
+        texts = [printable(column), *(cell(column, value, for_people) for value in values)]
+    return padded(texts, widest(texts), right=bool(types & {int, float}))
 
 
-def print_columns(columns: list[tuple[str, list[Value]]]) -> None:
+def aligned_lines(columns: list[tuple[str, list[Value]]]) -> list[str]:
     texts = [cells(title, values, is_terminal()) for title, values in columns]
-    print("\n".join(map(str.rstrip, map("  ".join, zip(*texts)))))
+    return list(map(str.rstrip, map("  ".join, zip(*texts))))
 
 
 def columns_of(table: Table) -> list[tuple[str, list[Any]]]:
@@ -58,7 +51,7 @@ def columns_of(table: Table) -> list[tuple[str, list[Any]]]:
 
 
 def print_aligned(table: Table) -> None:
-    print_columns(columns_of(table))
+    print("\n".join(aligned_lines(columns_of(table))))
 
 
 def converted(table: Table, convert: Callable[[Value], Value],

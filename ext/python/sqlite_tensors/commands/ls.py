@@ -1,16 +1,21 @@
 """The tensors' names, dtypes, shapes and sizes. It reads no values."""
 
 import argparse
+import json
 import sqlite3
 from itertools import compress
+from operator import add
 
 from ..layout import Column, each, fitted_lines
 from ..listing import (LABEL, NATURAL_ORDER, ROLES, Columns, add_sources, condition, distinct_sources,
-                       each_source_by_column, is_for_people, name_column, print_by_file, print_exact,
-                       role_column)
+                       each_source, each_source_by_column, is_for_people, name_column, print_by_file,
+                       print_exact, role_column)
+from ..output import Table, Value, aligned_lines, cells, columns_of
 from ..terminal import counted, print_wrapped, printable, readable_size
 
 EXACT = "SELECT file, name, dtype, shape, elements, bytes FROM tensors(:source) WHERE {}"
+KIND = ["dtype", "shape", "elements", "bytes"]
+BY_KIND = f"SELECT json_group_array(name), group_concat(json_array({', '.join(KIND)}), char(10)) FROM ({{}})"
 FOR_PEOPLE = f"""SELECT file, {LABEL} AS label, role, dtype, shape, elements, bytes FROM tensors(:source)
                  WHERE {{}} ORDER BY file COLLATE natural_order, {NATURAL_ORDER}"""
 WITHOUT_VARIABLES = """SELECT file, name AS label, NULL AS role, dtype, shape, elements, bytes
@@ -44,6 +49,29 @@ def print_totals(values: Columns) -> None:
         print_wrapped(f"{'total:':<10} {total([True] * len(values['role']))}")
 
 
+def print_by_kind(names: list[Value], kinds: list[str]) -> None:
+    """As print_exact. Thousands of tensors share a dtype and a shape, so each kind is laid out once."""
+    distinct = list(dict.fromkeys(kinds))
+    table = Table(KIND, json.loads(f"[{','.join(distinct)}]"))
+    title, *ends = ("  " + line for line in aligned_lines(columns_of(table)))
+    end_of = dict(zip(distinct, ends))
+    starts = cells("name", names, for_people=False)
+    print("\n".join(map(add, starts, [title, *map(end_of.__getitem__, kinds)])))
+
+
+def print_piped(connection: sqlite3.Connection, sql: str, sources: dict[str, set[str]]) -> bool:
+    """The quick way. False if there may be several checkpoints, or JSON can't carry the names."""
+    if len(sources) > 1 or set("*?[") & set(*sources):
+        return False
+    try:
+        [(names, kinds)] = each_source(connection, BY_KIND.format(sql), sources).rows
+        if kinds is not None:
+            print_by_kind(json.loads(str(names)), str(kinds).split("\n"))
+        return True
+    except (json.JSONDecodeError, sqlite3.DataError):
+        return False
+
+
 def run(connection: sqlite3.Connection, options: argparse.Namespace) -> int:
     sources = distinct_sources(connection, options.sources)
 
@@ -52,7 +80,8 @@ def run(connection: sqlite3.Connection, options: argparse.Namespace) -> int:
         return each_source_by_column(connection, titles, sql.format(condition(options)), sources)
 
     if not is_for_people(options):
-        print_exact(listed(EXACT, "name"), options)
+        if options.show or not print_piped(connection, EXACT.format(condition(options)), sources):
+            print_exact(listed(EXACT, "name"), options)
         return 0
     try:
         values = listed(FOR_PEOPLE, "label", "role")
