@@ -13,8 +13,8 @@
   X(ParserFree) \
   X(SetUserData) \
   X(SetElementHandler) \
-  X(SetCharacterDataHandler) X(SetStartDoctypeDeclHandler) X(Parse) X(StopParser) X(GetErrorCode) \
-      X(ErrorString)
+  X(SetCharacterDataHandler) \
+  X(SetStartDoctypeDeclHandler) X(Parse) X(StopParser) X(GetErrorCode) X(ErrorString)
 
 static struct {
 #define X(name) __typeof__(XML_##name) *(name);
