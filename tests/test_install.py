@@ -114,7 +114,7 @@ def test_the_hub_from_python_and_the_command(hub, python, command):
     hub.add("org/run", RUN)
     for name in "ls", "stats":
         expected = command(name, RUN + "/ckpt-*", "--csv").stdout.replace(RUN, "hf://org/run")
-        assert command(name, "hf://org/run/ckpt-*", "--csv").stdout == expected and "fc1/kernel" in expected
+        assert command(name, "hf://org/run/ckpt-*", "--csv").stdout == expected and "[8,10]" in expected
     assert command("diff", "hf://org/run", RUN).returncode == 0
     assert command("check", "hf://org/none").returncode == 2
     code = """import sqlite_tensors as st
