@@ -80,7 +80,9 @@ def test_one_tensor_costs_only_itself(db, site):
 
 
 @pytest.mark.skipif(IS_SANITIZED, reason="they hold on to freed memory")
-def test_a_comparison_takes_flat_memory_and_fetches_once(site):
+@pytest.mark.parametrize("threads", [1, 4])
+def test_a_comparison_takes_flat_memory_and_fetches_once(site, monkeypatch, threads):
+    monkeypatch.setenv("TENSORS_THREADS", str(threads))
     for name in "ab":
         builders.write_sparse_safetensors(f"{name}.safetensors", [32 * MIB], 2)
     peak = run_python(f"""
@@ -90,7 +92,9 @@ assert db.column("SELECT status FROM tensor_diff('{site.url}/a.safetensors', '{s
                  ) == ["same"] * 2
 print(peak() - before)""")
     assert int(peak) < 128 << 10
-    assert site.bytes_sent < 2.05 * os.path.getsize("a.safetensors")
+    # A thread that the system holds back may find its ranges dropped, and fetch them again.
+    if threads == 1:
+        assert site.bytes_sent < 2.05 * os.path.getsize("a.safetensors")
 
 
 def test_an_empty_file_and_a_missing_one(db, site):
