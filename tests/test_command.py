@@ -65,7 +65,7 @@ def start_on_terminal(*words):
     return child, ours
 
 
-def screen(*words, status=0):
+def screen(*words, status=0, cells=80):
     """The lines that are left on the terminal, with their gaps as single spaces."""
     child, terminal = start_on_terminal(*words)
     seen = b""
@@ -75,7 +75,7 @@ def screen(*words, status=0):
     os.close(terminal)
     assert child.wait() == status, seen
     lines = [line.split("\x1b[K")[-1] for line in seen.decode().split("\r\n")]
-    assert max(map(len, lines)) <= 80
+    assert cells is None or max(map(len, lines)) <= cells
     return [" ".join(line.split()) for line in lines if line]
 
 

@@ -73,6 +73,7 @@ def try_each_subcommand(programs):
             ("sqlite-tensors 0.", "--version"), ("[8,10]", "ls", RUN), (" std ", "stats", first),
             ("[]", "diff", first, first, "--json"), ("[]", "check", first, "--json"),
             ("10 tensors", "convert", first, "m.safetensors"), ("merge_lora", "run"),
+            ("Parameters  250", "summary", RUN), ("Wrote r.html", "report", first, "-o", "r.html"),
             ("head,90", "run", "parameters_by_layer", "source=m.safetensors", "--csv"),
             ("55", "sql", "SELECT sum(value) FROM generate_series(1, 10)")]:
         assert words in subprocess.check_output([programs / "sqlite-tensors", *arguments], text=True)

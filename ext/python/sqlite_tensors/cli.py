@@ -14,10 +14,12 @@ from operator import methodcaller
 from typing import NoReturn
 
 from . import connect
-from .commands import FAILED, INTERRUPTED
+from .commands import FAILED, SIGNALLED
+from .paths import without_secrets
 from .terminal import printable
 
 PROGRAM = "sqlite-tensors"
+QUOTED_LENGTH = 200
 # Each is a module in commands/.
 COMMANDS = {
     "summary": "show a model's format, size and layers; start here",
@@ -32,9 +34,18 @@ COMMANDS = {
 }
 
 
+def shown(message: str) -> str:
+    """A message may quote what was typed, as it is or as Python would write it."""
+    for word in sys.argv[1:]:
+        harmless = without_secrets(word)
+        if harmless != word:
+            message = message.replace(word, harmless).replace(repr(word), repr(harmless))
+    return printable(message)
+
+
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(FAILED, f"{self.prog}: {printable(message)} (see --help)\n")
+        self.exit(FAILED, f"{self.prog}: {shown(message)} (see --help)\n")
 
 
 def parse_arguments(words: list[str]) -> argparse.Namespace:
@@ -81,11 +92,26 @@ def explain(error: Exception) -> str:
     # Python keeps the cause to itself, and `regexp` is the only such function.
     if str(error) == "user-defined function raised exception":
         return "the pattern of a REGEXP is not a regular expression"
-    return printable(str(error) or "out of memory")
+    if isinstance(error, UnicodeEncodeError):
+        text = os.fsencode(without_secrets(error.object)).decode(errors="backslashreplace")
+        return printable(f"{text[:QUOTED_LENGTH]}: it is not UTF-8, as paths and SQL must be")
+    if isinstance(error, MemoryError):
+        return "out of memory"
+    if isinstance(error, (sqlite3.Error, OSError, ValueError)):
+        return shown(str(error))
+    return shown(f"internal error: {type(error).__name__}: {error}")
+
+
+def leave(number: int, frame: object) -> NoReturn:
+    """As an exception, so that unfinished files are removed."""
+    sys.exit(SIGNALLED + number)
 
 
 def main() -> int:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, leave)
     # Rows hold no cycles, and looking through many of them again and again is slow.
     gc.set_threshold(1_000_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -97,9 +123,9 @@ def main() -> int:
         sys.stdout.flush()
         return status
     except KeyboardInterrupt:
-        return INTERRUPTED
-    except (sqlite3.Error, OSError, ValueError, MemoryError) as error:
+        return SIGNALLED + signal.SIGINT
+    except Exception as error:  # Python's own status, 1, would be a verdict
         print(f"{PROGRAM}: {explain(error)}", file=sys.stderr)
         # Python would try a failed write again on leaving, and exit with another status.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         return FAILED

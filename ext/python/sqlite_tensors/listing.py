@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import sqlite3
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,6 +12,7 @@ from typing import Any
 from .layout import Column, each
 from .output import Table, add_styles, aligned_lines, columns_of
 from .progress import fetch, is_watched
+from .script import NOT_CODE
 from .terminal import fit, is_terminal, printable, printables, terminal_columns
 
 # A table's values, by the names of its columns.
@@ -34,9 +36,23 @@ def add_sources(parser: argparse.ArgumentParser) -> None:
     add_filter(parser)
 
 
-def condition(options: argparse.Namespace) -> str:
+def all_of(conditions: list[str]) -> str:
     # The line break ends any comment.
-    return " AND ".join(f"({text}\n)" for text in options.where) or "true"
+    return " AND ".join(f"({text}\n)" for text in conditions) or "true"
+
+
+def condition(options: argparse.Namespace) -> str:
+    return all_of(options.where)
+
+
+def split_filters(options: argparse.Namespace, outcomes: set[str]) -> tuple[list[str], list[str]]:
+    """Those that only choose tensors, and those that use a column which tells what was found."""
+    def uses_outcome(text: str) -> bool:
+        code = re.sub(NOT_CODE, lambda part: part[0] if part[0][0] in '"`[' else " ", text, flags=re.S)
+        return not outcomes.isdisjoint(re.findall(r"\w+", code.lower()))
+
+    return ([text for text in options.where if not uses_outcome(text)],
+            [text for text in options.where if uses_outcome(text)])
 
 
 def is_for_people(options: argparse.Namespace) -> bool:

@@ -22,7 +22,7 @@ def setting(text: str) -> tuple[str, Value]:
     """NAME=VALUE. A value is a number if it looks like one, unless it is in single quotes."""
     name, sign, value = text.partition("=")
     name = name.lstrip(":@$")
-    if not name or not sign:
+    if not sign or not re.fullmatch(r"\w+", name):
         raise argparse.ArgumentTypeError(f"'{text}' is not NAME=VALUE")
     if re.fullmatch(r"'([^']|'')*'", value):
         return name, value[1:-1].replace("''", "'")

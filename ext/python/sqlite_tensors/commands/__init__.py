@@ -3,4 +3,5 @@
 Each has `add_arguments(parser)`, and `run(connection, options)`, which returns the exit status.
 """
 
-FOUND_SOMETHING, FAILED, INTERRUPTED = 1, 2, 130
+FOUND_SOMETHING, FAILED = 1, 2
+SIGNALLED = 128  # plus the signal's number

@@ -10,7 +10,8 @@ from contextlib import suppress
 from typing import Any
 
 from . import FOUND_SOMETHING
-from ..listing import add_sources, condition, each_source, is_for_people, is_ref, new_files
+from ..listing import (add_sources, all_of, condition, each_source, is_for_people, is_ref, new_files,
+                       split_filters)
 from ..output import Table, print_aligned
 from ..progress import expecting, fetch, is_watched
 from ..terminal import counted, fit, print_wrapped, printable, readable_size, terminal_columns
@@ -57,6 +58,25 @@ def filtered(connection: sqlite3.Connection, findings: list[Finding], where: str
                                             WHERE ({where}) IS NOT false""",
                             {"rows": json.dumps(findings)}).rows
     return [findings[place] for [place] in kept]
+
+
+def require_a_match(connection: sqlite3.Connection, options: argparse.Namespace) -> None:
+    """A misspelt name or role would drop every finding, and pass for a sound model."""
+    choices, _ = split_filters(options, {"code", "problem"})
+    if not choices:
+        return
+    sql = f"SELECT 1 FROM tensors(:file) WHERE {all_of(choices)} LIMIT 1"
+    was_listed = False
+    for source in options.sources:
+        beneath = [] if is_ref(source) else fetch(connection, CHECKPOINTS, {"source": source}).rows
+        for file in [source, *(row[0] for row in beneath)]:
+            # What can't be listed is among the findings.
+            with suppress(sqlite3.Error):
+                if fetch(connection, sql, {"file": file}).rows:
+                    return
+                was_listed = True
+    if was_listed:
+        raise ValueError("--where matches no tensor")
 
 
 def cause_of(finding: Finding) -> str:
@@ -128,6 +148,8 @@ def run(connection: sqlite3.Connection, options: argparse.Namespace) -> int:
     causes = by_cause(findings)
     n_allowed = sum(cause[0][2] in options.allow for cause in causes)
     n_problems = len(causes) - n_allowed
+    if not n_problems:
+        require_a_match(connection, options)
 
     if is_for_people(options):
         for cause in causes:

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 from . import FOUND_SOMETHING
 from ..layout import Column, each, fitted_lines
-from ..listing import (LABEL, NATURAL_ORDER, Columns, add_filter, by_column, bytes_to_read, condition,
-                       is_for_people, name_column, print_exact, role_column)
+from ..listing import (LABEL, NATURAL_ORDER, Columns, add_filter, all_of, by_column, bytes_to_read,
+                       is_for_people, name_column, print_exact, role_column, split_filters)
 from ..output import Table
+from ..paths import without_secrets
 from ..progress import expecting, fetch
 from ..terminal import bar, counted, print_wrapped, printable, readable_number
 
@@ -40,6 +41,13 @@ WITHOUT_PREFIX = """(
   SELECT name, name, variable, role, 'added', NULL, dtype, NULL, shape, NULL, NULL, NULL, NULL, NULL
   FROM b WHERE key NOT IN (SELECT key FROM a))"""
 
+# The columns that tell how a tensor differs, and not which one it is.
+OUTCOMES = {*EXACT[EXACT.index("status"):], "l2"}
+HAS_PARTS = "SELECT 1 FROM tensors(:source) WHERE quantization -> 'parts' IS NOT NULL LIMIT 1"
+# These are parts of a quantized weight, but have no share in its values, and so none in the measures.
+ACTIVATION_SCALES = r"""SELECT quantization ->> 'weight', name, hash FROM tensors(:source)
+                        WHERE name REGEXP '(^|\.)(input|output|activation)_\w*(scale|zero_point)$'"""
+
 Row = dict[str, Any]
 
 
@@ -66,27 +74,48 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
                         help="don't pair names that differ by a common prefix, such as _orig_mod.")
 
 
-def common_prefix(longer: set[str], shorter: set[str]) -> tuple[int, str]:
-    """The prefix that leads from the most of the shorter names to a longer one, and from how many."""
-    counts = Counter(name[:cut.end()] for name in longer for cut in re.finditer(r"[./]", name[:200])
-                     if name[cut.end():] in shorter)
-    return max(((count, prefix) for prefix, count in counts.items()), default=(0, ""))
+def common_prefix(longer: dict[str, bool], shorter: dict[str, bool]) -> tuple[int, int, str]:
+    """The prefix that leads from the most of the shorter names to a longer one, and from how many.
+
+    Each name says whether it is a weight. The count of those comes second, so that they beat their average.
+    """
+    counts: Counter[str] = Counter()
+    weights: Counter[str] = Counter()
+    for name, is_weight in longer.items():
+        for cut in re.finditer(r"[./]", name[:200]):
+            if name[cut.end():] in shorter:
+                counts[name[:cut.end()]] += 1
+                weights[name[:cut.end()]] += is_weight
+    return max(((count, weights[prefix], prefix) for prefix, count in counts.items()), default=(0, 0, ""))
 
 
 def find_prefixes(connection: sqlite3.Connection, sides: dict[str, str]) -> dict[str, str]:
     """A prefix counts if it pairs more tensors than their names do, and most of one side's others."""
-    rows = fetch(connection, f"SELECT name, dtype_a, dtype_b FROM {BY_NAME}", sides).rows
-    only_a = {str(name) for name, _, dtype_b in rows if dtype_b is None}
-    only_b = {str(name) for name, dtype_a, _ in rows if dtype_a is None}
+    rows = fetch(connection, f"SELECT name, role, dtype_a, dtype_b FROM {BY_NAME}", sides).rows
+    only_a = {str(name): role == "model" for name, role, _, dtype_b in rows if dtype_b is None}
+    only_b = {str(name): role == "model" for name, role, dtype_a, _ in rows if dtype_a is None}
     n_paired = len(rows) - len(only_a) - len(only_b)
-    count, prefix, side = max((*common_prefix(only_a, only_b), "a"), (*common_prefix(only_b, only_a), "b"))
+    count, _, prefix, side = max((*common_prefix(only_a, only_b), "a"), (*common_prefix(only_b, only_a), "b"))
     if count <= n_paired or 2 * count <= min(len(only_a), len(only_b)):
+        return {}
+    others = only_b if side == "a" else only_a
+    names = [str(row[0]) for row in rows if row[0] not in others]
+    if len({name.removeprefix(prefix) for name in names}) < len(names):
+        return {}
+    # Codes and scales that agree may still mean other values, and their distances mean nothing.
+    if any(fetch(connection, HAS_PARTS, {"source": source}).rows for source in sides.values()):
         return {}
     return {"prefix_a": "", "prefix_b": "", f"prefix_{side}": prefix}
 
 
-def verdicts(rows: list[Row], allowed: Tolerance | None) -> list[str]:
-    """Each row's status, or else why it is no difference."""
+def recalibrated(connection: sqlite3.Connection, sides: dict[str, str]) -> set[Any]:
+    """The quantized weights whose activations have other scales on the two sides."""
+    a, b = (set(fetch(connection, ACTIVATION_SCALES, {"source": source}).rows) for source in sides.values())
+    return {row[0] for row in a ^ b}
+
+
+def verdicts(rows: list[Row], allowed: Tolerance | None, unmeasured: set[Any]) -> list[str]:
+    """Each row's status, or else why it is no difference. No tolerance covers the `unmeasured` names."""
     def change(row: Row) -> tuple[Any, ...]:
         return tuple(row[column] for column in EXACT[EXACT.index("status"):])
 
@@ -96,7 +125,8 @@ def verdicts(rows: list[Row], allowed: Tolerance | None) -> list[str]:
         # A copy that has gone its own way on the other side is a difference.
         if row["role"] == "copy" and (row["status"] in ("added", "removed") or change(row) in changes):
             return "tied"
-        if allowed and row["status"] in ("changed", "retyped"):
+        is_measured = row["status"] == "changed" and row["name"] not in unmeasured
+        if allowed and (is_measured or row["status"] == "retyped"):
             size = 0 if row["differing"] == 0 else row[allowed.column]
             if size is not None and size <= allowed.most:
                 return "tolerated"
@@ -137,16 +167,22 @@ def run(connection: sqlite3.Connection, options: argparse.Namespace) -> int:
     prefixes = {} if options.keep_prefix else find_prefixes(connection, sides)
     for parameter, prefix in prefixes.items():
         if prefix:
-            source = sides[parameter.removeprefix("prefix_")]
+            source = without_secrets(sides[parameter.removeprefix("prefix_")])
             print_wrapped(printable(f"Ignoring the prefix '{prefix}' of the names in {source}"), sys.stderr)
-    sql = f"""SELECT {', '.join(EXACT)}, role, {LABEL} AS label
-              FROM {WITHOUT_PREFIX if prefixes else BY_NAME} WHERE {condition(options)}"""
+    choices, tests = split_filters(options, OUTCOMES)
+    chosen = f"{WITHOUT_PREFIX if prefixes else BY_NAME} WHERE {all_of(choices)}"
+    if choices and not fetch(connection, f"SELECT 1 FROM {chosen} LIMIT 1", sides | prefixes).rows:
+        raise ValueError("--where matches no tensor")
+    # A test that is NULL, as `max_abs > 1` is for what wasn't measured, must not hide the row.
+    kept = "".join(f" AND {all_of([test])} IS NOT false" for test in tests)
+    sql = f"SELECT {', '.join(EXACT)}, role, {LABEL} AS label FROM {chosen}{kept}"
     if is_for_people(options):
         sql += f" ORDER BY {NATURAL_ORDER}"
     with expecting(bytes_to_read(connection, list(sides.values()), options)):
         table = fetch(connection, sql, sides | prefixes)
     rows = [dict(zip(table.columns, row)) for row in table.rows]
-    found = verdicts(rows, options.tolerance)
+    unmeasured = recalibrated(connection, sides) if options.tolerance else set()
+    found = verdicts(rows, options.tolerance, unmeasured)
     differing = [place for place, verdict in enumerate(found) if verdict in STATUSES]
     values = by_column(Table(table.columns, [table.rows[place] for place in differing]))
     if not is_for_people(options):
