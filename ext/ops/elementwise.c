@@ -58,14 +58,16 @@ static bool computes_in_place(const Tensor *tensor) {
 static void **allocate_inputs(const Tensor *tensor, uint64_t count, Error *error) {
   const Derivation *derivation = tensor->derivation;
   size_t n_inputs = derivation->n_inputs, first = computes_in_place(tensor) ? 1 : 0;
-  uint64_t bytes = count * (input_bytes(tensor) - first * tensor->dtype->size);
+  // So that a wide type is aligned after a narrow one.
+  uint64_t room = divide_up(count, sizeof(uint64_t)) * sizeof(uint64_t);
+  uint64_t bytes = room * (input_bytes(tensor) - first * tensor->dtype->size);
   void **inputs = allocate(n_inputs * sizeof *inputs + CACHE_LINE + bytes, error);
   if (!inputs) return NULL;
   char *next = (char *)(inputs + n_inputs);
   next += -(uintptr_t)next % CACHE_LINE;
   for (size_t i = first; i < n_inputs; i++) {
     inputs[i] = next;
-    next += count * derivation->inputs[i]->dtype->size;
+    next += room * derivation->inputs[i]->dtype->size;
   }
   return inputs;
 }
