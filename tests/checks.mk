@@ -30,10 +30,11 @@ ADDRESSES := $(SANITIZED) -DARENA_LARGEST_BLOCK=0 -fsanitize=address,undefined,f
              -fno-sanitize-recover=all
 runtime = $$($(CC) -print-file-name=lib$1.so)
 
-# Python itself leaks, so leaks are left to the fuzzer and to test_faults.py.
+# Python itself leaks, so leaks are left to the fuzzer and to test_faults.py. ASan's memmem looks at
+# all that is left of a text on each call, which makes a scan of a long header take minutes.
 test-asan: $(EXTENSION)
 	$(MAKE) BUILD=$(BUILD)/asan CFLAGS="$(ADDRESSES)" all $(call programs,$(BUILD)/asan)
-	LD_PRELOAD="$(call runtime,asan) $(call runtime,stdc++)" ASAN_OPTIONS=detect_leaks=0 \
+	LD_PRELOAD="$(call runtime,asan) $(call runtime,stdc++)" ASAN_OPTIONS=detect_leaks=0:intercept_memmem=0 \
 	  OTHER_BUILD=$(abspath $(BUILD)) $(subst BUILD=$(BUILD),BUILD=$(BUILD)/asan,$(PYTEST)) -s $(TESTS)
 
 # TSan can't see the lock under which libc looks up an unset time zone, as libzip makes it do.

@@ -5,7 +5,6 @@ import json
 import os
 import pty
 import re
-import shutil
 import sqlite3
 import struct
 import subprocess
@@ -18,21 +17,12 @@ import numpy as np
 import pytest
 
 import builders
-from support import BUILD, IS_SANITIZED, ROOT, bytes_read, fixture
+from support import IS_SANITIZED, ROOT, bytes_read, fixture
 
 pytestmark = pytest.mark.skipif(IS_SANITIZED, reason="needs a plain build")
 COMMAND = [sys.executable, "-m", "sqlite_tensors"]
 RUN = fixture("keras3/run")
 DTYPES = {"float32": "F32", "float16": "F16", "int8": "I8"}
-
-
-@pytest.fixture(scope="module")
-def package(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("site") / "sqlite_tensors"
-    shutil.copytree(ROOT / "ext/python/sqlite_tensors", folder)
-    shutil.copytree(ROOT / "sql", folder / "sql")
-    (folder / "tensors.so").symlink_to(BUILD / "tensors.so")
-    return folder.parent
 
 
 @pytest.fixture(autouse=True)
