@@ -371,8 +371,10 @@ def test_a_local_query_loads_no_libcurl_and_a_remote_one_writes_no_file(site):
     def calls(source):
         command = ["sqlite3", "-init", os.devnull, ":memory:", f".load {EXTENSION}",
                    MEANS.replace("?", f"'{source}'")]
-        return subprocess.run(["strace", "-f", "-e", "trace=openat,socket", *command], text=True,
-                              capture_output=True, check=True).stderr
+        trace = subprocess.run(["strace", "-f", "-e", "trace=openat,socket", *command], text=True,
+                               capture_output=True, check=True).stderr
+        # A build for coverage writes its counts to files that are named after the sources.
+        return "\n".join(line for line in trace.splitlines() if ".gcda" not in line)
 
     local, remote = calls("m.safetensors"), calls(site.model)
     assert "libcurl" not in local and "AF_INET" not in local
