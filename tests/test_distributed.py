@@ -7,6 +7,7 @@ import shutil
 import sqlite3
 import sys
 import types
+import zipfile
 import zlib
 from contextlib import contextmanager
 from pathlib import Path
@@ -282,3 +283,15 @@ def test_converting_and_what_may_not_be_overwritten(db, saved):
     db.one(write, "saved/model.safetensors", "saved")
     assert db.hashes("saved/model.safetensors") == db.hashes("saved") == db.hashes(LAYOUTS)
     assert db.column("SELECT format FROM checkpoints('saved')") == ["pytorch-dcp", "safetensors"]
+
+
+def test_a_released_ref_into_one_ranks_file_still_opens(db):
+    """Version 1 read a rank's file that holds one chunk as the zip that it is."""
+    shutil.copytree(fixture("distributed/file-each"), "save")
+    with zipfile.ZipFile("save/__0_0.distcp") as chunk:
+        [member] = (name for name in chunk.namelist() if name.endswith("data/0"))
+        expected = chunk.read(member)
+    released = "tensor:at(save/__0_0.distcp,,float32,[2,3])"
+    renewed = db.one("SELECT ref FROM tensors(?)", released)
+    for ref in (released, renewed):
+        assert db.one("SELECT data FROM tensors(?)", ref) == expected

@@ -136,6 +136,14 @@ Checkpoint *catalog_open(Catalog *catalog, const Location *location, Error *erro
   return lend(catalog, entry);
 }
 
+// A checkpoint that is a folder is named by it. So such a name is from a ref of version 1, which
+// knew the file alone, as it did a rank's file that holds one tensor.
+static bool is_file_of_folder(Snapshot *snapshot, const char *name, const Location *location) {
+  if (!strcmp(name, location->name)) return false;
+  return snapshot_status(snapshot, location->name).kind == PATH_FOLDER &&
+         snapshot_status(snapshot, name).kind == PATH_FILE;
+}
+
 static bool locate_named(Finder *finder, const char *name, Location *location, Error *error) {
   // A ref is text, which anyone may have written.
   if (is_url(text_of(name)))
@@ -144,6 +152,8 @@ static bool locate_named(Finder *finder, const char *name, Location *location, E
   bool ok = locate_path(finder, name, location, error);
   if (ok && !location->name)
     ok = fail(error, FAULT_MISSING_SHARD, "%s: this checkpoint is missing", name);
+  if (ok && is_file_of_folder(finder->snapshot, name, location))
+    *location = (Location){.name = name, .path = name};
   return snapshot_vouch(finder->snapshot, ok, error);
 }
 
