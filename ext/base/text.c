@@ -123,6 +123,14 @@ bool text_take(Text *text, const char *prefix) {
   return true;
 }
 
+Text text_take_until(Text *text, const char *ends) {
+  size_t size = 0;
+  while (size < text->size && (!text->data[size] || !strchr(ends, text->data[size]))) size++;
+  Text taken = text_head(*text, size);
+  *text = text_from(*text, size);
+  return taken;
+}
+
 bool text_drop(Text *text, const char *suffix) {
   if (!text_ends(*text, suffix)) return false;
   text->size -= strlen(suffix);

@@ -41,6 +41,9 @@ Text text_without_bom(Text text);
 bool text_take_number(Text *text, uint64_t *number);
 // Takes `prefix` off the start of `text` if it is there.
 bool text_take(Text *text, const char *prefix);
+// Takes all before the first of the characters in `ends` off `text`, and returns it. A NUL in the
+// text ends nothing.
+Text text_take_until(Text *text, const char *ends);
 // Takes `suffix` off the end of `text` if it is there.
 bool text_drop(Text *text, const char *suffix);
 // Takes the trailing digits off `text`, and returns them.

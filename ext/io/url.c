@@ -2,15 +2,6 @@
 
 #include <stdio.h>
 
-// The longest start of `text` that has none of `ends`, which is taken off it.
-static Text take_until(Text *text, const char *ends) {
-  size_t size = 0;
-  while (size < text->size && (!text->data[size] || !strchr(ends, text->data[size]))) size++;
-  Text taken = text_head(*text, size);
-  *text = text_from(*text, size);
-  return taken;
-}
-
 static bool is_scheme_character(char c) {
   return is_letter(c) || is_digit(c) || c == '+' || c == '-';
 }
@@ -56,9 +47,9 @@ TypedUrl url_take_apart(Text url) {
   TypedUrl parts = {.scheme = scheme_of(url)};
   Text rest = text_from(url, parts.scheme.size);
   bool is_web = is_web_url(url);
-  if (is_web) rest = take_until(&rest, "#");
+  if (is_web) rest = text_take_until(&rest, "#");
   split_at_query(&rest, is_web, &parts.query);
-  parts.host = take_until(&rest, "/");
+  parts.host = text_take_until(&rest, "/");
   parts.path = rest;
   const char *at = memrchr(parts.host.data, '@', parts.host.size);
   if (!at) return parts;
@@ -71,7 +62,7 @@ TypedUrl url_take_apart(Text url) {
 static Text take_revision(Text *rest) {
   Text start = *rest;
   if (!text_take(rest, "refs/pr/")) text_take(rest, "refs/convert/");
-  take_until(rest, "/");
+  text_take_until(rest, "/");
   return text_head(start, start.size - rest->size);
 }
 
@@ -79,13 +70,13 @@ HubName url_hub_name(Text url) {
   static const char *const types[] = {"models", "datasets", "spaces", "kernels", "buckets", NULL};
   Text rest = text_from(url, scheme_of(url).size);
   HubName name = {.type = TEXT("")};
-  name.organization = take_until(&rest, "/");
+  name.organization = text_take_until(&rest, "/");
   if (text_is_any(name.organization, types) && text_take(&rest, "/")) {
     name.type = name.organization;
-    name.organization = take_until(&rest, "/");
+    name.organization = text_take_until(&rest, "/");
   }
   text_take(&rest, "/");
-  name.repository = take_until(&rest, "/@");
+  name.repository = text_take_until(&rest, "/@");
   if (text_take(&rest, "@")) name.revision = take_revision(&rest);
   name.path = rest;
   return name;
@@ -94,7 +85,7 @@ HubName url_hub_name(Text url) {
 Text url_root(Text url) {
   if (text_starts(url, "hf://")) return text_head(url, url.size - url_hub_name(url).path.size);
   Text rest = text_from(url, scheme_of(url).size);
-  take_until(&rest, "/");
+  text_take_until(&rest, "/");
   return text_head(url, url.size - rest.size);
 }
 

@@ -10,13 +10,6 @@ static bool take_scheme(Text *text, const char *scheme) {
   return true;
 }
 
-// The text is the end of a C string.
-static Text take_until(Text *text, const char *stops) {
-  Text part = text_head(*text, strcspn(text->data, stops));
-  *text = text_from(*text, part.size);
-  return part;
-}
-
 static bool split_authority(Text authority, UrlParts *parts) {
   for (size_t i = authority.size; i > 0 && !parts->user.data; i--)
     if (authority.data[i - 1] == '@') parts->user = text_head(authority, i - 1);
@@ -36,9 +29,9 @@ bool url_split(const char *url, UrlParts *parts) {
   Text rest = text_of(url);
   *parts = (UrlParts){.is_secure = take_scheme(&rest, "https://"), .query = TEXT("")};
   if (!parts->is_secure && !take_scheme(&rest, "http://")) return false;
-  Text authority = take_until(&rest, "/?#");
-  parts->path = take_until(&rest, "?#");
-  if (text_take(&rest, "?")) parts->query = take_until(&rest, "#");
+  Text authority = text_take_until(&rest, "/?#");
+  parts->path = text_take_until(&rest, "?#");
+  if (text_take(&rest, "?")) parts->query = text_take_until(&rest, "#");
   return split_authority(authority, parts);
 }
 
