@@ -198,6 +198,7 @@ static bool place_against_tail(Checker *checker, const Tensor *tensor, const Pie
 }
 
 static bool is_unexamined(const Tensor *tensor) {
+  if (tensor->is_share) return true;
   return tensor->elements > 0 && !tensor_is_decoded(tensor) &&
          dtype_may_hold_numbers(tensor->dtype);
 }
@@ -268,12 +269,16 @@ static bool check_unsummed_tails(const Checker *checker, Error *error) {
   return true;
 }
 
+static const char *why_unexamined(const Tensor *tensor) {
+  if (tensor->is_share) return "are spread over ranks, and this file has only one rank's";
+  return tensor->is_undecoded ? "are not stored as a dense array" : "can't be decoded";
+}
+
 static bool report_unexamined(const Checker *checker, Error *error) {
   for (size_t i = 0; i < checker->unexamined.count; i++) {
     const Tensor *tensor = checker->unexamined.items[i];
     error_set(error, FAULT_UNEXAMINED, "its %s values %s, so a NaN among them would go unseen",
-              tensor->dtype->name,
-              tensor->is_undecoded ? "are not stored as a dense array" : "can't be decoded");
+              tensor->dtype->name, why_unexamined(tensor));
     blame_tensor(tensor, error);
     if (!report(checker, tensor->name, error)) return false;
   }

@@ -149,6 +149,7 @@ struct Tensor {
   uint8_t role;                  // a Role, if the format itself records one
   bool is_undecoded;             // sparse, say: the dtype is known but the values can't be given
   bool is_bare_part; // of a quantized weight that has no assembly, and so no real values
+  bool is_share;     // of a tensor that is spread over ranks: what this one saved
   bool is_grid;      // its pieces are chunks, which are cheapest to read one by one
 
   // Kept by ext/read/, which sets them as it prepares the tensor.

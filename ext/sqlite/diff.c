@@ -112,6 +112,16 @@ static bool row_difference(Scan *scan, const Difference **difference, Error *err
   return *difference;
 }
 
+// For a pair with both sides.
+static bool has_share(Pair pair) { return pair.a->is_share || pair.b->is_share; }
+
+// NULL also if it is only that of one rank's share, and so no measure of the tensor.
+static bool row_measures(Scan *scan, const Difference **difference, Error *error) {
+  if (!row_difference(scan, difference, error)) return false;
+  if (*difference && has_share(row_pair(scan))) *difference = NULL;
+  return true;
+}
+
 static bool key_name(Scan *scan, Text *name, Error *error) {
   (void)error;
   *name = either(row_pair(scan))->name;
@@ -168,6 +178,7 @@ static bool read_status(Scan *scan, sqlite3_context *out, Error *error) {
       [SAMENESS_UNKNOWN] = "unknown", [SAMENESS_SAME] = "same", [SAMENESS_CHANGED] = "changed"};
   Sameness sameness;
   if (!row_sameness(scan, &sameness, error)) return false;
+  if (sameness == SAMENESS_SAME && has_share(pair)) sameness = SAMENESS_UNKNOWN;
   return result_string(out, statuses[sameness]);
 }
 
@@ -189,7 +200,7 @@ DESCRIPTION(b, 1)
 
 static bool read_differing(Scan *scan, sqlite3_context *out, Error *error) {
   const Difference *difference;
-  if (!row_difference(scan, &difference, error)) return false;
+  if (!row_measures(scan, &difference, error)) return false;
   if (!difference) return true;
   // Where elements can't be decoded, differing bytes don't tell how many of them differ.
   if (difference->bits_differ && !tensor_has_elements(row_pair(scan).a)) return true;
@@ -200,7 +211,7 @@ static bool read_differing(Scan *scan, sqlite3_context *out, Error *error) {
   static bool read_##name(Scan *scan, sqlite3_context *out, Error *error) { \
     const Difference *difference; \
     if (!are_numbers(row_pair(scan))) return true; \
-    if (!row_difference(scan, &difference, error)) return false; \
+    if (!row_measures(scan, &difference, error)) return false; \
     if (!difference) return true; \
     return result_real(out, value); \
   }

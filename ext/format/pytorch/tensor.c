@@ -19,7 +19,7 @@ enum { SPARSE_LAYOUT = 0, SPARSE_PARTS = 1, SCRIPT_SPARSE_SHAPE = 1, SCRIPT_SPAR
 enum { MOST_PARTS = 4 };
 //   _rebuild_meta_tensor_no_storage(dtype, shape, ...)
 //   _rebuild_wrapper_subclass(class, dtype, shape, ...)
-enum { META_DTYPE = 0, SUBCLASS_DTYPE = 1 };
+enum { META_DTYPE = 0, SUBCLASS_CLASS = 0, SUBCLASS_DTYPE = 1, SUBCLASS_SHAPE = 2 };
 //   _rebuild_device_tensor_from_numpy(array, ...)
 //   _rebuild_from_type[_v2](function, type, its arguments, attributes)
 //   _rebuild_parameter_with_state(tensor, requires_grad, hooks, attributes)
@@ -70,16 +70,50 @@ static bool is_dense(Call call) {
   return text_starts(call.function, "_rebuild_tensor") || is_quantized(call);
 }
 
-// A DTensor stands for the part of it that this rank saved. With __slots__, its attributes are the
-// second of a pair.
+static bool is_dtensor(Call call) {
+  if (!text_is(call.function, "_rebuild_wrapper_subclass")) return false;
+  return text_is(pickled_last_word(pickled_item(call.arguments, SUBCLASS_CLASS)), "DTensor");
+}
+
+// With __slots__, an object's attributes are the second of a pair.
+static const Pickled *attribute_in(const Pickled *state, const char *name) {
+  const Pickled *slots = pickled_item(state, 1);
+  return pickled_get(slots ? slots : state, name);
+}
+
+// A DTensor stands for the part of it that this rank saved.
 static Call unwrap(const Pickled *value) {
   Call call = remove_wrappers(value);
-  if (!text_is(call.function, "_rebuild_wrapper_subclass")) return call;
-  if (!text_is(pickled_last_word(pickled_item(call.arguments, 0)), "DTensor")) return call;
-  const Pickled *slots = pickled_item(call.attributes, 1);
-  Call local = remove_wrappers(pickled_get(slots ? slots : call.attributes, "_local_tensor"));
+  if (!is_dtensor(call)) return call;
+  Call local = remove_wrappers(attribute_in(call.attributes, "_local_tensor"));
   if (local.function.size) return local;
   return call;
+}
+
+// Under any other placement, such as Partial, the ranks' values are yet to be combined.
+static bool holds_final_values(Call dtensor) {
+  static const char *const kinds[] = {"Replicate", "Shard", "_StridedShard", NULL};
+  const Pickled *spec = attribute_in(dtensor.attributes, "_spec");
+  if (!pickled_is(spec, PICKLE_OBJECT)) return false;
+  const Pickled *placements = attribute_in(spec->state, "placements");
+  if (!pickled_is(placements, PICKLE_LIST) || placements->items.count > MAX_RANK) return false;
+  for (size_t i = 0; i < placements->items.count; i++) {
+    const Pickled *placement = placements->items.items[i];
+    if (!pickled_is(placement, PICKLE_OBJECT)) return false;
+    if (!text_is_any(pickled_last_word(placement->callable), kinds)) return false;
+  }
+  return true;
+}
+
+// Whether it is a DTensor of which other ranks hold something that this one lacks.
+static bool is_share(const Pickled *value, const Tensor *local) {
+  Call call = remove_wrappers(value);
+  if (!is_dtensor(call)) return false;
+  Numbers whole;
+  Error ignored;
+  if (!torch_read_numbers(pickled_item(call.arguments, SUBCLASS_SHAPE), &whole, &ignored))
+    return true;
+  return !shape_equal(numbers_shape(&whole), local->shape) || !holds_final_values(call);
 }
 
 static bool is_nested(Call call) {
@@ -119,8 +153,8 @@ Pickled *torch_former_parts(const Pickled *tensor) {
   Call outer = remove_wrappers(tensor);
   if (is_nested(outer)) return tensor->arguments;
   if (!text_is(outer.function, "_rebuild_wrapper_subclass")) return NULL;
-  bool is_dtensor = !text_equal(unwrap(tensor).function, outer.function);
-  return is_dtensor ? (Pickled *)outer.attributes : NULL;
+  bool has_local_part = !text_equal(unwrap(tensor).function, outer.function);
+  return has_local_part ? (Pickled *)outer.attributes : NULL;
 }
 
 static Tensor *add_undecoded(TorchFile *torch, Text name, const Dtype *dtype, Shape shape,
@@ -374,7 +408,10 @@ static bool assign_role(TorchFile *torch, Tensor *tensor, const Pickled *value, 
 
 bool torch_add_tensor(TorchFile *torch, Text name, const Pickled *value, Role role, Error *error) {
   Tensor *tensor = add_any(torch, name, value, error);
-  if (tensor) return assign_role(torch, tensor, value, role, error);
-  error_blame(error, torch->checkpoint->name, name);
-  return false;
+  if (!tensor) {
+    error_blame(error, torch->checkpoint->name, name);
+    return false;
+  }
+  tensor->is_share = is_share(value, tensor);
+  return assign_role(torch, tensor, value, role, error);
 }
