@@ -105,6 +105,26 @@ static Text label_of(Numeral numeral) {
   return last_word(before);
 }
 
+// "mp_rank_00", "world_size_8", or Megatron's "mp_rank_00_001", which has one for each kind.
+static bool is_rank(Numeral numeral) {
+  enum { MOST_KINDS = 3 };
+  static const char *const labels[] = {"rank", "ranks", NULL};
+  if (is_any_folded(label_of(numeral), labels)) return true;
+  Text before = numeral.before;
+  if (!text_drop(&before, "_")) return false;
+  if (text_ends(before, "world_size")) return true;
+  for (int kind = 1; kind < MOST_KINDS; kind++) {
+    if (text_drop_digits(&before).size == 0 || !text_drop(&before, "_")) return false;
+    if (text_ends(before, "mp_rank")) return true;
+  }
+  return false;
+}
+
+// DeepSpeed numbers these by rank, layer and expert: "layer_01-model_00-model_states.pt".
+static bool is_deepspeeds(Text name) {
+  return text_ends(name, "model_states.pt") || text_ends(name, "optim_states.pt");
+}
+
 static bool is_explicit(Numeral numeral, Standing standing) {
   bool is_alone = numeral.before.size == 0 && numeral.after.size == 0;
   return standing > UNLABELLED || is_alone || format_is_usual_name(label_of(numeral));
@@ -123,7 +143,7 @@ static Standing standing_of(Numeral numeral) {
   if (is_step) return LABELLED_STEP;
   if (is_any_folded(label_of(numeral), epochs)) return LABELLED_EPOCH;
   if (is_in_shard_count(numeral) || is_in_dtype(numeral) || is_in_hash(numeral)) return NO_STEP;
-  return is_in_inner_suffix(numeral) ? NO_STEP : UNLABELLED;
+  return is_rank(numeral) || is_in_inner_suffix(numeral) ? NO_STEP : UNLABELLED;
 }
 
 // "model.h5" has a suffix, but "model.ckpt-1000", "model.ckpt7" and "loss=0.25" have none.
@@ -147,20 +167,25 @@ static Text without_suffix(Text name) {
   return has_version && text_is(suffix, "ckpt") ? plain : stem;
 }
 
+// Moves on to the next run of digits in the name. Start from {.after = name}.
+static bool next_numeral(Text name, Numeral *numeral) {
+  size_t start = name.size - numeral->after.size;
+  while (start < name.size && !is_digit(name.data[start])) start++;
+  size_t end = start;
+  while (end < name.size && is_digit(name.data[end])) end++;
+  *numeral =
+      (Numeral){text_head(name, start), {name.data + start, end - start}, text_from(name, end)};
+  return end > start;
+}
+
 Step step_in_name(Text name) {
   Text stem = without_suffix(name);
   Step best = {0};
   Standing best_standing = NO_STEP;
-  for (size_t start = 0; start < stem.size; start++) {
-    size_t end = start;
-    while (end < stem.size && is_digit(stem.data[end])) end++;
-    if (end == start) continue;
-    Numeral numeral = {
-        text_head(stem, start), {stem.data + start, end - start}, text_from(stem, end)};
-    start = end;
-
+  for (Numeral numeral = {.after = stem}; next_numeral(stem, &numeral);) {
     // Of labelled numbers the first counts, since metrics follow it. Of the others, the last.
     Standing standing = standing_of(numeral);
+    if (standing == UNLABELLED && is_deepspeeds(name)) continue;
     bool is_better =
         standing > best_standing || (standing == UNLABELLED && best_standing == UNLABELLED);
     Text digits = numeral.digits;
@@ -172,14 +197,25 @@ Step step_in_name(Text name) {
   return best;
 }
 
-// The path whose last part has the step: the checkpoint's own, or its folder's.
+// Whether it names one rank's file or folder in a save.
+static bool is_of_rank(Text name) {
+  for (Numeral numeral = {.after = name}; next_numeral(name, &numeral);)
+    if (is_rank(numeral)) return true;
+  return is_deepspeeds(name);
+}
+
+static bool has_step(Text path) { return step_is_known(step_in_name(path_base(path))); }
+
+// The path whose last part has the step: the checkpoint's own, or that of its save's folder.
 static Text numbered_path(const Location *location) {
   Text path = text_of(location->name);
-  if (step_is_known(step_in_name(path_base(path)))) return path;
-  bool is_item = location->format && location->format->is_item;
-  if (!is_item && !format_is_usual_name(path_base(path))) return path;
+  if (has_step(path)) return path;
   Text folder = path_folder(path);
-  return step_is_known(step_in_name(path_base(folder))) ? folder : path;
+  if (!has_step(folder) && is_of_rank(path_base(folder)))
+    return has_step(path_folder(folder)) ? path_folder(folder) : path;
+  bool is_item = location->format && location->format->is_item;
+  bool is_in_every_save = format_is_usual_name(path_base(path)) || is_of_rank(path_base(path));
+  return (is_item || is_in_every_save) && has_step(folder) ? folder : path;
 }
 
 Step step_of_location(const Location *location) {
