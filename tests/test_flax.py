@@ -141,7 +141,7 @@ def test_a_run_means_its_last_save(db, copy):
     assert db.rows("SELECT file, number FROM checkpoints('run')") == [
         ("run/checkpoint_9", 9), ("run/checkpoint_10", 10)]
     assert db.column("SELECT DISTINCT file FROM tensors('run')") == ["run/checkpoint_10"]
-    assert db.codes("run") == []
+    assert db.codes("run") == [(None, "truncated")]
 
 
 @pytest.mark.parametrize("rest", [

@@ -3,6 +3,10 @@
 #include "format/foreign.h"
 #include "format/registry.h"
 
+static const Format unfinished_format;
+
+Location unfinished_save(const char *path) { return (Location){path, path, &unfinished_format}; }
+
 // A file, or the bytes of one.
 typedef struct {
   Snapshot *snapshot;
@@ -97,10 +101,6 @@ static Checkpoint *open_by_content(const Input *input, File *file, Error *error)
 
 // A search gives a folder that no format claims only so that it is not passed over in silence.
 static Checkpoint *refuse_folder(Snapshot *snapshot, const char *path, Error *error) {
-  if (format_is_unfinished_save(snapshot, path)) {
-    error_set(error, FAULT_TRUNCATED, "its save never finished: it still has its temporary name");
-    return NULL;
-  }
   Strings names;
   Arena scratch = {0};
   bool is_sound = snapshot_list(snapshot, text_of(path), &names, error) &&
@@ -115,7 +115,10 @@ static Checkpoint *refuse_folder(Snapshot *snapshot, const char *path, Error *er
 Checkpoint *checkpoint_open(Snapshot *snapshot, const Location *location, Error *error) {
   Input input = {.snapshot = snapshot, .name = location->name, .path = location->path};
   Checkpoint *checkpoint;
-  if (location->format) {
+  if (location->format == &unfinished_format) {
+    error_set(error, FAULT_TRUNCATED, "its save never finished: it still has its temporary name");
+    checkpoint = NULL;
+  } else if (location->format) {
     checkpoint = open_as(location->format, &input, error);
   } else if (snapshot_status(snapshot, location->path).kind == PATH_FOLDER) {
     checkpoint = refuse_folder(snapshot, location->path, error);

@@ -15,3 +15,6 @@ typedef enum { TRY_PRIMARY = 1, TRY_AUXILIARY = 2, TRY_ALL = 3 } Candidates;
 // not.
 bool format_recognises(Snapshot *snapshot, const char *path, Candidates candidates,
                        bool *recognised, Error *error);
+
+// A save that still has its temporary name. It fails when it is opened.
+Location unfinished_save(const char *path);

@@ -14,6 +14,7 @@
   X(orbax_format) \
   X(distributed_format) \
   X(keras_folder_format) \
+  X(pipeline_format) \
   X(shard_index_format) \
   X(keras_index_format) \
   X(shard_set_format) \
@@ -118,6 +119,12 @@ bool format_claim_folder(Finder *finder, Text folder, FolderClaim *claim, Error 
     if (!error_is_denial(error)) return false;
     *claim = (FolderClaim){0};
   }
+  return true;
+}
+
+bool format_add_lost(Finder *finder, Text folder, Locations *lost, Error *error) {
+  for (size_t i = 0; i < COUNT(formats); i++)
+    if (formats[i]->add_lost && !formats[i]->add_lost(finder, folder, lost, error)) return false;
   return true;
 }
 

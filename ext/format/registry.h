@@ -22,6 +22,7 @@ bool format_is_usual_name(Text name);
 // These give the first answer that a format's function of the same name gives.
 bool format_claim(Finder *finder, Text path, Location *location, Error *error);
 bool format_claim_folder(Finder *finder, Text folder, FolderClaim *claim, Error *error);
+bool format_add_lost(Finder *finder, Text folder, Locations *lost, Error *error);
 // Leaves `folder` alone unless it stands for another.
 bool format_redirect(Finder *finder, const char **folder, Error *error);
 bool format_name_set(Arena *arena, Text path, const char **name, Error *error);

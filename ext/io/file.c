@@ -135,6 +135,18 @@ bool file_read_ranges(File *file, const ReadRange *ranges, size_t count, Error *
   return file->memory || read_from_store(file, ranges, count, error);
 }
 
+bool file_read_head(Snapshot *snapshot, const char *path, size_t most, Arena *arena, Text *head,
+                    Error *error) {
+  File file;
+  file_init(&file, snapshot, path);
+  size_t size = min_u64(file.size, most);
+  char *bytes = NEW(arena, char, size + 1, error);
+  bool ok = bytes && file_read(&file, 0, size, bytes, error);
+  file_close(&file);
+  *head = (Text){bytes, size};
+  return ok;
+}
+
 void file_expect(File *file, uint64_t offset, uint64_t size) {
   if (file->store && file->store->expect && range_fits(offset, size, file->size))
     file->store->expect(file->store, &file->stored, offset, size);

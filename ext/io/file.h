@@ -35,6 +35,9 @@ bool file_holds(File *file, uint64_t offset, uint64_t size, Error *error);
 bool file_read(File *file, uint64_t offset, size_t size, void *out, Error *error);
 // The ranges are in order, and go to the store together.
 bool file_read_ranges(File *file, const ReadRange *ranges, size_t count, Error *error);
+// Up to `most` bytes from the start of the file at `path`. They are in the arena.
+bool file_read_head(Snapshot *snapshot, const char *path, size_t most, Arena *arena, Text *head,
+                    Error *error);
 // From all files, by the whole process, so that one thread can watch another's progress.
 uint64_t files_bytes_read(void);
 // Call it before putting anything of the file in the storage's caches, or taking it from there.

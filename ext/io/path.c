@@ -122,3 +122,11 @@ bool path_stays_inside(Text path) {
   return !text_is(path, "..") && !text_starts(path, "../") && !text_ends(path, "/..") &&
          !text_contains(path, "/../");
 }
+
+bool path_drop_temporary(Text *path) {
+  static const char *const endings[] = {".tmp",        ".temp",       ".part",     ".partial",
+                                        ".incomplete", ".crdownload", ".download", ".gstmp"};
+  for (size_t i = 0; i < COUNT(endings); i++)
+    if (text_drop(path, endings[i])) return true;
+  return false;
+}

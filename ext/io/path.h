@@ -21,3 +21,5 @@ bool path_stays_inside(Text path);
 bool path_is_within(Text path, Text folder);
 // Takes "-00001-of-00004" off the end. The first number may be question marks, as in a state file.
 bool path_drop_shard(Text *path, uint64_t *count);
+// Takes off an ending such as ".tmp" or ".part", which marks a file that is still being written.
+bool path_drop_temporary(Text *path);

@@ -155,6 +155,9 @@ struct Format {
   bool (*claim)(Finder *finder, Text path, Location *location, Error *error);
   // Fills in `claim` if the folder is one checkpoint, or a part of one.
   bool (*claim_folder)(Finder *finder, Text folder, FolderClaim *claim, Error *error);
+  // Adds the checkpoints that a file in the folder calls for, and that are not there. They fail
+  // when they are opened.
+  bool (*add_lost)(Finder *finder, Text folder, Locations *lost, Error *error);
   // Sets `target` if the folder only stands for another. It is a misuse if it doesn't say which.
   bool (*redirect)(Finder *finder, Text folder, const char **target, Error *error);
   // Sets `name` if `path` is named as one of a set of shards, which `claim` knows by that name. It
@@ -168,8 +171,8 @@ struct Format {
   // Whether a file or a folder is a writer's work in progress or its private store, which searches
   // pass over.
   bool (*is_unfinished)(Snapshot *snapshot, const char *path);
-  // Whether a folder is a whole save that still has its temporary name. Searches pass over it too,
-  // but a check reports it.
+  // Whether it is a save that still has its temporary name. Searches pass over it too, but a check
+  // reports it.
   bool (*is_unfinished_save)(Snapshot *snapshot, const char *path);
   const PrefixNaming *prefix;
   const IndexFiles *index;

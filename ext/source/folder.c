@@ -1,5 +1,6 @@
 #include "source/folder.h"
 
+#include "format/open.h"
 #include "format/registry.h"
 #include "source/glob.h"
 #include "source/lost_saves.h"
@@ -60,12 +61,21 @@ static bool locate_one(Finder *finder, const char *folder, FolderAnswer *answer,
   return subfolders.count == 0 || choose_subfolder(finder, &subfolders, answer, error);
 }
 
+static bool search_with_lost(Search *search, const char *folder, Error *error) {
+  Locations lost = {0};
+  if (!search_folder(search, folder, error)) return false;
+  if (!format_add_lost(search->finder, text_of(folder), &lost, error)) return false;
+  for (size_t i = 0; i < lost.count; i++)
+    if (!search_add(search, lost.items[i], error)) return false;
+  return true;
+}
+
 static bool search_all(Search *search, const char *folder, Error *error) {
   bool is_exclusive;
   if (!search_add_claim(search, text_of(folder), &is_exclusive, error)) return false;
   if (is_exclusive) return true;
   Subfolders subfolders;
-  if (!search_folder(search, folder, error)) return false;
+  if (!search_with_lost(search, folder, error)) return false;
   if (!list_subfolders(search->finder, folder, &subfolders, error)) return false;
   return add_subfolders(search, subfolders.items, subfolders.count, error);
 }
@@ -81,7 +91,7 @@ static bool check_redirection(Search *search, const char *folder, Error *error) 
 // A folder that may not be listed is added as it is, so that opening it says what was not seen.
 static bool search_beneath(Search *search, const char *root, Error *error) {
   if (search->takes_unfinished_saves && format_is_unfinished_save(search->finder->snapshot, root))
-    return search_add(search, lone_path(root), error);
+    return search_add(search, unfinished_save(root), error);
   Strings folders = {0};
   if (!glob_descendants(search->finder, root, &folders, error)) return false;
   for (size_t i = 0; i < folders.count; i++) {
@@ -89,7 +99,7 @@ static bool search_beneath(Search *search, const char *root, Error *error) {
     bool is_exclusive;
     if (!search_add_claim(search, text_of(folder), &is_exclusive, error)) return false;
     if (!check_redirection(search, folder, error)) return false;
-    if (is_exclusive || search_folder(search, folder, error)) continue;
+    if (is_exclusive || search_with_lost(search, folder, error)) continue;
     if (!error_is_denial(error)) return false;
     // Only the system may read this one, at the root of every volume.
     if (text_is(path_base(text_of(folder)), "lost+found")) continue;

@@ -30,12 +30,8 @@ bool locate_path(Finder *finder, const char *path, Location *location, Error *er
 }
 
 bool is_unfinished(Snapshot *snapshot, const char *path) {
-  static const char *const endings[] = {
-      ".tmp",        ".temp",     ".part",  ".partial", ".incomplete",
-      ".crdownload", ".download", ".gstmp", ".lock",    "~"};
   Text name = path_base(text_of(path));
-  for (size_t i = 0; i < COUNT(endings); i++)
-    if (text_ends(name, endings[i])) return true;
+  if (path_drop_temporary(&name) || text_ends(name, ".lock") || text_ends(name, "~")) return true;
   // macOS puts such a file beside each that it copies to a foreign disk.
   if (text_starts(name, "._")) return true;
   return format_is_unfinished(snapshot, path) || format_is_unfinished_save(snapshot, path);
@@ -237,6 +233,15 @@ bool search_consider(Search *search, const char *path, Error *error) {
   return consider_unclaimed(search, path, error);
 }
 
+// Such as "last.ckpt.part", unless a later attempt has finished the file.
+static bool is_unfinished_file(Snapshot *snapshot, const char *path) {
+  Text finished = text_of(path);
+  if (text_starts(path_base(finished), ".") || !path_drop_temporary(&finished)) return false;
+  const Format *suggested = format_suggested_by(finished);
+  if (!suggested || suggested->is_auxiliary) return false;
+  return snapshot_kind(snapshot, finished, "") == PATH_ABSENT;
+}
+
 static bool add_unfinished_saves(Search *search, const char *folder, Error *error) {
   Finder *finder = search->finder;
   Strings names;
@@ -244,8 +249,9 @@ static bool add_unfinished_saves(Search *search, const char *folder, Error *erro
   for (size_t i = 0; i < names.count; i++) {
     const char *path = path_join(finder->arena, text_of(folder), text_of(names.items[i]), error);
     if (!path) return false;
-    if (!format_is_unfinished_save(finder->snapshot, path)) continue;
-    if (!search_add(search, lone_path(path), error)) return false;
+    bool is_save = format_is_unfinished_save(finder->snapshot, path) ||
+                   is_unfinished_file(finder->snapshot, path);
+    if (is_save && !search_add(search, unfinished_save(path), error)) return false;
   }
   return true;
 }

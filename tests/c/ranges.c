@@ -14,7 +14,7 @@ enum { FILE_AT = 1, OFFSET_AT, SIZE_AT, FORMAT_AT, OPTION_AT };
 
 static const Format *format_named(const char *name) {
   for (size_t i = 0; format_at(i); i++)
-    if (strcmp(format_at(i)->name, name) == 0) return format_at(i);
+    if (text_is(text_of(format_at(i)->name), name)) return format_at(i);
   abort();
 }
 

@@ -75,7 +75,7 @@ static Match probe(const Probe *probe) {
 }
 
 // Flax writes a save under this name, and renames it once it is whole.
-static bool is_unfinished(Snapshot *snapshot, const char *path) {
+static bool is_unfinished_save(Snapshot *snapshot, const char *path) {
   return text_is(path_base(text_of(path)), "checkpoint_tmp") &&
          snapshot_status(snapshot, path).kind == PATH_FILE;
 }
@@ -148,7 +148,7 @@ const Format flax_format = {
     .may_hold_settings = true,
     .claim = claim,
     .choose = choose,
-    .is_unfinished = is_unfinished,
+    .is_unfinished_save = is_unfinished_save,
     .takes_config = true,
     .probe = probe,
     .open = open_flax,

@@ -16,14 +16,11 @@ static bool is_repository(Snapshot *snapshot, Text folder) {
 }
 
 static bool read_commit(Finder *finder, const char *path, Text *commit, Error *error) {
-  char bytes[256];
-  File file;
-  file_init(&file, finder->snapshot, path);
-  size_t size = min_u64(file.size, sizeof bytes);
-  bool ok = file_read(&file, 0, size, bytes, error);
-  file_close(&file);
-  if (!ok || !arena_text(finder->arena, text_trim((Text){bytes, size}), commit, error))
+  enum { LONGEST_NAME = 256 };
+  Text head;
+  if (!file_read_head(finder->snapshot, path, LONGEST_NAME, finder->arena, &head, error))
     return false;
+  if (!arena_text(finder->arena, text_trim(head), commit, error)) return false;
   bool is_name = path_stays_inside(*commit) && path_base(*commit).size == commit->size;
   return is_name || malformed(error, "%s: it does not hold the name of a snapshot", path);
 }

@@ -30,6 +30,15 @@ bool is_loaded_before_single_file(Text index_name) {
   return text_starts(index_name, DIFFUSERS_STEM ".");
 }
 
+bool is_companion_name(Text name) {
+  static const char *const endings[] = {".json",  ".txt",      ".md", ".jinja",
+                                        ".model", ".tiktoken", ".py"};
+  if (text_starts(name, ".")) return true;
+  for (size_t i = 0; i < COUNT(endings); i++)
+    if (text_ends(name, endings[i])) return !text_contains(name, ".index.");
+  return false;
+}
+
 // Takes ".fp16" off the start of `rest`, unless the ending is all that is there.
 static bool take_variant(Text *rest, const char *ending) {
   if (text_starts(*rest, ending) || rest->size < 2) return false;
@@ -85,7 +94,7 @@ static unsigned rank_of(const Location *location) {
 static bool choose(Finder *finder, Text folder, Locations *candidates, Error *error) {
   (void)error;
   // A diffusers pipeline is its subfolders, whatever lies beside them.
-  if (snapshot_kind(finder->snapshot, folder, "/model_index.json") == PATH_FILE)
+  if (snapshot_kind(finder->snapshot, folder, "/" PIPELINE_INDEX) == PATH_FILE)
     candidates->count = 0;
   uint64_t best = NOT_PRETRAINED;
   for (size_t i = 0; i < candidates->count; i++)

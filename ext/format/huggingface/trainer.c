@@ -143,7 +143,6 @@ static bool is_weightless_folder(Finder *finder, Text folder, Text name, bool *i
 // Whether a Trainer has saved its state here, and there is nothing that could be the weights.
 // DeepSpeed keeps them in subfolders, and FSDP may keep them under a name of its own.
 static bool has_lost_weights(Finder *finder, Text folder, bool *has_lost, Error *error) {
-  static const char *const companions[] = {".json", ".txt", ".md", ".jinja", ".model", ".tiktoken"};
   Strings names;
   if (!snapshot_list(finder->snapshot, folder, &names, error)) return false;
   // With `save_only_model` there is no optimizer. Nor is there in a folder of a run's results.
@@ -154,9 +153,7 @@ static bool has_lost_weights(Finder *finder, Text folder, bool *has_lost, Error 
     Text name = text_of(names.items[i]), stem;
     bool is_known;
     if (!is_weightless_folder(finder, folder, name, &is_known, error)) return false;
-    is_known |= text_starts(name, ".") || role_of_file(name, &stem) != ROLE_UNSET;
-    for (size_t j = 0; j < COUNT(companions); j++) is_known |= text_ends(name, companions[j]);
-    *has_lost = is_known && !is_index_name(name);
+    *has_lost = is_known || is_companion_name(name) || role_of_file(name, &stem) != ROLE_UNSET;
   }
   return true;
 }
@@ -278,7 +275,7 @@ static bool open_folder(Checkpoint *checkpoint, Extent *whole, Error *error) {
 }
 
 // Some versions save under another name, and rename the folder when it is whole.
-static bool is_unfinished(Snapshot *snapshot, const char *path) {
+static bool is_unfinished_save(Snapshot *snapshot, const char *path) {
   (void)snapshot;
   return text_starts(path_base(text_of(path)), "tmp-checkpoint-");
 }
@@ -344,7 +341,7 @@ const Format trainer_format = {
     .framework = "pt",
     .takes_config = true,
     .claim_folder = claim_folder,
-    .is_unfinished = is_unfinished,
+    .is_unfinished_save = is_unfinished_save,
     .open = open_folder,
     .add_metadata = add_metadata,
     .patcher = &(const Patcher){.plan = plan_patch, .shape_problem = shape_problem},

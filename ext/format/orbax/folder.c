@@ -10,16 +10,16 @@ static bool has_packed_tree(Finder *finder, Text folder, bool *has_tree, Error *
   if (snapshot_kind(finder->snapshot, folder, "/" PACKED_TREE) != PATH_FILE) return true;
   const char *path = path_join(finder->arena, folder, TEXT(PACKED_TREE), error);
   if (!path) return false;
-  File file;
-  file_init(&file, finder->snapshot, path);
-  uint8_t head[2] = {0};
-  bool ok = file.size < sizeof head || file_read(&file, 0, sizeof head, head, error);
-  file_close(&file);
+  enum { TELLING_BYTES = 2 };
+  Text head;
+  if (!file_read_head(finder->snapshot, path, TELLING_BYTES, finder->arena, &head, error))
+    return false;
+  if (head.size < TELLING_BYTES) return true;
+  uint8_t tag = (uint8_t)head.data[0];
   // HDF5 starts as a map of nine would, but not with a key.
-  bool is_small_map =
-      head[0] >= SMALLEST_MAP && head[0] <= LARGEST_SMALL_MAP && !is_letter(head[1]);
-  *has_tree = is_small_map || head[0] == MAP_16 || head[0] == MAP_32;
-  return ok;
+  bool is_small_map = tag >= SMALLEST_MAP && tag <= LARGEST_SMALL_MAP && !is_letter(head.data[1]);
+  *has_tree = is_small_map || tag == MAP_16 || tag == MAP_32;
+  return true;
 }
 
 // Leaves `name` alone if the folder is not Orbax's. A save that was cut short has only a store.

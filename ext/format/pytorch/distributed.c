@@ -20,14 +20,12 @@ static bool has_index(Finder *finder, Text folder, bool *is_there, Error *error)
   if (snapshot_kind(finder->snapshot, folder, "/" DISTRIBUTED_INDEX) != PATH_FILE) return true;
   const char *path = path_join(finder->arena, folder, TEXT(DISTRIBUTED_INDEX), error);
   if (!path) return false;
-  File file;
-  file_init(&file, finder->snapshot, path);
-  char bytes[256];
-  Text head = {bytes, min_u64(file.size, sizeof bytes)};
-  bool ok = file_read(&file, 0, head.size, bytes, error);
-  file_close(&file);
-  *is_there = ok && pickle_has_magic(head) && text_contains(head, "state_dict_metadata");
-  return ok;
+  enum { TELLING_BYTES = 256 };
+  Text head;
+  if (!file_read_head(finder->snapshot, path, TELLING_BYTES, finder->arena, &head, error))
+    return false;
+  *is_there = pickle_has_magic(head) && text_contains(head, "state_dict_metadata");
+  return true;
 }
 
 static bool claim_folder(Finder *finder, Text folder, FolderClaim *claim, Error *error) {

@@ -58,22 +58,36 @@ static bool claim(Finder *finder, Text path, Location *location, Error *error) {
   return is_graph_of_v1 || claim_orphans(finder, prefix, location, error);
 }
 
-// TensorFlow saves by way of PREFIX_temp, PREFIX_temp_HEX, FILE.tmpHEX and FILE.tempstateNUMBER.
-static bool is_unfinished(Snapshot *snapshot, const char *path) {
+static bool drop_serial(Text *name) {
   enum { SHORTEST_SERIAL = 16 };
+  Text stem = *name;
+  while (stem.size && hex_value(stem.data[stem.size - 1]) >= 0) stem.size--;
+  if (name->size - stem.size < SHORTEST_SERIAL) return false;
+  *name = stem;
+  return true;
+}
+
+// TensorFlow saves tensors by way of PREFIX_temp/, PREFIX_temp_HEX/ and FILE.tempstateNUMBER. A
+// user may well name a folder so, and a finished save may leave an empty one, so its content tells.
+static bool is_unfinished_save(Snapshot *snapshot, const char *path) {
   Text name = path_base(text_of(path));
   if (text_contains(name, ".tempstate")) return true;
-  Text stem = name;
-  while (stem.size && hex_value(stem.data[stem.size - 1]) >= 0) stem.size--;
-  if (name.size - stem.size >= SHORTEST_SERIAL)
-    return text_ends(stem, "_temp_") || text_ends(stem, ".tmp");
-
-  // A user may well name a folder so, and then its content tells.
-  if (!text_ends(name, "_temp")) return false;
+  const char *ending = drop_serial(&name) ? "_temp_" : "_temp";
+  if (!text_ends(name, ending)) return false;
   Strings names;
   Error ignored;
   if (!snapshot_list(snapshot, text_of(path), &names, &ignored)) return false;
-  return names.count == 0 || text_starts(text_of(names.items[0]), "part-");
+  return names.count > 0 && text_starts(text_of(names.items[0]), "part-");
+}
+
+// It writes its other files by way of FILE.tmpHEX.
+static bool is_unfinished(Snapshot *snapshot, const char *path) {
+  Text name = path_base(text_of(path));
+  if (drop_serial(&name)) return text_ends(name, "_temp_") || text_ends(name, ".tmp");
+  if (!text_ends(name, "_temp")) return false;
+  Strings names;
+  Error ignored;
+  return snapshot_list(snapshot, text_of(path), &names, &ignored) && names.count == 0;
 }
 
 static bool open_bundle(Checkpoint *checkpoint, Extent *whole, Error *error) {
@@ -100,6 +114,7 @@ const Format tf_v2_format = {
     .sums_are_in_index = true,
     .claim = claim,
     .is_unfinished = is_unfinished,
+    .is_unfinished_save = is_unfinished_save,
     .prefix = &(const PrefixNaming){INDEX_ENDING, bundle_drop_ending},
     .open = open_bundle,
     .add_variables = add_variables,

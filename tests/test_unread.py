@@ -1,0 +1,118 @@
+"""What a file or a folder lacks, or holds beside its listing, is never passed over in silence."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from builders import save
+from support import fixture
+
+SHARES = ["sharded", "partial", "parameter"]
+WHOLES = ["replicated", "one_shard"]
+COMPONENTS = {"_class_name": "StableDiffusionPipeline", "requires_safety_checker": False,
+              "unet": ["diffusers", "UNet2DConditionModel"], "vae": ["diffusers", "AutoencoderKL"],
+              "text_encoder": ["transformers", "CLIPTextModel"], "safety_checker": [None, None],
+              "tokenizer": ["transformers", "T5TokenizerFast"], "scheduler": ["diffusers", "PNDMScheduler"]}
+
+
+def problems(db, source):
+    return db.rows("SELECT file, code FROM tensor_check(?)", source)
+
+
+def touch(*paths):
+    for path in map(Path, paths):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("{}")
+
+
+def test_one_ranks_share_of_a_dtensor_gets_no_verdict(db):
+    ones, twos = fixture("shares/ones.pt"), fixture("shares/twos.pt")
+    compare = "SELECT name, status, differing, max_abs FROM tensor_diff(?, ?)"
+    assert set(db.rows(compare, ones, ones)) == {
+        *((name, "unknown", None, None) for name in SHARES), *((name, "same", 0, 0) for name in WHOLES)}
+    assert set(db.rows(compare, ones, twos)) == {
+        *((name, "changed", None, None) for name in SHARES), *((name, "changed", 6, 1) for name in WHOLES)}
+    assert db.codes(ones) == [(name, "unexamined") for name in SHARES]
+    share, whole = db.ref(ones, "sharded"), db.ref(ones, "replicated")
+    assert db.codes(share) == [("sharded", "unexamined")]
+    assert db.one("SELECT status FROM tensor_diff(?, ?)", whole, share) == "unknown"
+
+
+@pytest.fixture
+def pipeline(db):
+    touch(*(f"p/{name}/config.json" for name in ("unet", "vae", "text_encoder", "tokenizer")),
+          "p/safety_checker/config.json", "p/scheduler/scheduler_config.json")
+    Path("p/model_index.json").write_text(json.dumps(COMPONENTS))
+    for name in "unet/diffusion_pytorch_model", "vae/diffusion_pytorch_model.fp16", "text_encoder/model":
+        save(f"p/{name}.safetensors", w=[1])
+    assert problems(db, "p") == []
+
+
+@pytest.mark.parametrize("source", ["p", ".", "p/*", "p/**", "p/unet"])
+@pytest.mark.parametrize("left", ["README.md", ".DS_Store", "weights.download"])
+def test_a_pipelines_model_with_no_weights(db, pipeline, source, left):
+    Path("p/unet/diffusion_pytorch_model.safetensors").rename(f"p/unet/{left}")
+    assert problems(db, source) == [("p/unet", "missing_shard")]
+    assert db.rows("SELECT file, format FROM checkpoints(?, true) WHERE error GLOB '*weights are missing'",
+                   source) == [("p/unet", None)]
+
+
+def test_a_pipelines_model_with_no_files(db, pipeline):
+    shutil.rmtree("p/unet")
+    shutil.rmtree("p/vae")
+    Path("p/vae").mkdir()
+    assert problems(db, "p") == [("p/unet", "missing_shard"), ("p/vae", "missing_shard")]
+    assert db.column("SELECT file FROM checkpoints('p') WHERE error IS NOT NULL") == ["p/unet", "p/vae"]
+
+
+def test_a_pipelines_index_is_untrusted(db, pipeline):
+    names = ["..", "../out", "/out", "a/b", "", "."]
+    Path("p/model_index.json").write_text(json.dumps(COMPONENTS | dict.fromkeys(names, COMPONENTS["vae"])))
+    assert problems(db, "p") == []
+    Path("p/model_index.json").write_text("{")
+    assert [file for file, _ in problems(db, "p")] == ["p/safety_checker", "p/tokenizer"]
+
+
+@pytest.mark.parametrize("path, number", [
+    ("global_step100/mp_rank_00_model_states.pt", 100),
+    ("global_step100/zero_pp_rank_3_mp_rank_00_optim_states.pt", 100),
+    ("global_step100/bf16_zero_pp_rank_3_mp_rank_01_optim_states.pt", 100),
+    ("global_step100/layer_03-model_01-model_states.pt", 100),
+    ("global_step100/layer_2_expert_7_mp_rank_00_model_states.pt", 100),
+    ("global_step_100/model_world_size_8_rank_2.pt", 100),
+    ("iter_0000100/mp_rank_01/model_optim_rng.pt", 100),
+    ("iter_0000100/mp_rank_01_002/model_optim_rng.pt", 100),
+    ("run/ep1-ba100-rank3.pt", 100), ("run/rank_3_100.pt", 100), ("run/frank_100.pt", 100),
+    ("last/mp_rank_01_model_states.pt", None), ("release/mp_rank_01/model_optim_rng.pt", None)])
+def test_a_rank_is_no_step(db, path, number):
+    save(path, w=[1])
+    assert db.rows("SELECT file, number FROM checkpoints('.', true)") == [(path, number)]
+
+
+def test_the_last_rank_is_not_what_a_save_means(db):
+    for rank in 0, 1:
+        save(f"iter_5/mp_rank_0{rank}/model_optim_rng.pt", w=[rank])
+    db.refuses("holds 2 checkpoints", "SELECT * FROM tensors('iter_5')")
+
+
+@pytest.mark.parametrize("path", [
+    "checkpoint_tmp", "tmp-checkpoint-9/model.safetensors", "ckpt-9_temp/part-00000-of-00001.index",
+    f"ckpt-9_temp_{'a1' * 16}/part-00000-of-00001.index", "ckpt-9.index.tempstate123", "last.ckpt.part",
+    "model.safetensors.tmp"])
+def test_a_save_that_never_finished(db, path):
+    save("run/checkpoint-5/model.safetensors", w=[1])
+    save(f"run/{path}", w=[2])
+    for source in "run", ".":
+        assert problems(db, source) == [(f"run/{Path(path).parts[0]}", "truncated")]
+    assert db.one("SELECT mean FROM tensor_stats('run')") == 1
+    assert db.column("SELECT file FROM checkpoints('run', true)") == ["run/checkpoint-5/model.safetensors"]
+
+
+def test_other_temporary_files_are_no_saves(db):
+    save("run/model.safetensors", w=[1])
+    touch("run/model.safetensors.part", "run/notes.txt.tmp", "run/.m.pt.tmp", "run/my_temp/notes.txt",
+          f"run/checkpoint.tmp{'a1' * 16}")
+    Path("run/ckpt-9_temp").mkdir()
+    assert problems(db, "run") == []
