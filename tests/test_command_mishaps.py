@@ -133,7 +133,7 @@ def test_a_stopped_convert_leaves_no_folder(number):
 
 
 def test_what_cannot_be_a_source_is_one_line(db):
-    assert r"caf\xe9.npy: it is not UTF-8" in piped("ls", b"caf\xe9.npy", status=2)
+    assert r"caf\xe9.npy: no such file" in piped("ls", b"caf\xe9.npy", status=2)
     assert "a ref is one tensor" in piped("convert", db.ref_of(floats(1)), "out.npz", status=2)
 
 

@@ -120,6 +120,12 @@ def test_each_call_fails_in_turn(files, sql, kind):
     assert int(done.stdout) > 0 or "BLOB" in sql
 
 
+def test_the_command_s_listing_fails_cleanly(files, monkeypatch):
+    monkeypatch.setenv("TENSORS_SHELL", "1")
+    done = inject("SELECT tensors_sorted_listing(name, file, bytes) FROM tensors('f/v2/dtypes')", "memory")
+    assert done.returncode == 0 and int(done.stdout) > 0, done
+
+
 @pytest.mark.parametrize("kind", ["memory", "read"])
 def test_a_check_is_never_passed_by_a_fault(files, kind):
     builders.write_v2("bad", {name: np.ones(9, "f4") for name in "ab"})

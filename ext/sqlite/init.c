@@ -40,6 +40,7 @@ static int compare_naturally(void *context, int size_a, const void *a, int size_
 static int register_shell(Connection *connection) {
   if (!text_is(text_of(getenv("TENSORS_SHELL")), "1")) return SQLITE_OK;
   int status = table_register(connection, &series_table);
+  if (status == SQLITE_OK) status = listings_register(connection->db);
   return status == SQLITE_OK ? functions_register(connection, shell_functions) : status;
 }
 

@@ -7,3 +7,6 @@
 
 extern const Function shell_functions[];
 extern const Table series_table;
+
+// The aggregates of listing.c. It returns SQLite's status.
+int listings_register(sqlite3 *db);

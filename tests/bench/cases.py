@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 V2, TUNED = "v2.data-00000-of-00001", "v2-tuned.data-00000-of-00001"
 LIST = "SELECT name, dtype, shape FROM tensors('{}')"
+LS = "sqlite-tensors ls many.safetensors"
+LS_QUERY = "SELECT file, name, dtype, shape, elements, bytes FROM tensors('many.safetensors')"
 CONVERT = "SELECT tensor_write('out.safetensors', json_group_object(name, {})) FROM tensors('{}')"
 
 
@@ -17,6 +19,7 @@ class Case:
     baseline_target: float = 0  # at most this many times as long
     memory_target: float = 0  # MiB
     cold_file: str = ""
+    on_terminal: bool = False
 
 
 def stats(source: str) -> str:
@@ -26,9 +29,11 @@ def stats(source: str) -> str:
 MODELS = [
     Case("List 100,000 tensors, V2", LIST.format("tiny"), "list", 7),
     Case("List 90,000 tensors, safetensors", LIST.format("many.safetensors"), "list_safetensors", 2),
-    Case("`sqlite-tensors ls` of 90,000 tensors", "sqlite-tensors ls many.safetensors",
-         baseline="SELECT file, name, dtype, shape, elements, bytes FROM tensors('many.safetensors')",
-         baseline_target=2),
+    Case("`sqlite-tensors ls` of 90,000 tensors", LS, baseline=LS_QUERY, baseline_target=2),
+    Case("`sqlite-tensors ls --json`", f"{LS} --json", baseline=LS_QUERY, baseline_target=2),
+    Case("`sqlite-tensors ls --csv`", f"{LS} --csv", baseline=LS_QUERY, baseline_target=2),
+    Case("`sqlite-tensors ls` and the scan, both on a terminal", LS, baseline=LS_QUERY, baseline_target=2,
+         on_terminal=True),
     Case("FULL JOIN, 100,000 by 100,000",
          "SELECT count(*) FROM tensors('tiny') a FULL JOIN tensors('tiny-tuned') b USING (name)"
          " WHERE a.shape IS NOT b.shape",

@@ -4,8 +4,10 @@ Exits with 1 if a target is missed. docs/performance.md gives the method.
 """
 
 import argparse
+import compileall
 import json
 import os
+import pty
 import re
 import shutil
 import sqlite3
@@ -14,6 +16,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from cases import CASES, Case
@@ -29,6 +32,19 @@ SCRIPTS = [("tensorflow_peer.py", "tensorflow", "matrix.index"), ("torch_peer.py
            ("lora_peer.py", "trainers", "llama-lora/adapter_config.json"),
            ("schemes_peer.py", "torch", "schemes/qint8.pt"),
            ("dtypes_peer.py", "torch", "many.safetensors")]
+
+
+def run_on_terminal(command: list[str]) -> None:
+    ours, theirs = pty.openpty()
+    child = subprocess.Popen(command, stdout=theirs)
+    os.close(theirs)
+    # Reading fails once the child has left.
+    with suppress(OSError):
+        while os.read(ours, 1 << 16):
+            pass
+    os.close(ours)
+    if child.wait():
+        raise subprocess.CalledProcessError(child.returncode, command)
 
 
 class Bench:
@@ -52,10 +68,11 @@ class Bench:
         return done.stdout
 
     def lay_out_package(self) -> None:
-        """As the wheel does, and in the working folder, where `python -m` finds it."""
+        """As pip does, and in the working folder, where `python -m` finds it."""
         shutil.rmtree("sqlite_tensors", ignore_errors=True)
         shutil.copytree(PACKAGE, "sqlite_tensors")
         shutil.copy(self.extension.with_suffix(".so"), "sqlite_tensors")
+        compileall.compile_dir("sqlite_tensors", quiet=1)
 
     def make_files(self) -> None:
         for script, name, last_file in SCRIPTS:
@@ -66,13 +83,16 @@ class Bench:
                      "ref, ref, ref, ref, ref), 0))) FROM tensors('matrix')")
         os.sync()
 
-    def run(self, text: str, cold_file: str = "") -> float:
+    def run(self, text: str, cold_file: str = "", on_terminal: bool = False) -> float:
         remove_outputs()
         if cold_file:
             with open(cold_file, "rb") as file:
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         start = time.perf_counter()
-        subprocess.run(self.command(text), stdout=subprocess.DEVNULL, check=True)
+        if on_terminal:
+            run_on_terminal(self.command(text))
+        else:
+            subprocess.run(self.command(text), stdout=subprocess.DEVNULL, check=True)
         return time.perf_counter() - start
 
     def peak_mib(self, sql: str) -> float:
@@ -90,7 +110,8 @@ class Bench:
 
     def row(self, case: Case, peer_times: dict[str, float]) -> list[str]:
         commands = [text for text in (case.sql, case.baseline) if text]
-        rounds = [[self.run(text, case.cold_file) for text in commands] for _ in range(RUNS + 1)]
+        rounds = [[self.run(text, case.cold_file, case.on_terminal) for text in commands]
+                  for _ in range(RUNS + 1)]
         ours, *others = (statistics.median(times) for times in zip(*rounds[1:]))
         baseline = peer = ""
         if others:

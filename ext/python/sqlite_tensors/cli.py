@@ -10,13 +10,12 @@ import signal
 import sqlite3
 import sys
 from contextlib import closing
-from operator import methodcaller
 from typing import NoReturn
 
 from . import connect
 from .commands import FAILED, SIGNALLED
 from .paths import without_secrets
-from .terminal import printable
+from .terminal import decoded, printable, terminal_columns
 
 PROGRAM = "sqlite-tensors"
 QUOTED_LENGTH = 200
@@ -43,6 +42,11 @@ def shown(message: str) -> str:
     return printable(message)
 
 
+def formatter(prog: str) -> argparse.HelpFormatter:
+    """Without a width, argparse imports `shutil` and its compressors on every run."""
+    return argparse.HelpFormatter(prog, width=terminal_columns() - 2)
+
+
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(FAILED, f"{self.prog}: {shown(message)} (see --help)\n")
@@ -51,7 +55,8 @@ class Parser(argparse.ArgumentParser):
 def parse_arguments(words: list[str]) -> argparse.Namespace:
     if words and words[0] in COMMANDS:
         module = importlib.import_module(f".commands.{words[0]}", __package__)
-        command = Parser(prog=f"{PROGRAM} {words[0]}", description=COMMANDS[words[0]])
+        command = Parser(prog=f"{PROGRAM} {words[0]}", description=COMMANDS[words[0]],
+                         formatter_class=formatter)
         module.add_arguments(command)
         command.set_defaults(run=module.run)
         # Options may stand between the other words, but argparse's way to allow that loses a `--`.
@@ -84,7 +89,7 @@ def open_connection() -> sqlite3.Connection:
     os.environ["TENSORS_SHELL"] = "1"
     connection = connect(check_same_thread=False, isolation_level=None)
     connection.create_function("regexp", 2, regexp, deterministic=True)
-    connection.text_factory = methodcaller("decode", "utf-8", "backslashreplace")
+    connection.text_factory = decoded
     return connection
 
 
@@ -93,8 +98,8 @@ def explain(error: Exception) -> str:
     if str(error) == "user-defined function raised exception":
         return "the pattern of a REGEXP is not a regular expression"
     if isinstance(error, UnicodeEncodeError):
-        text = os.fsencode(without_secrets(error.object)).decode(errors="backslashreplace")
-        return printable(f"{text[:QUOTED_LENGTH]}: it is not UTF-8, as paths and SQL must be")
+        text = without_secrets(error.object)[:QUOTED_LENGTH]
+        return printable(f"{text}: SQL must be UTF-8. Give such a path as a parameter, with --set")
     if isinstance(error, MemoryError):
         return "out of memory"
     if isinstance(error, (sqlite3.Error, OSError, ValueError)):

@@ -1,9 +1,10 @@
 """Tables for people, which fit the terminal. What doesn't fit is a pipe or a --csv away."""
 
 from collections.abc import Callable, Iterable, Sequence
+from operator import add
 from typing import Any, NamedTuple
 
-from .terminal import cut_all, padded, terminal_columns, widest, width
+from .terminal import cut_all, pad, padded, terminal_columns, widest, width
 
 GAP = "  "
 FEWEST_NAME_CELLS = 12
@@ -54,11 +55,16 @@ def _choose(columns: list[Column], name_cells: int) -> list[tuple[Column, int]]:
     return shown
 
 
-def fitted_lines(names: Column, columns: list[Column], name_cells: int = 34) -> list[str]:
+def fitted_lines(names: Column, columns: list[Column], name_cells: int = 34,
+                 kind_of: Sequence[int] | None = None) -> list[str]:
     """A line of titles, and the rows. A column with nothing in it is left out.
 
     Spare columns give way until the names have `name_cells`, or all that they need.
+    If names share their other texts, `kind_of` gives the place of each one's in the columns.
     """
+    def for_each_name(texts: Sequence[str]) -> Sequence[str]:
+        return texts if kind_of is None else list(map(texts.__getitem__, kind_of))
+
     needed = max(len(names.title), widest(names.texts))
     # More columns go if that keeps the names apart. If it doesn't, they come back.
     for wanted in (name_cells, needed, name_cells):
@@ -68,9 +74,11 @@ def fitted_lines(names: Column, columns: list[Column], name_cells: int = 34) -> 
         if short:
             break
     firsts = short or [name if width(name) <= room else "" for name in names.texts]
-    cells = [padded([names.title, *firsts], room)]
+    cells = [[""] * (1 + len(columns[0].texts))]
     cells += [padded([column.title, *column.texts], size, column.is_number) for column, size in shown]
-    titles, *rows = map(str.rstrip, map(GAP.join, zip(*cells)))
+    title_end, *ends = map(GAP.join, zip(*cells))
+    titles = (pad(names.title, room) + title_end).rstrip()
+    rows = list(map(str.rstrip, map(add, padded(firsts, room), for_each_name(ends))))
     if not short:
         # Names that can't be cut stand above their rows.
         screen = terminal_columns()
@@ -78,7 +86,7 @@ def fitted_lines(names: Column, columns: list[Column], name_cells: int = 34) -> 
                 for name, first, row in zip(names.texts, firsts, rows)]
     for column in columns:
         if column.is_grouped and column.title not in (kept.title for kept, _ in shown):
-            _add_headings(rows, column.texts)
+            _add_headings(rows, for_each_name(column.texts))
     return [titles, *rows]
 
 

@@ -1,18 +1,16 @@
 """What the subcommands that list tensors share: their sources, --where, and their order."""
 
 import argparse
-import json
 import re
 import sqlite3
 from collections.abc import Callable
-from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
 from .layout import Column, each
 from .output import Table, add_styles, aligned_lines, columns_of
 from .progress import fetch, is_watched
-from .script import NOT_CODE
+from .syntax import NOT_CODE
 from .terminal import fit, is_terminal, printable, printables, terminal_columns
 
 # A table's values, by the names of its columns.
@@ -108,18 +106,6 @@ def each_source(connection: sqlite3.Connection, sql: str, sources: dict[str, set
     return Table(table.columns, rows)
 
 
-def each_source_by_column(connection: sqlite3.Connection, titles: list[str], sql: str,
-                          sources: dict[str, set[str]]) -> Columns:
-    """For texts and integers. Python takes a long column faster as JSON than value by value."""
-    if len(sources) == 1:
-        arrays = ", ".join(f"json_group_array({title})" for title in titles)
-        # This fails for a name that is not UTF-8, or a column of over a gigabyte.
-        with suppress(json.JSONDecodeError, sqlite3.DataError):
-            [row] = each_source(connection, f"SELECT {arrays} FROM ({sql})", sources).rows
-            return {title: json.loads(str(array)) for title, array in zip(titles, row)}
-    return by_column(each_source(connection, sql, sources))
-
-
 def distinct_sources(connection: sqlite3.Connection, sources: list[str]) -> dict[str, set[str]]:
     def files_of(source: str) -> list[str]:
         table = fetch(connection, "SELECT DISTINCT file FROM tensors(:source)", {"source": source})
@@ -149,13 +135,18 @@ def role_column(values: Columns, spare: int) -> Column:
     return Column("role", each(str, values["role"]), spare=spare, is_grouped=True)
 
 
+def print_table(lines: list[str], file: str | None) -> None:
+    """Under the name of its checkpoint, if one is given."""
+    if file is not None:
+        print(fit(printable(file), terminal_columns()))
+    print("\n".join(lines), end="\n\n")
+
+
 def print_by_file(values: Columns, lines_of: Callable[[Columns], list[str]]) -> None:
     """Each checkpoint gets a table of its own, under its name if there are several."""
     counts = [(file, len(list(rows))) for file, rows in groupby(values["file"])]
     start = 0
     for file, count in counts:
-        if len(counts) > 1:
-            print(fit(printable(str(file)), terminal_columns()))
         own = {title: column[start:start + count] for title, column in values.items()}
-        print("\n".join(lines_of(own)), end="\n\n")
+        print_table(lines_of(own), file if len(counts) > 1 else None)
         start += count

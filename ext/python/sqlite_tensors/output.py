@@ -6,14 +6,14 @@ import io
 import json
 import math
 import re
-import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple, cast
 
-from .terminal import is_terminal, padded, printable, printables, readable_size, widest
+from .terminal import is_terminal, padded, printable, printables, readable_size, widest, with_bytes_escaped
 
 Value = str | int | float | bytes | None
+FORMULA_SIGNS = ("=", "+", "-", "@")
 
 
 class Table(NamedTuple):
@@ -31,7 +31,7 @@ def cell(column: str, value: Value, for_people: bool) -> str:
     return "" if value is None else printable(str(value))
 
 
-def cells(column: str, values: list[Value], for_people: bool) -> list[str]:
+def cells(column: str, values: Sequence[Value], for_people: bool) -> list[str]:
     """The title and the values, padded alike."""
     types = set(map(type, values))
     if types == {str}:
@@ -55,11 +55,11 @@ def print_aligned(table: Table) -> None:
 
 
 def converted(table: Table, convert: Callable[[Value], Value],
-              are_plain: Callable[[set[str]], bool]) -> Iterable[tuple[Value, ...]]:
+              are_plain: Callable[[list[str]], bool]) -> Iterable[tuple[Value, ...]]:
     """The rows. A column of integers, or of texts that are plain, needs no converting."""
     def column(values: list[Any]) -> Iterable[Value]:
         types = set(map(type, values))
-        is_plain = types == {int} or (types == {str} and are_plain(set(values)))
+        is_plain = types == {int} or (types == {str} and are_plain(values))
         return values if is_plain else map(convert, values)
 
     return zip(*(column(values) for _, values in columns_of(table)))
@@ -68,32 +68,47 @@ def converted(table: Table, convert: Callable[[Value], Value],
 def json_value(value: Value) -> Value:
     if isinstance(value, float) and math.isinf(value):
         return "Infinity" if value > 0 else "-Infinity"
+    if isinstance(value, str):
+        return with_bytes_escaped(value)
     return value.hex() if isinstance(value, bytes) else value
 
 
-def print_json(table: Table) -> None:
+def json_objects(table: Table) -> list[dict[str, Value]]:
     if len(set(table.columns)) < len(table.columns):
         raise ValueError("JSON needs each column to have a name of its own; use AS")
-    rows = converted(table, json_value, lambda texts: True)
-    print(json.dumps([dict(zip(table.columns, row)) for row in rows]))
+    rows = converted(table, json_value, lambda texts: all(map(str.isascii, texts)))
+    return [dict(zip(table.columns, row)) for row in rows]
+
+
+def print_json(table: Table) -> None:
+    print(json.dumps(json_objects(table)))
 
 
 def csv_value(value: Value) -> Value:
     if not isinstance(value, str):
         return value.hex() if isinstance(value, bytes) else value
     text = printable(value)
-    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    return "'" + text if text.lstrip().startswith(FORMULA_SIGNS) else text
+
+
+def are_plain_in_csv(texts: list[str]) -> bool:
+    """Whether they need neither quotes nor escapes."""
+    joined = "".join(texts)
+    if not joined.isprintable() or "," in joined or '"' in joined:
+        return False
+    may_be_formula = any(sign in joined for sign in FORMULA_SIGNS)
+    return not may_be_formula or not re.search(r"\n *[-=+@]", "\n" + "\n".join(texts))
+
+
+def csv_lines(table: Table) -> list[str]:
+    """Of its rows. Each is one line, since line breaks are escaped."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(converted(table, csv_value, are_plain_in_csv))
+    return text.getvalue().split("\n")[:-1]
 
 
 def print_csv(table: Table) -> None:
-    def are_plain(texts: set[str]) -> bool:
-        return "".join(texts).isprintable() and not re.search(r"\n *[-=+@]", "\n" + "\n".join(texts))
-
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(csv_value, table.columns))
-    writer.writerows(converted(table, csv_value, are_plain))
-    sys.stdout.write(text.getvalue())
+    print("\n".join(csv_lines(Table(table.columns, [tuple(table.columns)])) + csv_lines(table)))
 
 
 def add_styles(parser: argparse.ArgumentParser) -> None:

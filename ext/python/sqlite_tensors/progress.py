@@ -1,5 +1,6 @@
 """Running a query so that it shows progress, and so that Ctrl-C stops it."""
 
+import re
 import sqlite3
 import sys
 import threading
@@ -9,7 +10,8 @@ from contextlib import closing, contextmanager
 
 from . import connect
 from .output import Table, Value
-from .terminal import readable_size, readable_time, terminal_columns
+from .syntax import NOT_CODE, PARAMETER
+from .terminal import encoded, readable_size, readable_time, terminal_columns, with_bytes_escaped
 
 QUIET_SECONDS, TICK_SECONDS = 0.5, 0.2
 
@@ -70,6 +72,19 @@ def expecting(size: int) -> Iterator[Meter]:
             meter.clear()
 
 
+def bindable(sql: str, parameters: Mapping[str, Value]) -> tuple[str, Mapping[str, Value]]:
+    """Python binds no text that is not UTF-8, so such a path goes as bytes, and is cast back."""
+    raw = {name: encoded(value) for name, value in parameters.items()
+           if isinstance(value, str) and not value.isascii() and with_bytes_escaped(value) != value}
+    if not raw:
+        return sql, parameters
+
+    def with_cast(part: re.Match[str]) -> str:
+        return f"CAST({part[0]} AS TEXT)" if part[1] in raw else part[0]
+
+    return re.sub(f"{NOT_CODE}|{PARAMETER}", with_cast, sql, flags=re.S), {**parameters, **raw}
+
+
 def fetch(connection: sqlite3.Connection, sql: str, parameters: Mapping[str, Value]) -> Table:
     """Python sees no signal while it is inside SQLite, so the query gets a thread of its own."""
     outcome: list[Table | Exception] = []
@@ -77,7 +92,7 @@ def fetch(connection: sqlite3.Connection, sql: str, parameters: Mapping[str, Val
 
     def run() -> None:
         try:
-            cursor = connection.execute(sql, parameters)
+            cursor = connection.execute(*bindable(sql, parameters))
             rows = cursor.fetchall()
             outcome.append(Table([column[0] for column in cursor.description or []], rows))
         except Exception as error:

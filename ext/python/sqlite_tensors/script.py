@@ -8,9 +8,8 @@ from collections.abc import Iterator
 
 from .output import Value, print_aligned
 from .progress import fetch
+from .syntax import NOT_CODE, PARAMETER
 
-NOT_CODE = r"'[^']*'|\"[^\"]*\"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?(?:\*/|\Z)"
-PARAMETER = r"(?<![\w$])[:@$](\w+)"
 WITH_DEFAULT = rf"(?:coalesce|ifnull)\s*\(\s*{PARAMETER}|{PARAMETER}\s+(?:IS\b|ISNULL|NOTNULL)"
 INTEGER = r"[-+]?(0|[1-9][0-9]{0,18})"
 REAL = r"[-+]?((0|[1-9][0-9]*)\.[0-9]*|\.[0-9]+|(0|[1-9][0-9]*)(?=[eE]))([eE][-+]?[0-9]{1,3})?"

@@ -1,10 +1,12 @@
 """Text for people. Names come from files, so they go through `printable` before anything else."""
 
 import os
+import re
 import sys
 import unicodedata
 from collections.abc import Collection, Sequence
 from itertools import repeat
+from operator import methodcaller
 from typing import TextIO
 
 DEFAULT_COLUMNS = 80
@@ -29,9 +31,23 @@ def has_unicode() -> bool:
     return sys.stdout.encoding.lower().startswith("utf")
 
 
+# Paths and names need not be UTF-8. Their other bytes are kept as `os.fsdecode` keeps them.
+decoded = methodcaller("decode", "utf-8", "surrogateescape")
+
+
+def encoded(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+def with_bytes_escaped(text: str) -> str:
+    """Those that are not UTF-8 become \\xNN."""
+    return encoded(text).decode("utf-8", "backslashreplace")
+
+
 def printable(text: str) -> str:
     if text.isprintable():
         return text
+    text = re.sub("[\udc80-\udcff]", lambda byte: with_bytes_escaped(byte[0]), text)
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from ..listing import is_ref
 from ..paths import target_path
 from ..progress import expecting, fetch
-from ..terminal import counted, print_wrapped, printable, readable_size
+from ..terminal import counted, print_wrapped, printable, readable_size, with_bytes_escaped
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")
 SHORT_DTYPES = {"fp16": "float16", "f16": "float16", "bf16": "bfloat16", "fp32": "float32", "f32": "float32"}
@@ -217,6 +217,9 @@ def run(connection: sqlite3.Connection, options: argparse.Namespace) -> int:
     casts = to_cast(kept, options.dtype, config)
     prefix = wrapper(tensors, kept, file_format, config)
     names = [new_name(tensor, file_format).removeprefix(prefix) for tensor in kept]
+    for name in names:
+        if with_bytes_escaped(name) != name:
+            raise ValueError(f"{file}: the name '{name}' is not UTF-8, so it can't be written")
     settings = {"overwrite": options.overwrite, "max_shard_bytes": options.max_shard_size}
     request = {"target": options.target, "dtype": options.dtype,
                "options": json.dumps({key: value for key, value in settings.items() if value is not None}),

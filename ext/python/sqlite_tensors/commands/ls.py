@@ -1,94 +1,86 @@
 """The tensors' names, dtypes, shapes and sizes. It reads no values."""
 
 import argparse
-import json
 import sqlite3
-from itertools import compress
-from operator import add
+from collections import Counter
+from typing import Any
 
+from ..kinds import Listing, fetch_listing, print_aligned_listing, print_csv_listing, print_json_listing
 from ..layout import Column, each, fitted_lines
-from ..listing import (LABEL, NATURAL_ORDER, ROLES, Columns, add_sources, condition, distinct_sources,
-                       each_source, each_source_by_column, is_for_people, name_column, print_by_file,
-                       print_exact, role_column)
-from ..output import Table, Value, aligned_lines, cells, columns_of
-from ..terminal import counted, print_wrapped, printable, readable_size
+from ..listing import (LABEL, ROLES, add_sources, by_column, condition, distinct_sources, is_for_people,
+                       print_table, role_column)
+from ..output import print_csv, print_json
+from ..terminal import counted, print_wrapped, printable, printables, readable_size
 
-EXACT = "SELECT file, name, dtype, shape, elements, bytes FROM tensors(:source) WHERE {}"
-KIND = ["dtype", "shape", "elements", "bytes"]
-BY_KIND = f"SELECT json_group_array(name), group_concat(json_array({', '.join(KIND)}), char(10)) FROM ({{}})"
-FOR_PEOPLE = f"""SELECT file, {LABEL} AS label, role, dtype, shape, elements, bytes FROM tensors(:source)
-                 WHERE {{}} ORDER BY file COLLATE natural_order, {NATURAL_ORDER}"""
-WITHOUT_VARIABLES = """SELECT file, name AS label, NULL AS role, dtype, shape, elements, bytes
-                       FROM tensors(:source)
-                       WHERE {} ORDER BY file COLLATE natural_order, name COLLATE natural_order"""
+DETAILS = ["dtype", "shape", "elements", "bytes"]
+PRINTERS = {None: print_aligned_listing, print_json: print_json_listing, print_csv: print_csv_listing}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_sources(parser)
 
 
-def lines_of(values: Columns) -> list[str]:
-    return fitted_lines(name_column(values), [
-        role_column(values, spare=4),
-        Column("dtype", each(printable, values["dtype"])),
-        Column("shape", each(str, values["shape"])),
-        Column("elements", each("{:,}".format, values["elements"]), is_number=True, spare=3),
-        Column("bytes", each(readable_size, values["bytes"]), is_number=True, spare=2)])
+def lines_of(listing: Listing) -> list[str]:
+    kinds = by_column(listing.kinds)
+    return fitted_lines(Column("name", printables(listing.names)), [
+        role_column(kinds, spare=4),
+        Column("dtype", each(printable, kinds["dtype"])),
+        Column("shape", each(str, kinds["shape"])),
+        Column("elements", each("{:,}".format, kinds["elements"]), is_number=True, spare=3),
+        Column("bytes", each(readable_size, kinds["bytes"]), is_number=True, spare=2)],
+        kind_of=listing.kind_of)
 
 
-def print_totals(values: Columns) -> None:
-    def total(chosen: list[bool]) -> str:
-        elements, size = (sum(filter(None, compress(values[column], chosen)))
+def by_file(listing: Listing) -> dict[Any, Listing]:
+    """Within a file, the names are put in the order of their roles."""
+    places: dict[Any, dict[Any, list[int]]] = {}
+    places_of_kind = [places.setdefault(file, {}).setdefault(role, [])
+                      for file, role, *_ in listing.kinds.rows]
+    if sum(map(len, places.values())) <= 1:
+        return dict.fromkeys(places, listing)
+    for place, kind in enumerate(listing.kind_of):
+        places_of_kind[kind].append(place)
+    return {file: listing.chosen([place for role in (*ROLES, None) for place in by_role.get(role, [])])
+            for file, by_role in places.items()}
+
+
+def print_totals(listing: Listing) -> None:
+    kinds = by_column(listing.kinds)
+    counts = Counter(listing.kind_of)
+
+    def print_total(heading: str, chosen: list[int]) -> None:
+        tensors = sum(counts[kind] for kind in chosen)
+        elements, size = (sum((kinds[column][kind] or 0) * counts[kind] for kind in chosen)
                           for column in ("elements", "bytes"))
-        return f"{counted(sum(chosen), 'tensor')}, {counted(elements, 'element')}, {readable_size(size)}"
+        print_wrapped(f"{heading + ':':<10} {counted(tensors, 'tensor')}, {counted(elements, 'element')}, "
+                      + readable_size(size))
 
-    roles = sorted(set(values["role"]) - {None}, key=ROLES.index)
+    roles = [role for role in ROLES if role in kinds["role"]]
     for role in roles:
-        print_wrapped(f"{role + ':':<10} {total([other == role for other in values['role']])}")
+        print_total(role, [kind for kind in counts if kinds["role"][kind] == role])
     if len(roles) != 1:
-        print_wrapped(f"{'total:':<10} {total([True] * len(values['role']))}")
-
-
-def print_by_kind(names: list[Value], kinds: list[str]) -> None:
-    """As print_exact. Thousands of tensors share a dtype and a shape, so each kind is laid out once."""
-    distinct = list(dict.fromkeys(kinds))
-    table = Table(KIND, json.loads(f"[{','.join(distinct)}]"))
-    title, *ends = ("  " + line for line in aligned_lines(columns_of(table)))
-    end_of = dict(zip(distinct, ends))
-    starts = cells("name", names, for_people=False)
-    print("\n".join(map(add, starts, [title, *map(end_of.__getitem__, kinds)])))
-
-
-def print_piped(connection: sqlite3.Connection, sql: str, sources: dict[str, set[str]]) -> bool:
-    """The quick way. False if there may be several checkpoints, or JSON can't carry the names."""
-    if len(sources) > 1 or set("*?[") & set(*sources):
-        return False
-    try:
-        [(names, kinds)] = each_source(connection, BY_KIND.format(sql), sources).rows
-        if kinds is not None:
-            print_by_kind(json.loads(str(names)), str(kinds).split("\n"))
-        return True
-    except (json.JSONDecodeError, sqlite3.DataError):
-        return False
+        print_total("total", list(counts))
 
 
 def run(connection: sqlite3.Connection, options: argparse.Namespace) -> int:
     sources = distinct_sources(connection, options.sources)
 
-    def listed(sql: str, *names: str) -> Columns:
-        titles = ["file", *names, "dtype", "shape", "elements", "bytes"]
-        return each_source_by_column(connection, titles, sql.format(condition(options)), sources)
+    def listed(function: str, arguments: str, *titles: str) -> Listing:
+        sql = (f"SELECT {function}({arguments}, {', '.join(DETAILS)}) FROM tensors(:source)"
+               f" WHERE {condition(options)}")
+        return fetch_listing(connection, sql, [*titles, *DETAILS], sources)
 
     if not is_for_people(options):
-        if options.show or not print_piped(connection, EXACT.format(condition(options)), sources):
-            print_exact(listed(EXACT, "name"), options)
+        PRINTERS[options.show](listed("tensors_listing", "name, file", "file"))
         return 0
     try:
-        values = listed(FOR_PEOPLE, "label", "role")
+        listing = listed("tensors_sorted_listing", f"{LABEL}, file, role", "file", "role")
     except sqlite3.Error as error:
         # A checkpoint whose object graph is damaged can still be listed by its keys.
-        values = listed(WITHOUT_VARIABLES, "label", "role")
+        listing = listed("tensors_sorted_listing", "name, file, NULL", "file", "role")
         print_wrapped(f"These are keys, since the variables can't be read: {printable(str(error))}")
-    print_by_file(values, lines_of)
-    print_totals(values)
+    files = by_file(listing)
+    for file, own in files.items():
+        print_table(lines_of(own), file if len(files) > 1 else None)
+    print_totals(listing)
     return 0

@@ -94,13 +94,18 @@ def describe_not_finite(stats: Stats) -> str:
     return " and ".join(counts)
 
 
+def json_array(items: Sequence[object]) -> str:
+    """A name that is not UTF-8 keeps its bytes, which an escape would change."""
+    return json.dumps(items, ensure_ascii=False)
+
+
 def read_values(connection: sqlite3.Connection, audit: Audit) -> None:
     file = audit.checkpoint.file
     damaged = [finding.name for finding in audit.findings if finding.name and finding.code not in CAUTIONS]
     has_parts = False
     without_numbers = 0
     for tensor, variable, role, is_part, *measures in query(connection, STORED, file=file,
-                                                            damaged=json.dumps(damaged)):
+                                                            damaged=json_array(damaged)):
         stats = Stats(*measures)
         if stats.nans is None:
             without_numbers += 1
@@ -152,7 +157,7 @@ def overview_if_listed(connection: sqlite3.Connection, audit: Audit) -> Overview
 
 
 def read_histograms(connection: sqlite3.Connection, file: str, tensors: list[str]) -> dict[str, Histogram]:
-    rows = query(connection, HISTOGRAMS, file=file, tensors=json.dumps(tensors))
+    rows = query(connection, HISTOGRAMS, file=file, tensors=json_array(tensors))
     histograms = {}
     for tensor, bins in groupby(rows, itemgetter(0)):
         _, lows, highs, counts = zip(*bins)
