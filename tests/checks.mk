@@ -113,6 +113,7 @@ fixtures: $(call peer,tensorflow torch trainers jax ggml quantizers)
 	$(CAPPED) $(PEERS)/jax/bin/python -B tests/generate/orbax_fixtures.py
 	$(CAPPED) $(PEERS)/quantizers/bin/python -B tests/generate/scheme_fixtures.py
 	$(CAPPED) $(PEERS)/torch/bin/python -B tests/generate/share_fixtures.py
+	$(CAPPED) $(PEERS)/tensorflow/bin/python -B tests/generate/constant_fixtures.py
 
 bench: $(EXTENSION) $(call peer,tensorflow torch jax trainers)
 	status=0; for script in run remote; do \

@@ -49,6 +49,9 @@ QUERIES = [read.format(source) for read in READS for source in SOURCES] + [
     "SELECT *, role FROM tensor_diff('f/keras2/first', 'f/keras2/second')",
     "SELECT * FROM tensor_diff('f/graphs/constants', 'f/graphs/other-constants')",
     "SELECT name FROM tensor_diff('f/graphs/layers', 'f/graphs/renamed')",
+    "SELECT name FROM tensor_diff('f/constants/base', 'f/constants/swapped', 'variable', true)",
+    "SELECT * FROM tensor_check('f/constants/nan', true)",
+    "SELECT * FROM tensor_check('f/attributes/model.onnx', true)", "SELECT * FROM tensor_check('pipeline')",
     "SELECT name, role FROM tensors('f/attributes/model.onnx')",
     "SELECT role FROM tensors('f/roles/shared.pt')",
     "SELECT role FROM tensors('f/graphs/rnn-keras2')", "SELECT * FROM variables('swapped')",
@@ -106,6 +109,9 @@ def files(db):
         parts, settings, _ = scheme_builders.build(scheme, 8, 32)
         scheme_builders.save_model(name, parts, settings if name != "doubtful" else None, shards=2)
     builders.write_v1("snappy", {"w": np.arange(3)}, compress=builders.snappy_literal)
+    os.makedirs("pipeline/unet")
+    Path("pipeline/unet/config.json").write_text("{}")
+    Path("pipeline/model_index.json").write_text('{"unet": ["diffusers", "U"], "vae": ["diffusers", "V"]}')
     shutil.copytree("f/graphs/layers", "swapped")
     for file in FIXTURES.glob("graphs/shifted.*"):
         shutil.copy(file, f"swapped/variables/variables{file.suffix}")

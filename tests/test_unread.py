@@ -1,13 +1,17 @@
 """What a file or a folder lacks, or holds beside its listing, is never passed over in silence."""
 
 import json
+import math
 import shutil
+import struct
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from builders import save
-from support import fixture
+from support import IS_SANITIZED, fixture
 
 SHARES = ["sharded", "partial", "parameter"]
 WHOLES = ["replicated", "one_shard"]
@@ -116,3 +120,51 @@ def test_other_temporary_files_are_no_saves(db):
           f"run/checkpoint.tmp{'a1' * 16}")
     Path("run/ckpt-9_temp").mkdir()
     assert problems(db, "run") == []
+
+
+CONSTANTS = "SELECT status, role, max_abs FROM tensor_diff(?, ?, 'variable', true) WHERE status != 'same'"
+FINITE = "SELECT name, code, problem FROM tensor_check(?, true)"
+
+
+@pytest.mark.parametrize("other, rows", [("base", []), ("renamed", []),
+                                         ("swapped", [("changed", "other", 1)] * 2),
+                                         ("nan", [("changed", "other", math.inf)])])
+def test_the_constants_beside_a_saved_models_variables_are_compared(db, other, rows):
+    sides = fixture("constants/base"), fixture(f"constants/{other}")
+    assert db.rows(CONSTANTS, *sides) == db.rows(CONSTANTS, *reversed(sides)) == rows
+    assert db.column("SELECT name FROM tensor_diff(?, ?)", *sides) \
+        == db.column("SELECT name FROM tensors(?)", sides[0])
+
+
+def test_the_constants_beside_a_saved_models_variables_are_checked(db):
+    assert db.rows(FINITE, fixture("constants/base")) == db.codes(fixture("constants/nan")) == []
+    [(name, *finding)] = db.rows(FINITE, fixture("constants/nan"))
+    assert name.endswith("/layer/add/y") and finding == ["not_finite", "3 NaN and 0 Inf"]
+
+
+def test_constants_are_compared_only_with_another_graphs(db, copy):
+    copy("constants/nan/variables", "plain")
+    assert db.rows(CONSTANTS, fixture("constants/nan"), "plain/variables") == []
+    db.refuses("true or false", "SELECT * FROM tensor_diff(?1, ?1, 'path', 'yes')", "plain/variables")
+
+
+def test_the_settings_of_onnx_operators_are_compared_and_checked(db):
+    """The operator `Fused` has limits=[0.0, 6.0]."""
+    model = fixture("attributes/model.onnx")
+    data = Path(model).read_bytes()
+    start = data.index(struct.pack("<f", 6), data.index(b"limits"))
+    for name, limit in {"wider": 8, "nan": math.nan}.items():
+        Path(f"{name}.onnx").write_bytes(data[:start] + struct.pack("<f", limit) + data[start + 4:])
+    assert db.rows(CONSTANTS, model, model) == []
+    assert db.rows(CONSTANTS, model, "wider.onnx") == [("changed", "other", 2)]
+    assert db.rows(FINITE, "nan.onnx") == [*db.rows(FINITE, model),
+                                           ("fused/limits", "not_finite", "1 NaN and 0 Inf")]
+
+
+@pytest.mark.skipif(IS_SANITIZED, reason="needs a plain build")
+@pytest.mark.parametrize("words, status", [("diff base renamed", 0), ("diff base swapped", 1),
+                                           ("check base", 0), ("check nan", 1)])
+def test_the_command_sees_constants(package, words, status):
+    done = subprocess.run([sys.executable, "-B", "-m", "sqlite_tensors", *words.split()], capture_output=True,
+                          cwd=fixture("constants"), env={"PYTHONPATH": str(package)})
+    assert (done.returncode, done.stderr) == (status, b"")

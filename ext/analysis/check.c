@@ -302,6 +302,25 @@ static bool report_not_finite(const Checker *checker, Error *error) {
   return true;
 }
 
+static bool count_in_constant(Checker *checker, Tensor *constant, Error *error) {
+  if (!tensor_is_decoded(constant) || dtype_is_integer(constant->dtype)) return true;
+  Stats stats;
+  if (!job_run(&(Job){&stats_reducer, {constant}, .result = &stats}, error))
+    return report(checker, constant->name, error);
+  NotFinite found = {constant, stats.nans, stats.infs};
+  if (found.nans + found.infs == 0) return true;
+  return APPEND(&checker->scratch, checker->not_finite, found, error);
+}
+
+static bool count_in_constants(Checker *checker, Checkpoint *checkpoint, Error *error) {
+  TensorList constants;
+  if (!checkpoint_constants(checkpoint, &constants, error))
+    return report(checker, (Text){0}, error);
+  for (size_t i = 0; i < constants.count; i++)
+    if (!count_in_constant(checker, constants.items[i], error)) return false;
+  return true;
+}
+
 // Spare bytes and a stale index harm no tensor, and must not hide what a later step would find.
 static bool is_undamaged(const Problems *problems) {
   for (size_t i = 0; i < problems->count; i++) {
@@ -360,6 +379,8 @@ bool check_checkpoint(Checkpoint *checkpoint, bool wants_finite, Arena *arena, P
   if (ok && is_undamaged(problems) && !checkpoint_has_weights(checkpoint, error))
     ok = report(&checker, (Text){0}, error);
   if (ok && is_undamaged(problems)) ok = check_wholes(checkpoint, arena, problems, error);
+  if (ok && wants_finite && is_undamaged(problems))
+    ok = count_in_constants(&checker, checkpoint, error);
   ok = ok && report_unexamined(&checker, error) && report_not_finite(&checker, error);
   if (ok && problems->count) ok = blame_any_change(&checker, checkpoint, error);
   arena_free(&checker.scratch);

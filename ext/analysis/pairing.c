@@ -238,14 +238,18 @@ static void describe_saved_variable(Buffer *likeness, const Tensor *tensor) {
   buffer_add_text(likeness, variable->name);
 }
 
-// TensorFlow numbers the functions that it traces, differently in each save: __inference_call_12/y.
+static bool is_traced(Text name) { return text_starts(name, "__inference_"); }
+
+void add_untraced_name(Buffer *out, Text name) {
+  Text function = text_head(name, strcspn(name.data, "/"));
+  Text node = text_from(name, function.size);
+  if (is_traced(name)) text_drop_digits(&function);
+  buffer_add_text(out, function);
+  buffer_add_text(out, node);
+}
+
 static void describe_traced_constant(Buffer *likeness, const Tensor *tensor) {
-  if (!text_starts(tensor->name, "__inference_")) return;
-  Text function = text_head(tensor->name, strcspn(tensor->name.data, "/"));
-  Text node = text_from(tensor->name, function.size);
-  text_drop_digits(&function);
-  buffer_add_text(likeness, function);
-  buffer_add_text(likeness, node);
+  if (is_traced(tensor->name)) add_untraced_name(likeness, tensor->name);
 }
 
 static bool pair_by_graphs(Matching *matching) {

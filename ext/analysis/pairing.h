@@ -17,3 +17,7 @@ typedef enum {
 // In the order of `a`, and then what only `b` has.
 bool pair_tensors(const Contents *a, const Contents *b, Pairing pairing, Arena *arena, Pairs *pairs,
                   Error *error);
+
+// TensorFlow numbers the functions that it traces, differently in each save: __inference_call_12/y.
+// This adds a tensor's name without such a number.
+void add_untraced_name(Buffer *out, Text name);

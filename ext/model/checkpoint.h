@@ -10,6 +10,7 @@ typedef struct Format Format;
 typedef struct Variable Variable;
 typedef struct ObjectGraph ObjectGraph;
 typedef LIST(Variable *) Variables;
+typedef LIST(Tensor *) GrowingTensors;
 
 // Things that are worked out once and kept, each under the address of something that owns it.
 typedef struct {
@@ -33,7 +34,9 @@ struct Checkpoint {
   void *state; // the format's own
   LIST(File *) files;
   uint64_t n_shards;
-  LIST(Tensor *) tensors;
+  GrowingTensors tensors;
+  bool has_constants;
+  GrowingTensors constants; // use checkpoint_constants
   // Where this release names some tensors anew: those that refs of version 1 name. Never listed.
   LIST(Tensor *) former_tensors;
   NameIndex by_former_name;

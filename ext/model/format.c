@@ -43,6 +43,24 @@ bool checkpoint_open_file(Checkpoint *checkpoint, File *file, Error *error) {
   return whole && checkpoint->format->open(checkpoint, whole, error);
 }
 
+// The format adds them to an empty listing, which stands in for the real one meanwhile.
+static bool load_constants(Checkpoint *checkpoint, Error *error) {
+  GrowingTensors listed = checkpoint->tensors;
+  checkpoint->tensors = (GrowingTensors){0};
+  checkpoint->has_constants = checkpoint->format->add_constants(checkpoint, error);
+  checkpoint->constants = checkpoint->tensors;
+  checkpoint->tensors = listed;
+  if (!checkpoint->has_constants) error_blame(error, checkpoint->name, (Text){0});
+  return checkpoint->has_constants;
+}
+
+bool checkpoint_constants(Checkpoint *checkpoint, TensorList *constants, Error *error) {
+  bool is_due = checkpoint->format->add_constants && !checkpoint->has_constants;
+  if (is_due && !load_constants(checkpoint, error)) return false;
+  *constants = (TensorList){checkpoint->constants.items, checkpoint->constants.count};
+  return true;
+}
+
 // Puts off the failure to read one of several shards.
 static bool defer_shard(Checkpoint *checkpoint, File *file, Error *error) {
   if (!error->blamed) error_wrap(error, "%s", file->path);

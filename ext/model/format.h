@@ -188,6 +188,8 @@ struct Format {
   bool (*open)(Checkpoint *checkpoint, Extent *whole, Error *error);
   // Optional. Adds the variables that the files record; with no record, each tensor is one.
   bool (*add_variables)(Checkpoint *checkpoint, Error *error);
+  // Optional. Adds the constants of its graph that `open` leaves out, as it would add tensors.
+  bool (*add_constants)(Checkpoint *checkpoint, Error *error);
   // Optional. Sets `is_bare_part` in the tensors that are.
   bool (*mark_bare_parts)(Checkpoint *checkpoint, Error *error);
   // Optional. Fills in the `metadata` column.
@@ -198,6 +200,9 @@ struct Format {
 
 // Opens all of a file of the checkpoint, in the checkpoint's format.
 bool checkpoint_open_file(Checkpoint *checkpoint, File *file, Error *error);
+
+// The constants of its graph that are in no listing. They have no variables, and no refs.
+bool checkpoint_constants(Checkpoint *checkpoint, TensorList *constants, Error *error);
 
 // Says that these files are about to be opened in order, so that a store can fetch their headers
 // side by side. `index_bytes` is the size of the file that lists their tensors, or 0.

@@ -1,4 +1,5 @@
-// tensor_diff(a, b, pairing): a row for each tensor of either.
+// tensor_diff(a, b, pairing, constants): a row for each tensor of either.
+#include "analysis/constants.h"
 #include "analysis/difference.h"
 #include "analysis/pairing.h"
 #include "analysis/sameness.h"
@@ -33,6 +34,16 @@ static bool check_has_compared(const State *state, Error *error) {
   return true;
 }
 
+static bool add_constants_if_asked(Scan *scan, Error *error) {
+  State *state = scan->state;
+  Text flag = scan->arguments[3].text;
+  if (!flag.data || text_is(flag, "0")) return true;
+  if (!text_is(flag, "1"))
+    return misuse(error, "the fourth argument of tensor_diff, `constants`, must be true or false");
+  return pair_differing_constants(&state->sides[0], &state->sides[1], &scan->arena, &state->pairs,
+                                  error);
+}
+
 static bool enter(Scan *scan, Error *error) {
   State *state = scan->state;
   Pairing pairing;
@@ -48,6 +59,7 @@ static bool enter(Scan *scan, Error *error) {
     return false;
   if (!join_pairs(&state->sides[0], &state->sides[1], &scan->arena, &state->pairs, error))
     return false;
+  if (!add_constants_if_asked(scan, error)) return false;
   scan->n_rows = state->pairs.count;
   return check_has_compared(state, error);
 }
@@ -249,7 +261,7 @@ static const Column columns[] = {
 
 const Table diff_table = {
     .name = "tensor_diff",
-    .arguments = {"a", "b", "pairing"},
+    .arguments = {"a", "b", "pairing", "constants"},
     .n_required = 2,
     .columns = {columns},
     .state_size = sizeof(State),

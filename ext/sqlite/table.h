@@ -22,7 +22,7 @@ typedef struct {
   bool is_row_number; // a range of it picks rows
 } Column;
 
-enum { MAX_ARGUMENTS = 3, MAX_COLUMN_LISTS = 4, MAX_COLUMNS = 32 };
+enum { MAX_ARGUMENTS = 4, MAX_COLUMN_LISTS = 4, MAX_COLUMNS = 32 };
 
 typedef struct {
   const char *name;

@@ -72,6 +72,7 @@ bool onnx_add_attribute(OnnxFile *onnx, Text name, const Onnx__AttributeProto *a
   if (attribute->ref_attr_name.len) return true; // a function leaves the value to its caller
   const PlainValue *plain = plain_value_of(attribute);
   if (plain) {
+    if (kinds & ONLY_FLOATS && plain->dtype != FLOAT32) return true;
     unsigned kind = plain->rank ? VALUE_LIST : VALUE_SINGLE;
     return !(kinds & kind) || add_plain_value(onnx, name, attribute, plain, error);
   }

@@ -35,10 +35,17 @@ static bool find_kinds_of_data(Walk *walk, const Onnx__NodeProto *node, unsigned
   return true;
 }
 
+// Classical models set these to NaN on purpose, to stand for a missing value.
+static bool marks_missing_values(const Onnx__AttributeProto *attribute) {
+  static const char *const names[] = {"replaced_value_float", "default_float", NULL};
+  return text_is_any(bytes_text(attribute->name), names);
+}
+
 static bool add_attributes(Walk *walk, Text owner, Onnx__AttributeProto **attributes, size_t count,
                            unsigned kinds) {
   const Checkpoint *checkpoint = walk->onnx->checkpoint;
   for (size_t i = 0; i < count; i++) {
+    if (walk->onnx->takes_settings && marks_missing_values(attributes[i])) continue;
     Text name;
     size_t place = checkpoint->tensors.count;
     if (!join(walk, owner, attributes[i]->name, &name)) return false;
@@ -55,6 +62,7 @@ static bool add_attributes(Walk *walk, Text owner, Onnx__AttributeProto **attrib
 static bool add_node_attributes(Walk *walk, const Onnx__NodeProto *node) {
   unsigned kinds;
   if (!find_kinds_of_data(walk, node, &kinds)) return false;
+  if (walk->onnx->takes_settings) kinds = (VALUE_ANY & ~kinds) | ONLY_FLOATS;
   if (!kinds) return true;
   ProtobufCBinaryData own = node->name.len || !node->n_output ? node->name : node->output[0];
   Text owner;
@@ -63,6 +71,7 @@ static bool add_node_attributes(Walk *walk, const Onnx__NodeProto *node) {
 }
 
 static bool add_constant(Walk *walk, const Onnx__NodeProto *node) {
+  if (walk->onnx->takes_settings) return true;
   Text name;
   if (!join(walk, walk->scope, node->output[0], &name)) return false;
   for (size_t i = 0; i < node->n_attribute; i++)
@@ -88,7 +97,7 @@ static bool add_node(Walk *walk, const Onnx__NodeProto *node) {
   return true;
 }
 
-static bool add_graph(Walk *walk, const Onnx__GraphProto *graph) {
+static bool add_initializers(Walk *walk, const Onnx__GraphProto *graph) {
   for (size_t i = 0; i < graph->n_initializer; i++) {
     Text name;
     if (!join(walk, walk->scope, graph->initializer[i]->name, &name)) return false;
@@ -100,6 +109,11 @@ static bool add_graph(Walk *walk, const Onnx__GraphProto *graph) {
     if (sparse->values && !join(walk, walk->scope, sparse->values->name, &name)) return false;
     if (!onnx_add_sparse(walk->onnx, name, sparse, walk->error)) return false;
   }
+  return true;
+}
+
+static bool add_graph(Walk *walk, const Onnx__GraphProto *graph) {
+  if (!walk->onnx->takes_settings && !add_initializers(walk, graph)) return false;
   for (size_t i = 0; i < graph->n_node; i++)
     if (!add_node(walk, graph->node[i])) return false;
   return true;
@@ -109,6 +123,7 @@ static bool add_function(Walk *walk, const Onnx__FunctionProto *function) {
   walk->scope = bytes_text(function->name);
   for (size_t i = 0; i < function->n_node; i++)
     if (!add_node(walk, function->node[i])) return false;
+  if (walk->onnx->takes_settings) return true;
   return add_attributes(walk, walk->scope, function->attribute_proto, function->n_attribute_proto,
                         VALUE_ANY);
 }

@@ -28,8 +28,16 @@ static bool add_model(OnnxFile *onnx, Error *error) {
   const Onnx__ModelProto *model =
       message_load(onnx->range, &onnx__model_proto__descriptor, left_values, &onnx->scratch, error);
   if (!model || !onnx_add_model(onnx, model, error)) return false;
-  onnx->checkpoint->state = onnx->range; // for its metadata, which a lone tensor lacks
+  onnx->checkpoint->state = onnx->range; // for its metadata and settings, which a lone tensor lacks
   return true;
+}
+
+static bool add_settings(Checkpoint *checkpoint, Error *error) {
+  if (!checkpoint->state) return true;
+  OnnxFile onnx = {checkpoint, checkpoint->state, message_arena(), .takes_settings = true};
+  bool ok = add_model(&onnx, error);
+  arena_free(&onnx.scratch);
+  return ok;
 }
 
 // So has a tensor with no name and no raw data, if its dimensions are packed or it has none.
@@ -186,5 +194,6 @@ const Format onnx_format = {
     .suffixes = (const char *const[]){".onnx", NULL},
     .probe = probe,
     .open = open_onnx,
+    .add_constants = add_settings,
     .add_metadata = add_metadata,
 };

@@ -32,6 +32,8 @@ typedef struct {
   Extent *range; // all of the model
   Arena scratch;
   NameIndex locations; // of external data, to places in the checkpoint's files
+  // In place of the model's tensors, the floats and tensors that are its operators' settings.
+  bool takes_settings;
 } OnnxFile;
 
 bool onnx_add_tensor(OnnxFile *onnx, Text name, const Onnx__TensorProto *proto, Error *error);

@@ -17,6 +17,8 @@ extern const Format savedmodel_format;
 
 static const char *const model_names[] = {"saved_model.pb", "saved_model.pbtxt", NULL};
 
+static const LeftInFile left_values[] = {TENSOR_PROTO_VALUES, {0}};
+
 typedef struct {
   File *file;     // NULL if it has been lost
   Extent *extent; // from its first use: listing a bundle doesn't need the graph
@@ -55,11 +57,10 @@ static bool declares_variables(const Tf__SavedModel *saved) {
   return false;
 }
 
-static bool add_constants(Checkpoint *checkpoint, Error *error) {
-  static const LeftInFile left[] = {TENSOR_PROTO_VALUES, {0}};
+static bool list_constants(Checkpoint *checkpoint, Error *error) {
   Model *model = checkpoint->state;
   Arena scratch = message_arena();
-  const Tf__SavedModel *saved = load(checkpoint, left, &scratch, error);
+  const Tf__SavedModel *saved = load(checkpoint, left_values, &scratch, error);
   bool ok = saved != NULL;
   model->lists_constants = saved && !declares_variables(saved);
   if (model->lists_constants)
@@ -68,6 +69,34 @@ static bool add_constants(Checkpoint *checkpoint, Error *error) {
     ok = fail(error, FAULT_MISSING_SHARD,
               "it declares variables, but " INDEX_PATH " is missing beside it");
   arena_free(&scratch);
+  return ok;
+}
+
+// A single string is as a rule a path, a message or a name, which differ between saves of one
+// model. The lists of keys for saving and restoring only repeat the bundle's.
+static bool is_bookkeeping(const Tensor *constant) {
+  if (constant->dtype->kind != KIND_STRING) return false;
+  return constant->shape.rank == 0 || text_ends(constant->name, "/tensor_names") ||
+         text_ends(constant->name, "/shape_and_slices");
+}
+
+static void drop_bookkeeping(GrowingTensors *constants) {
+  size_t n_kept = 0;
+  for (size_t i = 0; i < constants->count; i++)
+    if (!is_bookkeeping(constants->items[i])) constants->items[n_kept++] = constants->items[i];
+  constants->count = n_kept;
+}
+
+static bool add_constants(Checkpoint *checkpoint, Error *error) {
+  const Model *model = checkpoint->state;
+  if (!model->file) return true;
+  Arena scratch = message_arena();
+  const Tf__SavedModel *saved = load(checkpoint, left_values, &scratch, error);
+  bool ok = saved != NULL;
+  for (size_t i = model->lists_constants ? 1 : 0; ok && i < saved->n_meta_graphs; i++)
+    ok = graph_add_constants(checkpoint, saved->meta_graphs[i]->graph_def, model->extent, error);
+  arena_free(&scratch);
+  drop_bookkeeping(&checkpoint->tensors);
   return ok;
 }
 
@@ -117,16 +146,16 @@ static bool open_model(Checkpoint *checkpoint, Extent *whole, Error *error) {
                 "variables alone, name " INDEX_PATH " in it");
   model->file = whole->file;
   if (!path.data || !text_is_any(path_base(path), model_names))
-    return check_is_model(checkpoint, model, error) && add_constants(checkpoint, error);
+    return check_is_model(checkpoint, model, error) && list_constants(checkpoint, error);
 
   const char *index_path =
       path_join(&checkpoint->arena, path_folder(path), TEXT(INDEX_PATH), error);
   if (!index_path) return false;
   if (snapshot_status(checkpoint->snapshot, index_path).kind == PATH_ABSENT)
-    return add_constants(checkpoint, error);
+    return list_constants(checkpoint, error);
   File *index = checkpoint_add_file(checkpoint, index_path, error);
   if (!index || !bundle_open(checkpoint, index, &model->bundle, error)) return false;
-  return may_hold_variables(checkpoint) || add_constants(checkpoint, error);
+  return may_hold_variables(checkpoint) || list_constants(checkpoint, error);
 }
 
 // TF2 records them in an object graph, which is far quicker to read than TF1's collections.
@@ -299,6 +328,7 @@ const Format savedmodel_format = {
     .probe = probe,
     .open = open_model,
     .add_variables = add_variables,
+    .add_constants = add_constants,
     .add_metadata = add_metadata,
     .patcher = &savedmodel_patcher,
 };

@@ -21,9 +21,9 @@ BAR_CELLS = 10
 STATUSES = ("changed", "retyped", "reshaped", "added", "removed", "unknown")
 EXACT = ["name", "name_b", "variable", "status", "dtype_a", "dtype_b", "shape_a", "shape_b", "differing",
          "max_abs", "relative", "cosine"]
-BY_NAME = "tensor_diff(:a, :b)"
+BY_NAME = "tensor_diff(:a, :b, 'variable', true)"
 # The columns of tensor_diff, for tensors that are paired with a prefix taken off their names.
-WITHOUT_PREFIX = """(
+WITHOUT_PREFIX = f"""(
   WITH sides(side, source, prefix) AS (VALUES ('a', :a, :prefix_a), ('b', :b, :prefix_b)),
   keyed AS MATERIALIZED (
     SELECT side, name, variable, role, dtype, shape, ref,
@@ -39,7 +39,11 @@ WITHOUT_PREFIX = """(
   FROM a WHERE key NOT IN (SELECT key FROM b)
   UNION ALL
   SELECT name, name, variable, role, 'added', NULL, dtype, NULL, shape, NULL, NULL, NULL, NULL, NULL
-  FROM b WHERE key NOT IN (SELECT key FROM a))"""
+  FROM b WHERE key NOT IN (SELECT key FROM a)
+  UNION ALL
+  SELECT name, name_b, variable, role, status, dtype_a, dtype_b, shape_a, shape_b,
+         differing, max_abs, l2, relative, cosine
+  FROM {BY_NAME} WHERE name NOT IN (SELECT name FROM keyed))"""
 
 # The columns that tell how a tensor differs, and not which one it is.
 OUTCOMES = {*EXACT[EXACT.index("status"):], "l2"}
@@ -91,7 +95,7 @@ def common_prefix(longer: dict[str, bool], shorter: dict[str, bool]) -> tuple[in
 
 def find_prefixes(connection: sqlite3.Connection, sides: dict[str, str]) -> dict[str, str]:
     """A prefix counts if it pairs more tensors than their names do, and most of one side's others."""
-    rows = fetch(connection, f"SELECT name, role, dtype_a, dtype_b FROM {BY_NAME}", sides).rows
+    rows = fetch(connection, "SELECT name, role, dtype_a, dtype_b FROM tensor_diff(:a, :b)", sides).rows
     only_a = {str(name): role == "model" for name, role, _, dtype_b in rows if dtype_b is None}
     only_b = {str(name): role == "model" for name, role, dtype_a, _ in rows if dtype_a is None}
     n_paired = len(rows) - len(only_a) - len(only_b)
