@@ -1,5 +1,6 @@
 """Reading over HTTP, from servers on loopback that are slow, failing or wrong."""
 
+import base64
 import gzip
 import os
 import socket
@@ -259,6 +260,26 @@ def test_a_signed_url_is_kept_until_it_expires(db, site, takes_head):
     assert all(entry.headers["Authorization"] for entry in model_log(site))
     assert not any(entry.headers["Authorization"] for entry in cdn.log)
     assert not takes_head or len(model_log(site)) < len(cdn.log) / 2
+
+
+@pytest.mark.parametrize("location, login", [
+    ("/moved", b"me:p@ss"), ("http://{host}/moved", b"me:p@ss"), ("//{host}/moved", b"me:p@ss"),
+    ("{other}/bounce", b"me:p@ss"), ("http://you:word@{host}/moved", b"you:word")])
+def test_a_password_follows_a_redirect_within_its_origin(db, site, location, login):
+    expected = save("moved", 2, MIB)
+    host = site.url.removeprefix("http://")
+
+    def redirect_or_ask(handler):
+        if handler.path == "/m.safetensors":
+            return handler.reply(302, headers={"Location": location.format(host=host, other=other.url)})
+        is_known = handler.headers["Authorization"] == f"Basic {base64.b64encode(login).decode()}"
+        return handler.path == "/moved" and not is_known and handler.reply(401)
+
+    with Server(".") as other:
+        other.meddle = lambda handler: handler.reply(302, headers={"Location": f"{site.url}/moved"})
+        site.meddle = redirect_or_ask
+        assert db.rows(MEANS, site.model.replace("//", "//me:p%40ss@")) == expected
+    assert not any(entry.headers["Authorization"] for entry in other.log)
 
 
 @pytest.mark.parametrize("hops, words", [(5, None), (6, "redirected more than 5 times")])

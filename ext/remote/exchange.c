@@ -144,6 +144,20 @@ static void handle_breakdown(Exchange *exchange, CURLcode code) {
     finish(exchange, false);
 }
 
+// A URL at the source's own origin gets the source's user and password, unless it has its own.
+static void add_with_login(Buffer *out, const char *url, const char *source) {
+  Text rest = text_of(url);
+  TypedUrl parts = url_take_apart(rest);
+  Text login = url_take_apart(text_of(source)).user;
+  if (login.size && !parts.user.data && url_same_origin(url, source)) {
+    buffer_add_text(out, parts.scheme);
+    buffer_add_text(out, login);
+    buffer_add_byte(out, '@');
+    rest = text_from(rest, parts.scheme.size);
+  }
+  url_add_typed(out, rest);
+}
+
 // Makes the exchange's URL the one that `location` means, seen from it.
 static bool move_to(Exchange *exchange, Text location, Error *error) {
   char *relative = strndup(location.data, location.size);
@@ -155,7 +169,7 @@ static bool move_to(Exchange *exchange, Text location, Error *error) {
   if (!code) code = libcurl.url_get(parsed, CURLUPART_URL, &url, 0);
   const char *objection = redirect_objection(exchange->url, code ? "" : url);
   Buffer escaped = {0};
-  url_add_typed(&escaped, text_of(code ? "" : url));
+  add_with_login(&escaped, code ? "" : url, exchange->request.url);
   buffer_add_byte(&escaped, 0);
   libcurl.free(url);
   libcurl.url_cleanup(parsed);
