@@ -22,6 +22,7 @@
 #include "remote/bucket/listing.h"
 #include "remote/bucket/refusal.h"
 #include "remote/download.h"
+#include "remote/hub_tree.h"
 #include "remote/url.h"
 #include "source/ref.h"
 #include "write/blob.h"
@@ -277,6 +278,26 @@ static void fuzz_response(Text input, const Format *format) {
   response_free(&response);
 }
 
+// Pages of the Hub's listing: one of the top, a deep one, and one of the folder that came last.
+static void fuzz_hub(Text input, const Format *format) {
+  (void)format;
+  Arena arena = {0};
+  HubTree tree;
+  Error error;
+  if (!hub_tree_init(&tree, &arena, &error)) abort();
+  const HubEntry *top = hub_tree_find(&tree, TEXT(""));
+  hub_tree_add_page(&tree, top, false, take_file(&input), &error);
+  hub_tree_add_page(&tree, top, true, take_file(&input), &error);
+  const HubEntry *last = tree.entries.items[tree.entries.count - 1];
+  if (last->kind == PATH_FOLDER) hub_tree_add_page(&tree, last, true, take_file(&input), &error);
+  for (size_t i = 1; i < tree.entries.count; i++) {
+    Text path = tree.entries.items[i]->path;
+    const HubEntry *parent = hub_tree_find(&tree, hub_tree_parent(path));
+    if (!path_stays_inside(path) || !parent || parent->kind != PATH_FOLDER) abort();
+  }
+  arena_free(&arena);
+}
+
 static const struct Target {
   const char *name;
   void (*run)(Text input, const Format *format);
@@ -302,6 +323,7 @@ static const struct Target {
     {"tflite", fuzz_file, &tflite_format},
     {"refs", fuzz_ref, NULL},
     {"bucket", fuzz_bucket, NULL},
+    {"hub", fuzz_hub, NULL},
     {"response", fuzz_response, NULL},
 };
 

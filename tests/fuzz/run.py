@@ -41,6 +41,7 @@ SEEDS = {
     "tflite": ["tflite/*.tflite"],
     "refs": [],
     "bucket": [],
+    "hub": [],
     "response": [],
 }
 BUCKET_TEXTS = [
@@ -87,6 +88,10 @@ def made_seeds(target: str) -> Iterator[bytes]:
         yield from orbax_seeds(target)
     if target == "bucket":
         yield from BUCKET_TEXTS
+    if target == "hub":
+        yield (b'[{"type": "file", "path": "m.bin", "size": 7, "oid": "a1", "lfs": {"size": 7}}]<file>'
+               b'[{"type": "file", "path": "a/b/c", "size": 0, "oid": "b2"}, {"type": "directory", '
+               b'"path": "a/d"}]<file>[{"type": "link", "path": "a/d/e"}]')
     if target == "refs":
         yield from (f"tensor:{operation.format(stored)}".encode()
                     for operation in OPERATIONS for stored in STORED)
