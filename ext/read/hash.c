@@ -69,3 +69,11 @@ bool compare_hashes(Tensor *a, Tensor *b, bool *are_equal, Error *error) {
   *are_equal = strcmp(hash_a, hash_b) == 0;
   return true;
 }
+
+bool tensor_likeness(Tensor *tensor, Text name, Arena *arena, Text *likeness, Error *error) {
+  const char *hash;
+  if (!tensor_hash(tensor, &hash, error)) return false;
+  *likeness = text_of(
+      arena_printf(arena, error, "%s %s %s", hash, shape_shown(tensor->shape).text, name.data));
+  return likeness->data;
+}

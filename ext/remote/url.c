@@ -2,37 +2,28 @@
 
 enum { HTTP_PORT = 80, HTTPS_PORT = 443, LAST_PORT = 65535 };
 
-static bool take_scheme(Text *text, const char *scheme) {
-  size_t size = strlen(scheme);
-  if (text->size < size || !text_equal_folded(text_head(*text, size), text_of(scheme)))
-    return false;
-  *text = text_from(*text, size);
-  return true;
-}
-
-static bool split_authority(Text authority, UrlParts *parts) {
-  for (size_t i = authority.size; i > 0 && !parts->user.data; i--)
-    if (authority.data[i - 1] == '@') parts->user = text_head(authority, i - 1);
-  if (parts->user.data) authority = text_from(authority, parts->user.size + 1);
-  parts->authority = authority;
-  parts->host = authority;
+static bool split_authority(UrlParts *parts) {
+  Text host = parts->authority;
+  parts->host = host;
   parts->port = parts->is_secure ? HTTPS_PORT : HTTP_PORT;
-  Text port = text_drop_digits(&authority);
-  if (text_drop(&authority, ":")) {
-    parts->host = authority;
+  Text port = text_drop_digits(&host);
+  if (text_drop(&host, ":")) {
+    parts->host = host;
     if (port.size && !text_take_number(&port, &parts->port)) return false;
   }
   return parts->host.size && parts->port <= LAST_PORT;
 }
 
 bool url_split(const char *url, UrlParts *parts) {
-  Text rest = text_of(url);
-  *parts = (UrlParts){.is_secure = take_scheme(&rest, "https://"), .query = TEXT("")};
-  if (!parts->is_secure && !take_scheme(&rest, "http://")) return false;
-  Text authority = text_take_until(&rest, "/?#");
-  parts->path = text_take_until(&rest, "?#");
-  if (text_take(&rest, "?")) parts->query = text_take_until(&rest, "#");
-  return split_authority(authority, parts);
+  *parts = (UrlParts){.query = TEXT("")};
+  if (!is_web_url(text_of(url))) return false;
+  TypedUrl typed = url_take_apart(text_of(url));
+  parts->is_secure = text_equal_folded(typed.scheme, TEXT("https://"));
+  parts->user = typed.user;
+  parts->authority = typed.host;
+  parts->path = typed.path;
+  if (typed.query.data) parts->query = typed.query;
+  return split_authority(parts);
 }
 
 bool url_same_origin(const char *a, const char *b) {

@@ -43,11 +43,7 @@ static bool index_tensor(Search *search, size_t place, Error *error) {
 }
 
 static bool describe(Search *search, Tensor *tensor, Text *likeness, Error *error) {
-  const char *hash;
-  if (!tensor_hash(tensor, &hash, error)) return false;
-  *likeness = text_of(arena_printf(&search->arena, error, "%s %s %s", hash,
-                                   shape_shown(tensor->shape).text, tensor->variable->name.data));
-  return likeness->data;
+  return tensor_likeness(tensor, tensor->variable->name, &search->arena, likeness, error);
 }
 
 static bool index_likenesses(Search *search, Error *error) {

@@ -5,7 +5,7 @@ enum { VERSION_AND_KIND_BYTES = 2, START_BYTES = SIGNATURE_BYTES + VERSION_AND_K
 
 typedef struct {
   Hdf5 *file;
-  EntryVisitor *visit;
+  ArrayVisitor *visit;
   void *context;
   uint64_t entry_bytes, page_entries;
   uint64_t next;         // the number of the entry that comes next
@@ -76,7 +76,7 @@ static uint64_t page_bit_bytes(const Array *array, uint64_t count) {
   return count > array->page_entries ? divide_up(divide_up(count, array->page_entries), 8) : 0;
 }
 
-bool hdf5_walk_fixed_array(Hdf5 *file, uint64_t address, EntryVisitor *visit, void *context,
+bool hdf5_walk_fixed_array(Hdf5 *file, uint64_t address, ArrayVisitor *visit, void *context,
                            Error *error) {
   Array array = {.file = file, .visit = visit, .context = context};
   uint64_t header_bytes = START_BYTES + 2 + file->length_bytes + file->address_bytes;
@@ -144,7 +144,7 @@ static bool visit_later_tier(Array *array, Tier tier, uint64_t address, Error *e
   return visit_tier(array, tier, &block, page_bits, error);
 }
 
-bool hdf5_walk_extensible_array(Hdf5 *file, uint64_t address, EntryVisitor *visit, void *context,
+bool hdf5_walk_extensible_array(Hdf5 *file, uint64_t address, ArrayVisitor *visit, void *context,
                                 Error *error) {
   Array array = {.file = file, .visit = visit, .context = context};
   uint64_t statistics_bytes = 6 * (uint64_t)file->length_bytes;

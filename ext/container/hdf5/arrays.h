@@ -4,9 +4,9 @@
 
 #include "container/hdf5/file.h"
 
-typedef bool EntryVisitor(void *context, uint64_t number, Fields entry, Error *error);
+typedef bool ArrayVisitor(void *context, uint64_t number, Fields entry, Error *error);
 
-bool hdf5_walk_fixed_array(Hdf5 *file, uint64_t address, EntryVisitor *visit, void *context,
+bool hdf5_walk_fixed_array(Hdf5 *file, uint64_t address, ArrayVisitor *visit, void *context,
                            Error *error);
-bool hdf5_walk_extensible_array(Hdf5 *file, uint64_t address, EntryVisitor *visit, void *context,
+bool hdf5_walk_extensible_array(Hdf5 *file, uint64_t address, ArrayVisitor *visit, void *context,
                                 Error *error);

@@ -18,14 +18,10 @@ static bool is_seen_before(Search *search, const Variable *variable, bool *is_se
   *is_seen = false;
   bool is_name_shared = name_index_find(&search->names, variable->name)->next;
   if (!is_name_shared || !tensor_has_values(tensor)) return true;
-  const char *hash;
-  if (!tensor_hash(tensor, &hash, error)) return false;
-  const char *likeness = arena_printf(&search->arena, error, "%s %s %s", hash,
-                                      shape_shown(tensor->shape).text, variable->name.data);
-  if (!likeness) return false;
-  *is_seen = name_index_find(&search->likenesses, text_of(likeness));
-  return *is_seen ||
-         name_index_add(&search->likenesses, &search->arena, text_of(likeness), 0, error);
+  Text likeness;
+  if (!tensor_likeness(tensor, variable->name, &search->arena, &likeness, error)) return false;
+  *is_seen = name_index_find(&search->likenesses, likeness);
+  return *is_seen || name_index_add(&search->likenesses, &search->arena, likeness, 0, error);
 }
 
 static bool mark_copies(Search *search, Variables variables, Error *error) {
