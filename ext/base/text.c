@@ -140,7 +140,7 @@ bool text_drop(Text *text, const char *suffix) {
 Text text_drop_digits(Text *text) {
   Text whole = *text;
   while (text->size && is_digit(text->data[text->size - 1])) text->size--;
-  return whole.size ? text_from(whole, text->size) : whole;
+  return text_from(whole, text->size);
 }
 
 void hex_write(const void *bytes, size_t size, char *out) {

@@ -14,8 +14,9 @@ static inline Text text_of(const char *string) {
   return (Text){string, string ? strlen(string) : 0};
 }
 static inline Text text_head(Text text, size_t size) { return (Text){text.data, size}; }
+// C allows no arithmetic on NULL, not even adding zero.
 static inline Text text_from(Text text, size_t at) {
-  return (Text){text.data + at, text.size - at};
+  return (Text){at ? text.data + at : text.data, text.size - at};
 }
 static inline bool is_digit(int c) { return c >= '0' && c <= '9'; }
 static inline bool is_space(int c) { return c == ' ' || (c >= '\t' && c <= '\r'); }

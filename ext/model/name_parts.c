@@ -12,7 +12,7 @@ Text name_take_part(Text *name) {
 Text name_last_part(Text name) {
   size_t at = name.size;
   while (at && !is_separator(name.data[at - 1])) at--;
-  return name.size ? text_from(name, at) : name;
+  return text_from(name, at);
 }
 
 static bool is_capital(char c) { return c != lower_case(c); }

@@ -231,7 +231,8 @@ static bool spell_number(const Speller *speller, Text given) {
 }
 
 static bool take_number(RefParser *parser, const Json **number) {
-  *number = read_number(ref_take_until(parser, ",)"), &parser->holder->arena, parser->error);
+  *number =
+      read_number(text_take_until(&parser->rest, ",)"), &parser->holder->arena, parser->error);
   if (*number) return true;
   return parser->error->fault == FAULT_MALFORMED && ref_refuse(parser);
 }
@@ -248,7 +249,7 @@ static bool spell_term(const Speller *speller, Text given) {
 }
 
 static bool is_node_next(RefParser parser) {
-  ref_take_until(&parser, "(,)");
+  text_take_until(&parser.rest, "(,)");
   return text_starts(parser.rest, "(");
 }
 
@@ -344,7 +345,7 @@ static bool parse_node(RefParser *parser, Node *node) {
     return fail(parser->error, FAULT_LIMIT, "the ref is nested deeper than the limit of %d",
                 MAX_REF_DEPTH);
   if (!workers_proceed(parser->holder->workers, parser->error)) return false;
-  Text name = ref_take_until(parser, "(");
+  Text name = text_take_until(&parser->rest, "(");
   if (!ref_expect(parser, "(")) return false;
   *node = (Node){0};
   parser->n_nodes++;

@@ -41,7 +41,7 @@ typedef struct {
 } Recorded;
 
 static bool take_fingerprint(RefParser *parser, uint64_t *fingerprint) {
-  Text digits = ref_take_until(parser, ")");
+  Text digits = text_take_until(&parser->rest, ")");
   if (digits.size != FINGERPRINT_DIGITS) return ref_refuse(parser);
   for (size_t i = 0; i < digits.size; i++) {
     int digit = hex_value(digits.data[i]);

@@ -28,14 +28,6 @@ bool ref_expect(RefParser *parser, const char *mark) {
   return text_take(&parser->rest, mark) || ref_refuse(parser);
 }
 
-Text ref_take_until(RefParser *parser, const char *ends) {
-  size_t size = 0;
-  while (size < parser->rest.size && !strchr(ends, parser->rest.data[size])) size++;
-  Text taken = text_head(parser->rest, size);
-  parser->rest = text_from(parser->rest, size);
-  return taken;
-}
-
 // Takes one byte, or the %XX that stands for one.
 static bool take_byte(Text *encoded, char *byte) {
   if (!text_take(encoded, "%")) {
@@ -51,7 +43,7 @@ static bool take_byte(Text *encoded, char *byte) {
 }
 
 bool ref_take_word(RefParser *parser, const char *ends, Text *word) {
-  Text encoded = ref_take_until(parser, ends);
+  Text encoded = text_take_until(&parser->rest, ends);
   char *decoded = NEW(&parser->holder->arena, char, encoded.size + 1, parser->error);
   if (!decoded) return false;
   for (*word = (Text){decoded, 0}; encoded.size; word->size++)
@@ -61,7 +53,7 @@ bool ref_take_word(RefParser *parser, const char *ends, Text *word) {
 
 bool ref_take_numbers(RefParser *parser, Shape *numbers) {
   if (!ref_expect(parser, "[")) return false;
-  Text list = ref_take_until(parser, "]");
+  Text list = text_take_until(&parser->rest, "]");
   if (!ref_expect(parser, "]")) return false;
   Numbers parsed = {0};
   if (list.size && !numbers_parse(list, &parsed, parser->error)) return false;

@@ -19,8 +19,7 @@ void ref_add_json(Buffer *out, Text json);
 // Fails, since the text is no ref.
 bool ref_refuse(RefParser *parser);
 bool ref_expect(RefParser *parser, const char *mark);
-// These two stop before the first of the characters in `ends`. A word is NUL-terminated.
-Text ref_take_until(RefParser *parser, const char *ends);
+// Stops before the first of the characters in `ends`. The word is NUL-terminated.
 bool ref_take_word(RefParser *parser, const char *ends, Text *word);
 // "[3,3,64]".
 bool ref_take_numbers(RefParser *parser, Shape *numbers);
