@@ -5,59 +5,79 @@
 #define EXPONENT_ONE ((Bits)((Bits)1 << MANTISSA_BITS))
 #define INFINITE ((Bits)(SIGN - EXPONENT_ONE))
 
-VECTORISED static void NAMED(count_specials)(const Stored *values, size_t count, Range *range) {
+// Values are compared as integers, whose extremes don't depend on the order in which they are met.
+// Among those of one sign, the bits are in the order of the magnitudes. Positive values come first
+// as unsigned integers, and negative values as signed ones.
+typedef struct {
+  Bits inner_positive, outer_positive, inner_negative, outer_negative;
+} NAMED(Extremes);
+
+// An inner extreme stays infinite if no finite value has its sign.
+VECTORISED static NAMED(Extremes) NAMED(scan)(const Stored *values, size_t count) {
+  Bits inner_positive = INFINITE;
+  Signed outer_positive = 0;
+  Signed inner_negative = (Signed)(SIGN | INFINITE);
+  Bits outer_negative = SIGN;
+  UNROLL_4 for (size_t i = 0; i < count; i++) {
+    Bits bits = TO_BITS(values[i]);
+    inner_positive = LOWER(inner_positive, bits);
+    outer_positive = (Signed)HIGHER(outer_positive, (Signed)bits);
+    inner_negative = (Signed)LOWER(inner_negative, (Signed)bits);
+    outer_negative = HIGHER(outer_negative, bits);
+  }
+  return (NAMED(Extremes)){inner_positive, (Bits)outer_positive, (Bits)inner_negative,
+                           outer_negative};
+}
+
+// Counts NaNs and infinities, and finds the outer extremes without them. Adding one to the exponent
+// masks them: it carries into the sign, which puts them below every finite value of the other sign.
+VECTORISED static void NAMED(scan_specials)(const Stored *values, size_t count,
+                                            NAMED(Extremes) * extremes, Range *range) {
+  Signed outer_positive = 0;
+  Bits outer_negative = 0;
   Bits nans = 0;
   Bits infs = 0;
   for (size_t i = 0; i < count; i++) {
-    Signed magnitude = (Signed)(TO_BITS(values[i]) & (SIGN - 1));
+    Bits bits = TO_BITS(values[i]);
+    Bits raised = bits + EXPONENT_ONE;
+    Signed magnitude = (Signed)(bits & (SIGN - 1));
+    outer_positive = (Signed)HIGHER(outer_positive, (Signed)raised);
+    outer_negative = HIGHER(outer_negative, raised);
     nans += magnitude > (Signed)INFINITE;
     infs += magnitude == (Signed)INFINITE;
   }
+  extremes->outer_positive = (Bits)outer_positive - EXPONENT_ONE;
+  extremes->outer_negative = outer_negative - EXPONENT_ONE;
   range->nans = nans;
   range->infs = infs;
 }
 
-// Values are compared as integers, whose extremes don't depend on the order in which they are met.
-// Among those of one sign, the bits are in the order of the magnitudes. Positive values come first
-// as unsigned integers, and negative values as signed ones.
-//
-// Adding one to the exponent masks a NaN or an infinity: it carries into the sign, which puts it
-// below every finite value of the other sign.
-VECTORISED static Range NAMED(scan)(const Stored *values, size_t count) {
-  Bits inner_positive = INFINITE;
-  Signed inner_negative = (Signed)(SIGN | INFINITE);
-  Signed outer_positive = 0;
-  Bits outer_negative = 0;
-  Bits largest = 0;
+VECTORISED static size_t NAMED(count_zeros)(const Stored *values, size_t count) {
   Bits nonzeros = 0;
-  for (size_t i = 0; i < count; i++) {
-    Bits bits = TO_BITS(values[i]);
-    Bits raised = bits + EXPONENT_ONE;
-    Bits magnitude = bits & (SIGN - 1);
+  UNROLL_4 for (size_t i = 0; i < count; i++) {
+    Bits magnitude = TO_BITS(values[i]) & (SIGN - 1);
     Bits is_nonzero = LOWER(magnitude, 1);
-    inner_positive = LOWER(inner_positive, bits);
-    inner_negative = (Signed)LOWER(inner_negative, (Signed)bits);
-    outer_positive = (Signed)HIGHER(outer_positive, (Signed)raised);
-    outer_negative = HIGHER(outer_negative, raised);
-    largest = HIGHER(largest, magnitude);
     nonzeros += is_nonzero;
   }
-
-  Range range = {.low = TO_VALUE(inner_positive),
-                 .high = TO_VALUE((Bits)inner_negative),
-                 .zeros = count - nonzeros};
-  bool has_positive = isfinite(range.low);
-  bool has_negative = isfinite(range.high);
-  if (has_negative) range.low = TO_VALUE((Bits)(outer_negative - EXPONENT_ONE));
-  if (has_positive) range.high = TO_VALUE((Bits)((Bits)outer_positive - EXPONENT_ONE));
-  range.has_specials = largest >= INFINITE;
-  return range;
+  return count - nonzeros;
 }
 
+// The extremes show whether there are zeros or specials to count. Most batches have neither.
 Range NAMED(range)(const Stored *values, size_t count) {
   assert(count < SIGN); // they are counted in lanes of their own width
-  Range range = NAMED(scan)(values, count);
-  if (range.has_specials) NAMED(count_specials)(values, count, &range);
+  NAMED(Extremes) extremes = NAMED(scan)(values, count);
+  Range range = {.low = TO_VALUE(extremes.inner_positive),
+                 .high = TO_VALUE(extremes.inner_negative)};
+  if (extremes.inner_positive == 0 || extremes.inner_negative == SIGN)
+    range.zeros = NAMED(count_zeros)(values, count);
+  range.has_specials =
+      extremes.outer_positive >= INFINITE || extremes.outer_negative >= (SIGN | INFINITE);
+  if (range.has_specials) NAMED(scan_specials)(values, count, &extremes, &range);
+
+  bool has_positive = isfinite(range.low);
+  bool has_negative = isfinite(range.high);
+  if (has_negative) range.low = TO_VALUE(extremes.outer_negative);
+  if (has_positive) range.high = TO_VALUE(extremes.outer_positive);
   return range;
 }
 

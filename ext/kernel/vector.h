@@ -13,6 +13,7 @@ enum { LANES = 16, STEP = 4 * LANES, RUN = 8 * STEP };
 
 // Left rolled, a loop over the lanes is vectorised as a loop, which compilers do far more reliably.
 #define EACH_LANE _Pragma("GCC unroll 1") for (size_t lane = 0; lane < LANES; lane++)
+#define UNROLL_4 _Pragma("GCC unroll 4")
 #define UNROLL_8 _Pragma("GCC unroll 8")
 
 // For a loop whose steps touch no memory in common, where there are too many pointers to check.
