@@ -5,7 +5,7 @@
 
 enum {
   // Long enough to keep threads off each other's huge pages, and the checksums' runs few.
-  CHUNKS_IN_SHARE = 8,
+  SHARE_BYTES = 2 * MIB,
   // Threads that take turns hand over after each chunk, so theirs are longer.
   TURN_BYTES = 512 * KIB,
   MOST_SHARES = 4096,
@@ -15,13 +15,18 @@ enum {
   ALL_BUFFERS_BYTES = 32 * MIB,
 };
 
+// Whole chunks, and at least one.
+static uint64_t share_of_chunks(const PlannedJob *planned) {
+  uint64_t chunk_bytes = max_u64(job_bytes(planned->job, planned->chunk), 1);
+  return planned->chunk * max_u64(SHARE_BYTES / chunk_bytes, 1);
+}
+
 static void choose_cuts(PlannedJob *planned) {
   const Job *job = planned->job;
   Pace pace = tensor_pace(planned->tensors, job_sides(job));
   planned->chunk = pace.chunk;
   planned->threads = pace.threads;
   bool is_sequential = pace.threads == 1;
-  bool has_large_chunks = pace.threads < MAX_THREADS;
   if (is_sequential) {
     // It is one share, and other threads can still work on other jobs.
     planned->share = planned->end - planned->first;
@@ -30,12 +35,11 @@ static void choose_cuts(PlannedJob *planned) {
     // It needs no buffer, and as one chunk it is read in the order of the file.
     planned->chunk = max_u64(planned->end - planned->first, 1);
     planned->share = planned->chunk;
-  } else if (has_large_chunks) {
-    planned->share = pace.chunk;
   } else if (job->reducer->turns == TURNS_NONE) {
-    planned->share = CHUNKS_IN_SHARE * pace.chunk;
+    planned->share = share_of_chunks(planned);
   } else {
-    if (job_bytes(job, 2 * pace.chunk) <= TURN_BYTES) planned->chunk *= 2;
+    bool may_double = pace.threads == MAX_THREADS && job_bytes(job, 2 * pace.chunk) <= TURN_BYTES;
+    if (may_double) planned->chunk *= 2;
     planned->share = planned->chunk;
   }
 }
@@ -49,7 +53,7 @@ static void choose_cuts_of_pieces(PlannedJob *planned) {
   Pace pace = tensor_pace((Tensor *[]){&pieces[0], &pieces[1]}, n_sides);
   planned->chunk = pace.chunk;
   planned->threads = pace.threads;
-  planned->share = CHUNKS_IN_SHARE * pace.chunk;
+  planned->share = share_of_chunks(planned);
 }
 
 PlannedJob *plan_job(Job *job, Arena *arena, Error *error) {

@@ -7,7 +7,9 @@
 #include "read/strided.h"
 
 enum {
-  CACHED_BYTES = 256 * KIB, // a chunk that is still in cache when it is summed and used
+  CACHED_BYTES = 256 * KIB, // a chunk that stays in cache through each step that works on it
+  // Where there is little to do but read, longer reads gain more than the cache does.
+  STRAIGHT_BYTES = MIB,
   // A chunk that is gathered from all over is larger, for the sake of fewer and longer reads.
   SCATTERED_BYTES = 16 * MIB, // while each thread has its own
   SHARED_BYTES = 34 * MIB,    // where there is only one, which the threads fill together
@@ -131,17 +133,24 @@ static uint64_t power_of_two_within(uint64_t most) {
 typedef struct {
   const Tensor *neediest; // it wants the largest chunk
   bool is_sequential, has_blocks;
+  bool is_straight;       // each is stored in one piece, in order and as it is
   uint64_t element_bytes; // of one element of each
   uint64_t buffer_bytes;  // the most that any needs while it is read
 } Needs;
 
+static bool is_stored_straight(const Tensor *tensor) {
+  if (tensor->derivation || tensor->is_reordered || tensor->n_pieces != 1) return false;
+  return tensor->pieces->extent->compression == COMPRESSION_NONE;
+}
+
 static Needs needs_of(Tensor *const *tensors, size_t count) {
   assert(count > 0);
-  Needs needs = {.neediest = tensors[0]};
+  Needs needs = {.neediest = tensors[0], .is_straight = true};
   for (size_t i = 0; i < count; i++) {
     const Tensor *tensor = tensors[i];
     if (tensor->chunk > needs.neediest->chunk) needs.neediest = tensor;
     needs.is_sequential |= tensor->is_sequential;
+    needs.is_straight &= is_stored_straight(tensor);
     needs.has_blocks |= tensor->dtype->block > 1;
     needs.element_bytes += divide_up(tensor->dtype->size, tensor->dtype->block);
     needs.buffer_bytes = max_u64(needs.buffer_bytes, tensor->buffer_bytes);
@@ -163,7 +172,8 @@ static uint64_t choose_chunk(const Needs *needs) {
   const Tensor *neediest = needs->neediest;
   uint64_t wanted = min_u64(neediest->chunk, largest_chunk(needs));
   wanted -= wanted % LARGEST_BLOCK;
-  uint64_t chunk = max_u64(wanted, power_of_two_within(CACHED_BYTES / needs->element_bytes));
+  uint64_t usual_bytes = needs->is_straight ? STRAIGHT_BYTES : CACHED_BYTES;
+  uint64_t chunk = max_u64(wanted, power_of_two_within(usual_bytes / needs->element_bytes));
   if (needs->has_blocks) return power_of_two_within(chunk);
   if (neediest->is_reordered && neediest->elements > chunk)
     return whole_rows(boxed_tensor(neediest)->shape, chunk);
