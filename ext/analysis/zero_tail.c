@@ -73,6 +73,48 @@ static bool find_precedent(const Piece *piece, uint64_t row, uint64_t cut, bool 
   return true;
 }
 
+// Whether the piece's zeros begin at index `kept` of an axis whose indices take `unit` bytes each.
+static bool has_zeros_from(const Piece *piece, uint64_t unit, uint64_t kept, uint64_t length,
+                           bool *has_zeros, Error *error) {
+  size_t before = min_u64(unit, SAMPLE_BYTES), longest;
+  size_t after = min_u64((length - kept) * unit, SAMPLE_BYTES);
+  if (!measure_zeros(piece, kept * unit, before, &longest, error)) return false;
+  *has_zeros = false;
+  if (longest == before) return true;
+  if (!measure_zeros(piece, kept * unit + after, after, &longest, error)) return false;
+  *has_zeros = longest == after;
+  return true;
+}
+
+static bool is_plain_matrix(const Tensor *tensor) {
+  if (tensor->shape.rank != 2 || tensor->n_pieces != 1 || tensor->elements == 0) return false;
+  const Piece *piece = tensor->pieces;
+  if (!piece->state.is_prepared || piece->extent->compression) return false;
+  if (piece->encoding.kind != ENCODING_RAW || piece->encoding.strides) return false;
+  return dtype_is_number(tensor->dtype) && piece->size == tensor->elements * tensor->dtype->size;
+}
+
+// A vector has no row before to show that it is padded. But a padded bias has a weight, with rows
+// or columns of zeros from the same index on.
+static bool find_padded_weight(const Tensor *vector, uint64_t kept, bool *is_found, Error *error) {
+  const Checkpoint *owner = vector->owner;
+  uint64_t length = vector->elements;
+  *is_found = false;
+  for (size_t i = 0; i < owner->tensors.count && !*is_found; i++) {
+    const Tensor *weight = owner->tensors.items[i];
+    if (!is_plain_matrix(weight)) continue;
+    uint64_t n_rows = (uint64_t)weight->shape.dims[0], n_columns = (uint64_t)weight->shape.dims[1];
+    uint64_t size = weight->dtype->size;
+    const Piece *piece = weight->pieces;
+    if (weight == vector || piece->extent->file != vector->pieces->extent->file) continue;
+    if (n_rows == length && !has_zeros_from(piece, n_columns * size, kept, length, is_found, error))
+      return false;
+    if (*is_found || n_columns != length) continue;
+    if (!has_zeros_from(piece, size, kept, length, is_found, error)) return false;
+  }
+  return true;
+}
+
 bool zero_tail_is_plausible(const Tensor *tensor, const Piece *piece, uint64_t start,
                             Error *error) {
   const File *file = piece->extent->file;
@@ -88,6 +130,10 @@ bool zero_tail_is_plausible(const Tensor *tensor, const Piece *piece, uint64_t s
 
   bool has_precedent;
   if (!find_precedent(piece, row, cut, &has_precedent, error)) return blame_tensor(tensor, error);
+  bool is_vector = row == piece->size && row == tensor->elements * tensor->dtype->size;
+  if (!has_precedent && is_vector &&
+      !find_padded_weight(tensor, cut / tensor->dtype->size, &has_precedent, error))
+    return blame_tensor(tensor, error);
   if (has_precedent) return true;
   error_set(error, FAULT_ZERO_FILLED,
             "zeros begin inside one of its rows, and fill the later tensors");
