@@ -8,9 +8,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from builders import save
+from builders import save, write_object_graph
 from support import IS_SANITIZED, fixture
 
 SHARES = ["sharded", "partial", "parameter"]
@@ -168,3 +169,25 @@ def test_the_command_sees_constants(package, words, status):
     done = subprocess.run([sys.executable, "-B", "-m", "sqlite_tensors", *words.split()], capture_output=True,
                           cwd=fixture("constants"), env={"PYTHONPATH": str(package)})
     assert (done.returncode, done.stderr) == (status, b"")
+
+
+@pytest.mark.parametrize("shape", [(40,), (1, 40)])
+@pytest.mark.parametrize("turn", [np.array, np.transpose])
+@pytest.mark.parametrize("weights_kept, codes", [(32, []), (31, ["zero_filled"]), (33, ["zero_filled"]),
+                                                 (40, ["zero_filled"])])
+def test_a_bias_is_padded_only_if_its_weight_is(db, shape, turn, weights_kept, codes):
+    weight, bias = np.full((40, 6), 0.1), np.full(40, 0.1)
+    weight[weights_kept:] = bias[32:] = 0
+    save("m.safetensors", weight=turn(weight).copy(), bias=bias.reshape(shape), fresh=np.zeros(300))
+    assert db.codes("m.safetensors") == [("bias", code) for code in codes]
+
+
+def test_the_copies_in_two_keras_exports_are_paired_by_name(db):
+    nodes = [({"variables": 1, "_all_variables": 2}, None), ({"0": 3, "1": 4}, None), ({"0": 5, "1": 6}, None),
+             *(({}, key) for key in ("v0", "v1", "c0", "c1"))]
+    for path, order, bias in ("a", ["kernel", "bias"], 1), ("b", ["bias", "kernel"], 2):
+        names = dict(zip(["v0", "v1", "c0", "c1"], ["kernel", "bias", *order]))
+        values = {"kernel": np.ones((2, 2), "f4"), "bias": np.full(2, bias, "f4")}
+        write_object_graph(path, nodes, {key: values[name] for key, name in names.items()}, names)
+    assert db.rows("SELECT name, name_b, status FROM tensor_diff('a', 'b') WHERE role = 'copy'") == [
+        ("c0", "c1", "same"), ("c1", "c0", "changed")]

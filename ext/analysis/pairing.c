@@ -83,6 +83,15 @@ static bool queue_children(Matching *matching, Walk *walk, Twins parents) {
   return true;
 }
 
+static bool is_copy(const Variable *variable) { return variable && variable->role == ROLE_COPY; }
+
+// A Keras 3 export lists its copies in another order each time.
+static bool goes_by_place(const Matching *matching, Twins twins) {
+  if (!twins.a->variable || !twins.b->variable) return false;
+  bool are_copies = is_copy(twins.a->variable) && is_copy(twins.b->variable);
+  return !are_copies || matching->pairing == PAIR_AS_RESTORED;
+}
+
 // Breadth first, from the two roots.
 static bool walk_together(Matching *matching) {
   const ObjectGraph *a = matching->sides[0]->graph, *b = matching->sides[1]->graph;
@@ -102,7 +111,7 @@ static bool walk_together(Matching *matching) {
     // An optimizer lists variables by their positions, which a change to the model shifts.
     bool is_optimizer = twins.a->is_optimizer || twins.b->is_optimizer;
     if (is_optimizer && matching->pairing != PAIR_AS_RESTORED) continue;
-    if (twins.a->variable && twins.b->variable)
+    if (goes_by_place(matching, twins))
       try_pair(matching, twins.a->variable->tensor, twins.b->variable->tensor);
     if (!queue_children(matching, &walk, twins)) return false;
   }
@@ -228,14 +237,38 @@ static bool pair_leftovers(Matching *matching, Describer *describe) {
   return ok;
 }
 
-static void describe_saved_variable(Buffer *likeness, const Tensor *tensor) {
+static void describe_by_checksum(Buffer *likeness, const Tensor *tensor) {
   const Variable *variable = tensor->variable;
-  if (!variable || !variable->name.data || variable->role == ROLE_COPY) return;
+  if (!variable || !variable->name.data) return;
   if (tensor->n_pieces != 1 || !tensor->pieces->has_crc) return;
   buffer_add(likeness, &tensor->pieces->crc, sizeof tensor->pieces->crc);
   buffer_add(likeness, &tensor->shape.rank, sizeof tensor->shape.rank);
   buffer_add(likeness, tensor->shape.dims, (size_t)tensor->shape.rank * sizeof(int64_t));
   buffer_add_text(likeness, variable->name);
+}
+
+static void describe_saved_variable(Buffer *likeness, const Tensor *tensor) {
+  if (!is_copy(tensor->variable)) describe_by_checksum(likeness, tensor);
+}
+
+static void describe_saved_copy(Buffer *likeness, const Tensor *tensor) {
+  if (is_copy(tensor->variable)) describe_by_checksum(likeness, tensor);
+}
+
+static void describe_unmoved_copy(Buffer *likeness, const Tensor *tensor) {
+  describe_saved_copy(likeness, tensor);
+  if (likeness->size) buffer_add_text(likeness, tensor->name);
+}
+
+static void describe_named_copy(Buffer *likeness, const Tensor *tensor) {
+  if (is_copy(tensor->variable)) buffer_add_text(likeness, tensor->variable->name);
+}
+
+// Names may repeat, so the surest pairs are made first.
+static bool pair_copies(Matching *matching) {
+  return pair_leftovers(matching, describe_unmoved_copy) &&
+         pair_leftovers(matching, describe_saved_copy) &&
+         pair_leftovers(matching, describe_named_copy);
 }
 
 static bool is_traced(Text name) { return text_starts(name, "__inference_"); }
@@ -258,6 +291,7 @@ static bool pair_by_graphs(Matching *matching) {
     pair_equal_keys(matching);
     return true;
   }
+  if (!pair_copies(matching)) return false;
   // Slots again, for those of variables that only their names have paired.
   if (!pair_unique_names(matching) || !pair_slots(matching)) return false;
   pair_equal_keys(matching);
