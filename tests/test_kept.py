@@ -3,6 +3,7 @@
 import os
 import shutil
 import time
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -32,8 +33,13 @@ def settled(tmp_path_factory):
     # Only the first store to a page of a mapping changes the file's times.
     mapping = np.memmap(folder / "mapped.npz", "u1", "r+")
     mapping[2500] = 1
+    shutil.copy(fixture("schemes/int4-zeros.pt"), folder / "packed.pt")
+    packed = np.memmap(folder / "packed.pt", "u1", "r+")
+    codes = zipfile.ZipFile(folder / "packed.pt").read("int4-zeros/data/1")
+    first_code = packed[packed.tobytes().index(codes):][:1]
+    first_code[0] = codes[0]
     time.sleep(3.1)
-    return folder, mapping
+    return folder, mapping, first_code
 
 
 @pytest.fixture
@@ -89,6 +95,13 @@ def test_values_are_verified_each_time(db, folder, settled):
     settled[1][2500] = 7
     for column in ("hash", "data"):
         db.refuses("checksum", f"SELECT {column} FROM tensors('mapped.npz')")
+
+
+def test_the_parts_of_a_quantized_weight_are_verified_each_time(db, folder, settled):
+    sql = "SELECT s.l2 FROM variables('packed.pt') v, tensor_stats(v.ref) s WHERE v.name = 'fc.weight'"
+    assert db.one(sql) == db.one(sql)
+    settled[2][0] ^= 1
+    db.refuses("checksum", sql)
 
 
 def test_a_file_that_was_absent(db, folder):

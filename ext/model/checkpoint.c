@@ -117,6 +117,7 @@ Tensor *checkpoint_add_tensor(Checkpoint *checkpoint, Text name, const Dtype *dt
   tensor->pieces = NEW(&checkpoint->arena, Piece, 0, error);
   if (!tensor->pieces) return NULL;
   tensor->owner = checkpoint;
+  tensor->is_lasting = true;
   tensor->dtype = dtype;
   if (!describe(tensor, name, shape, error)) {
     error_blame(error, checkpoint->name, name);

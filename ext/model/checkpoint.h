@@ -53,7 +53,8 @@ struct Checkpoint {
   LIST(struct Assembly *) assemblies; // use checkpoint_find_assemblies
   NameIndex by_assembly_name;
 
-  NameIndex by_name; // built on first use
+  NameIndex by_name;       // built on first use
+  GrowingTensors prepared; // its lasting tensors that have been prepared for reading
   Memos memos;
   uint64_t expansion; // bytes of values that its files describe but don't hold
   uint64_t n_grid_pieces;

@@ -150,6 +150,7 @@ struct Tensor {
   bool is_undecoded;             // sparse, say: the dtype is known but the values can't be given
   bool is_bare_part; // of a quantized weight that has no assembly, and so no real values
   bool is_share;     // of a tensor that is spread over ranks: what this one saved
+  bool is_lasting;   // it lives as long as its owner, unlike one that is made for a single read
   bool is_grid;      // its pieces are chunks, which are cheapest to read one by one
 
   // Kept by ext/read/, which sets them as it prepares the tensor.

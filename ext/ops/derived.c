@@ -79,6 +79,7 @@ Tensor *new_unlisted(const Dtype *dtype, Shape shape, Derivation derivation, Err
   const Tensor *first = derivation.inputs[0];
   Arena *arena = &first->owner->arena;
   Tensor tensor = {.name = first->name, .dtype = dtype, .shape = shape, .owner = first->owner};
+  tensor.is_lasting = true;
   tensor.elements = shape_elements(shape);
   tensor.bytes = dtype_bytes(dtype, tensor.elements);
   tensor.shape.dims = arena_copy(arena, shape.dims, (size_t)shape.rank * sizeof(int64_t), error);

@@ -23,6 +23,8 @@ bool tensor_prepare(Tensor *tensor, Error *error) {
   if (tensor->is_prepared) return true;
   bool ok = tensor->derivation ? prepare_inputs(tensor, error) : prepare_stored(tensor, error);
   if (!ok || !tensor_estimate_cost(tensor, error)) return blame_tensor(tensor, error);
+  Checkpoint *owner = tensor->owner;
+  if (tensor->is_lasting && !APPEND(&owner->arena, owner->prepared, tensor, error)) return false;
   tensor->is_prepared = true;
   return true;
 }

@@ -75,9 +75,8 @@ static bool may_reuse(const Parsed *parsed, Snapshot *snapshot, const Location *
 // A disk's decay, or a store to a mapped file, changes values and leaves the status as it was.
 static void forget_values(Checkpoint *checkpoint) {
   for (size_t i = 0; i < checkpoint->files.count; i++) checkpoint->files.items[i]->fingerprint = 0;
-  for (size_t i = 0; i < checkpoint->tensors.count; i++) {
-    Tensor *tensor = checkpoint->tensors.items[i];
-    if (!tensor->is_prepared) continue;
+  while (checkpoint->prepared.count) {
+    Tensor *tensor = checkpoint->prepared.items[--checkpoint->prepared.count];
     tensor->is_prepared = false;
     tensor->hash = NULL;
     for (size_t j = 0; j < tensor->n_pieces; j++) {
