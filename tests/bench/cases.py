@@ -12,7 +12,7 @@ CONVERT = "SELECT tensor_write('out.safetensors', json_group_object(name, {})) F
 @dataclass
 class Case:
     title: str
-    sql: str  # or a call of the command
+    sql: str  # or a call of the command, or a Python program
     peer_job: str = ""
     peer_target: float = 0  # at least this many times faster
     baseline: str = ""  # a shell command, or SQL
@@ -179,4 +179,24 @@ SCHEMES = [*map(of_scheme, ("fp8-block", "fp8-channel", "int8-channel", "llm-int
                             "gptq", "gptq-act-order", "awq", "nf4", "nf4-double")),
            Case("`tensor_stats`, real values of PyTorch's qint8 by channel", stats("schemes/qint8.pt"),
                 "undo_qint8", 2, "cat schemes/qint8.pt", memory_target=128)]
-CASES = MODELS + KERAS + DISTRIBUTED + DTYPES + SCHEMES + OPERATIONS + ARITHMETIC
+
+
+def in_python(*lines: str) -> str:
+    return "\n".join(["import sqlite_tensors", "db = sqlite_tensors.connect()", *lines])
+
+
+def of_arrays(refs_sql: str) -> str:
+    return in_python(f"for [ref] in db.execute({refs_sql!r}).fetchall():",
+                     "    sqlite_tensors.array(db, ref)")
+
+
+PYTHON = [
+    Case("Python: list 90,000 tensors",
+         in_python(f"db.execute({LIST.format('many.safetensors')!r}).fetchall()"), "list_safetensors"),
+    Case("Python: `tensor_stats`, 1 GB V2", in_python(f"db.execute({stats('v2')!r}).fetchall()"), "stats_v2",
+         baseline=f"cat {V2}"),
+    Case("Python: `array` of each tensor, 1 GB V2", of_arrays("SELECT ref FROM tensors('v2')"), "data_v2"),
+    Case("Python: `array` of 10,000 of 100,000 tiny tensors",
+         of_arrays("SELECT ref FROM tensors('tiny') LIMIT 10000")),
+]
+CASES = MODELS + PYTHON + KERAS + DISTRIBUTED + DTYPES + SCHEMES + OPERATIONS + ARITHMETIC

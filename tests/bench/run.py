@@ -57,6 +57,8 @@ class Bench:
             return ["sqlite3", "-bail", ":memory:", f".load '{self.extension}'", text]
         if text.startswith("sqlite-tensors"):
             return [sys.executable, "-m", "sqlite_tensors", *text.split()[1:]]
+        if text.startswith("import"):
+            return [sys.executable, "-c", text]
         return ["sh", "-c", text] if "&&" in text else text.split()
 
     def peer(self, script: str, name: str, action: str) -> str:

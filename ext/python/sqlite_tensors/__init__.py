@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 
 __all__ = ["array", "connect", "load", "loadable_path"]
 
-# Few enough that the allocator reuses one chunk's memory for the next.
-_CHUNK_ELEMENTS = 1 << 22
+# Few enough that a chunk stays in the cache while SQLite and Python copy it.
+_CHUNK_ELEMENTS = 1 << 18
 
 
 def loadable_path() -> str:
