@@ -204,6 +204,25 @@ def test_histograms_agree_with_numpy(db, array):
     assert [len(bar) for bar in bars] == np.ceil(counts * 40 / counts.max()).tolist()
 
 
+@pytest.mark.parametrize("dtype, bins", [("f4", 8), ("f4", 40), ("f8", 8), ("i1", 8)])
+@pytest.mark.parametrize("ends", [[-8, 24], [3, 3], [1000, 1001]])
+def test_a_histogram_of_a_range(db, dtype, bins, ends):
+    array = np.resize(np.arange(-100, 100), 5000).astype(dtype)
+    if dtype != "i1":
+        array[:3] = np.nan, np.inf, -np.inf
+    found = db.rows("SELECT low, high, count, bar FROM tensor_histogram(?, ?, ?)", db.ref_of(array), bins,
+                    str(ends))
+    lows, highs, counts, _ = zip(*found)
+    finite = array[np.isfinite(array)].astype(float)
+    assert np.allclose([*lows, highs[-1]], np.histogram_bin_edges(finite, bins, ends))
+    assert list(counts) == np.histogram(finite, [*lows, highs[-1]])[0].tolist()
+
+
+@pytest.mark.parametrize("ends", ["", "1", "[1]", "[2, 1]", '[0, "Infinity"]', '[0, "a"]', "[0, 1, 2]"])
+def test_a_range_is_two_finite_numbers(db, ends):
+    db.refuses("two finite numbers", "SELECT * FROM tensor_histogram(?, 2, ?)", db.ref_of([1]), ends)
+
+
 def test_histogram_edges(db):
     assert db.rows("SELECT * FROM tensor_histogram(?)", db.ref_of([np.nan])) == []
     assert db.column("SELECT count FROM tensor_histogram(?, 2)", db.ref_of([-1e308, 1e308])) == [1, 1]

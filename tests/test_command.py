@@ -325,14 +325,18 @@ def test_convert_dequantizes_only_when_asked(db):
     assert np.array_equal(np.load("m.npz")["q5_k"], db.array(db.ref(source, "q5_k")), equal_nan=True)
 
 
-def test_progress():
+@pytest.mark.parametrize("words, up_to", [
+    (["check", "huge.safetensors"], b""),
+    (["sql", "SELECT l2 FROM tensor_stats('huge.safetensors')"], b"up to ")])
+def test_progress(words, up_to):
     builders.write_sparse_safetensors("huge.safetensors", [2**38])
-    child, terminal = start_on_terminal("check", "huge.safetensors")
+    child, terminal = start_on_terminal(*words)
     try:
         seen = b""
         while b"left" not in seen:
             seen += os.read(terminal, 4096)
-        assert re.search(rb"working: [\d.]+ .?B of 1.1 TB, [\d.]+ .?B/s, \d+ (h|min|s).* left", seen)
+        assert re.search(rb"working: [\d.]+ .?B of %s1.1 TB, [\d.]+ .?B/s, %s\d+ (h|min|s).* left"
+                         % (up_to, up_to), seen)
     finally:
         child.kill()
         child.wait()

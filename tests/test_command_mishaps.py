@@ -154,7 +154,7 @@ def test_no_secret_of_a_url_is_shown(hub):
     for status, *words in [
             (0, "summary", a), (1, "diff", a, b), (1, "check", a, b), (0, "stats", a, b),
             (0, "report", a, b, "-o", "r.html"), (0, "convert", a, "m.npz"), (2, "convert", none, "n.npz"),
-            (2, "summary", a, b), (2, a), (2, "run", a), (2, "run", "parameters_by_layer", a),
+            (2, "diff", a, b, a), (2, a), (2, "run", a), (2, "run", "parameters_by_layer", a),
             (2, "report", a, "-o", b), (2, "summary", lost)]:
         assert "secret" not in "".join(screen(*words, status=status, cells=None)), words
     assert "secret" not in Path("r.html").read_text()

@@ -57,6 +57,7 @@ QUERIES = [read.format(source) for read in READS for source in SOURCES] + [
     "SELECT role FROM tensors('f/graphs/rnn-keras2')", "SELECT * FROM variables('swapped')",
     "SELECT * FROM tensor_values('f/v2/dtypes', 'complex64')",
     "SELECT * FROM tensor_histogram('f/pytorch/alone.pt')",
+    "SELECT * FROM tensor_histogram('f/pytorch/alone.pt', 4, '[0, 1]')",
     "SELECT a.name FROM tensors('f/safetensors/sh*/**') a"
     " FULL JOIN tensors('f/pytorch/sharded') USING (name)",
     "SELECT name FROM tensors(CAST('dtype: 1' AS BLOB))",

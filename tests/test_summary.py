@@ -125,3 +125,14 @@ def test_the_manual_s_example(invoke, copy):
     manual = (ROOT / "docs/report.md").read_text()
     [(source, shown)] = re.findall(r"\$ sqlite-tensors summary (\S+)\n(.*?)```", manual, re.S)
     assert invoke("summary", source) == shown
+
+
+def test_json(invoke):
+    [found] = json.loads(invoke("summary", fixture("lora/llama"), "--json"))
+    assert (found["format"], found["parameters"], found["bytes"]) == ("safetensors", 920, 3680)
+    assert found["storage"] == [{"role": "model", "dtype": "float32", "tensors": 29, "bytes": 3680}]
+    head, model = found["layers"]
+    assert head == {"layer": "lm_head.weight", "repeats": 1, "shape": "[10,8]", "parameters": 80,
+                    "layers": []}
+    assert [(layer["repeats"], layer["parameters"]) for layer in model["layers"]] == [
+        (1, 80), (2, 752), (1, 8)]

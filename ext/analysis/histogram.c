@@ -1,5 +1,5 @@
-// One pass finds the range, and a second counts. Each worker counts into tallies of its own, which
-// are added up at the end.
+// One pass finds the range, unless it is given, and a second counts. Each worker counts into
+// tallies of its own, which are added up at the end.
 #include "analysis/histogram.h"
 
 #include <assert.h>
@@ -23,7 +23,7 @@ enum {
 
 typedef struct {
   size_t n_bins;
-  double *limits; // the edges, but the last is infinite, since the last bin includes its own
+  double *limits; // the edges, but the last is just above its own, which the last bin includes
   double bins_per_half;
 
   size_t tally_size; // the number of bins, or of codes
@@ -65,6 +65,11 @@ VECTORISED static void guess_bins(const Counting *counting, const double *restri
   }
 }
 
+// A NaN or an Inf is not.
+static bool is_in_range(const Counting *counting, double value) {
+  return value >= counting->limits[0] && value < counting->limits[counting->n_bins];
+}
+
 static size_t search_bins(const Counting *counting, double value) {
   size_t first = 0;
   size_t last = counting->n_bins - 1;
@@ -95,7 +100,7 @@ static void count_batch(const Counting *counting, const double *values, size_t c
     size_t guess = guesses[i];
     if (__builtin_expect(value >= limits[guess] && value < limits[guess + 1], true))
       copies[i % COPIES][guess]++;
-    else if (isfinite(value))
+    else if (is_in_range(counting, value))
       copies[i % COPIES][search_bins(counting, value)]++;
   }
 }
@@ -191,7 +196,7 @@ static bool start_counting(Counting *counting, const Histogram *histogram, size_
   counting->limits = NEW(arena, double, n_bins + 1, error);
   if (!counting->limits) return false;
   memcpy(counting->limits, histogram->edges, n_bins * sizeof(double));
-  counting->limits[n_bins] = INFINITY;
+  counting->limits[n_bins] = nextafter(histogram->edges[n_bins], INFINITY);
 
   counting->copies = tally_size <= SMALL_TALLY ? COPIES : 1;
   counting->worker_stride = counting->copies * tally_size + CACHE_LINE_COUNTERS;
@@ -218,7 +223,8 @@ static uint64_t *bin_codes(const Counting *counting, const Dtype *dtype, Arena *
     uint16_t element = (uint16_t)code;
     float space;
     float value = *decode_floats(dtype, &element, 1, &space);
-    if (isfinite(value)) counts[search_bins(counting, value)] += counting->tallies[code];
+    if (is_in_range(counting, value))
+      counts[search_bins(counting, value)] += counting->tallies[code];
   }
   return counts;
 }
@@ -241,17 +247,22 @@ static bool count_bins(Tensor *tensor, Histogram *histogram, Arena *arena, Error
   return histogram->counts != NULL;
 }
 
-bool tensor_histogram(Tensor *tensor, size_t n_bins, Arena *arena, Histogram *histogram,
-                      Error *error) {
+bool tensor_histogram(Tensor *tensor, size_t n_bins, const ValueRange *range, Arena *arena,
+                      Histogram *histogram, Error *error) {
   *histogram = (Histogram){0};
-  Stats stats;
-  if (!job_run(&(Job){&stats_reducer, {tensor}, .result = &stats}, error)) return false;
-  if (stats.finite == 0) return true;
+  ValueRange own;
+  if (!range) {
+    Stats stats;
+    if (!job_run(&(Job){&stats_reducer, {tensor}, .result = &stats}, error)) return false;
+    if (stats.finite == 0) return true;
+    own = (ValueRange){stats.min.real, stats.max.real};
+    range = &own;
+  }
 
   histogram->n_bins = n_bins;
   histogram->edges = NEW(arena, double, n_bins + 1, error);
   if (!histogram->edges) return false;
-  place_edges(histogram, stats.min.real, stats.max.real);
+  place_edges(histogram, range->low, range->high);
   if (!count_bins(tensor, histogram, arena, error)) return false;
   for (size_t bin = 0; bin < n_bins; bin++)
     histogram->tallest = max_u64(histogram->tallest, histogram->counts[bin]);

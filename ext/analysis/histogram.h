@@ -1,4 +1,4 @@
-// Counting a tensor's finite values in equal bins from the least to the greatest, as NumPy does.
+// Counting a tensor's finite values in equal bins, as NumPy does.
 #pragma once
 
 #include "model/checkpoint.h"
@@ -10,6 +10,12 @@ typedef struct {
   uint64_t tallest;
 } Histogram;
 
-// For a decoded tensor, which it reads twice. The edges and the counts belong to the arena.
-bool tensor_histogram(Tensor *tensor, size_t n_bins, Arena *arena, Histogram *histogram,
-                      Error *error);
+// Finite, and in order.
+typedef struct {
+  double low, high;
+} ValueRange;
+
+// For a decoded tensor. Values outside `range` are not counted. If that is NULL, the tensor is read
+// once more, to find it. The edges and the counts belong to the arena.
+bool tensor_histogram(Tensor *tensor, size_t n_bins, const ValueRange *range, Arena *arena,
+                      Histogram *histogram, Error *error);

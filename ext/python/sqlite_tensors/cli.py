@@ -53,21 +53,27 @@ class Parser(argparse.ArgumentParser):
 
 
 def parse_arguments(words: list[str]) -> argparse.Namespace:
+    if words[:1] == ["help"]:
+        words = [*words[1:2], "--help"]
     if words and words[0] in COMMANDS:
         module = importlib.import_module(f".commands.{words[0]}", __package__)
         command = Parser(prog=f"{PROGRAM} {words[0]}", description=COMMANDS[words[0]],
-                         formatter_class=formatter)
+                         formatter_class=formatter, conflict_handler="resolve")
         module.add_arguments(command)
         command.set_defaults(run=module.run)
         # Options may stand between the other words, but argparse's way to allow that loses a `--`.
         return command.parse_args(words[1:]) if "--" in words else command.parse_intermixed_args(words[1:])
     parser = Parser(prog=PROGRAM, description=__doc__)
-    parser.add_argument("--version", action="store_true", help="show the version and exit")
+    parser.add_argument("-V", "--version", action="store_true", help="show the version and exit")
     commands = parser.add_subparsers(metavar="COMMAND")
     for name, summary in COMMANDS.items():
         commands.add_parser(name, help=summary)
+    if words and not words[0].startswith("-"):
+        import difflib
+        hints = [f"; did you mean {name}?" for name in difflib.get_close_matches(words[0], COMMANDS, n=1)]
+        parser.error(f"there is no command '{words[0]}'{''.join(hints)}")
     if not parser.parse_args(words).version:
-        parser.error(f"name a command: {', '.join(COMMANDS)}")
+        parser.error("name a command, such as `summary SOURCE`")
     return argparse.Namespace(run=print_version)
 
 
@@ -100,6 +106,8 @@ def explain(error: Exception) -> str:
     if isinstance(error, UnicodeEncodeError):
         text = without_secrets(error.object)[:QUOTED_LENGTH]
         return printable(f"{text}: SQL must be UTF-8. Give such a path as a parameter, with --set")
+    if str(error).startswith("no such column: "):
+        return shown(f"{error} (if it is text, put it in single quotes)")
     if isinstance(error, MemoryError):
         return "out of memory"
     if isinstance(error, (sqlite3.Error, OSError, ValueError)):

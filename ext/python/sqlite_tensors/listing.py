@@ -1,7 +1,6 @@
 """What the subcommands that list tensors share: their sources, --where, and their order."""
 
 import argparse
-import re
 import sqlite3
 from collections.abc import Callable
 from itertools import groupby
@@ -9,8 +8,8 @@ from typing import Any
 
 from .layout import Column, each
 from .output import Table, add_styles, aligned_lines, columns_of
-from .progress import fetch, is_watched
-from .syntax import NOT_CODE
+from .progress import fetch
+from .syntax import words_of
 from .terminal import fit, is_terminal, printable, printables, terminal_columns
 
 # A table's values, by the names of its columns.
@@ -45,12 +44,8 @@ def condition(options: argparse.Namespace) -> str:
 
 def split_filters(options: argparse.Namespace, outcomes: set[str]) -> tuple[list[str], list[str]]:
     """Those that only choose tensors, and those that use a column which tells what was found."""
-    def uses_outcome(text: str) -> bool:
-        code = re.sub(NOT_CODE, lambda part: part[0] if part[0][0] in '"`[' else " ", text, flags=re.S)
-        return not outcomes.isdisjoint(re.findall(r"\w+", code.lower()))
-
-    return ([text for text in options.where if not uses_outcome(text)],
-            [text for text in options.where if uses_outcome(text)])
+    return ([text for text in options.where if not outcomes & words_of(text)],
+            [text for text in options.where if outcomes & words_of(text)])
 
 
 def is_for_people(options: argparse.Namespace) -> bool:
@@ -112,15 +107,6 @@ def distinct_sources(connection: sqlite3.Connection, sources: list[str]) -> dict
         return [str(file) for [file] in table.rows]
 
     return new_files(sources, files_of)
-
-
-def bytes_to_read(connection: sqlite3.Connection, sources: list[str], options: argparse.Namespace) -> int:
-    """For the progress line. It is 0 if no one is watching, or if a filter leaves it open."""
-    if options.where or not is_watched():
-        return 0
-    sql = "SELECT total(bytes) FROM tensors(:source) WHERE dtype NOT IN ('string', 'variant')"
-    sizes: list[Any] = [fetch(connection, sql, {"source": source}).rows[0][0] for source in sources]
-    return int(sum(sizes))
 
 
 def by_column(table: Table) -> Columns:

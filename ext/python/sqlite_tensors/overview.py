@@ -28,6 +28,7 @@ class Checkpoint(NamedTuple):
     format: str | None
     number: int | None
     shards: int | None
+    bytes: int | None
     error: str | None
 
 
@@ -97,7 +98,7 @@ def query(connection: sqlite3.Connection, sql: str, **parameters: str | int | No
 def list_checkpoints(connection: sqlite3.Connection, source: str) -> list[Checkpoint]:
     if source.startswith("tensor:"):
         raise ValueError("this takes a checkpoint, and a ref is one tensor; try `stats`")
-    rows = query(connection, "SELECT file, format, number, shards, error FROM checkpoints(:source)",
+    rows = query(connection, "SELECT file, format, number, shards, bytes, error FROM checkpoints(:source)",
                  source=source)
     return [Checkpoint(*row) for row in rows]
 

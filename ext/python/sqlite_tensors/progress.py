@@ -22,14 +22,15 @@ def bytes_read() -> int:
         return int(spare.execute("SELECT tensors_bytes_read()").fetchone()[0])
 
 
-def describe(done: int, expected: int, seconds: float) -> str:
+def describe(done: int, expected: int, is_bound: bool, seconds: float) -> str:
     if not done:
         return f"working: {readable_time(seconds)}"
     rate = f"{readable_size(done / seconds)}/s"
     if done >= expected:
         return f"working: {readable_size(done)}, {rate}, {readable_time(seconds)} so far"
+    up_to = "up to " if is_bound else ""
     left = readable_time((expected - done) * seconds / done)
-    return f"working: {readable_size(done)} of {readable_size(expected)}, {rate}, {left} left"
+    return f"working: {readable_size(done)} of {up_to}{readable_size(expected)}, {rate}, {up_to}{left} left"
 
 
 def is_watched() -> bool:
@@ -37,10 +38,11 @@ def is_watched() -> bool:
 
 
 class Meter:
-    """One piece of work, which is to read `expected` bytes, or 0 if that is not known."""
+    """One piece of work, which is to read `expected` bytes, or fewer if it `is_bound`. 0 is unknown."""
 
-    def __init__(self, expected: int) -> None:
+    def __init__(self, expected: int, is_bound: bool) -> None:
         self.expected = expected
+        self.is_bound = is_bound
         self.start = time.monotonic()
         self.read_before = bytes_read() if is_watched() else 0
         self.is_shown = False
@@ -48,7 +50,7 @@ class Meter:
     def show(self) -> None:
         seconds = time.monotonic() - self.start
         if is_watched() and seconds > QUIET_SECONDS:
-            line = describe(bytes_read() - self.read_before, self.expected, seconds)
+            line = describe(bytes_read() - self.read_before, self.expected, self.is_bound, seconds)
             print(f"\r{line[:terminal_columns(2) - 1]}\x1b[K", end="", file=sys.stderr, flush=True)
             self.is_shown = True
 
@@ -61,9 +63,9 @@ _meters: list[Meter] = []
 
 
 @contextmanager
-def expecting(size: int) -> Iterator[Meter]:
+def expecting(size: int, is_bound: bool = False) -> Iterator[Meter]:
     """The queries that are fetched within this share one progress line. The outermost call counts."""
-    _meters.append(_meters[0] if _meters else Meter(size))
+    _meters.append(_meters[0] if _meters else Meter(size, is_bound))
     try:
         yield _meters[0]
     finally:

@@ -7,8 +7,9 @@ import sqlite3
 from collections.abc import Iterator
 
 from .output import Value, print_aligned
-from .progress import fetch
-from .syntax import NOT_CODE, PARAMETER
+from .progress import expecting, fetch
+from .syntax import NOT_CODE, PARAMETER, words_of
+from .workload import measure, of_statement
 
 WITH_DEFAULT = rf"(?:coalesce|ifnull)\s*\(\s*{PARAMETER}|{PARAMETER}\s+(?:IS\b|ISNULL|NOTNULL)"
 INTEGER = r"[-+]?(0|[1-9][0-9]{0,18})"
@@ -22,7 +23,7 @@ def setting(text: str) -> tuple[str, Value]:
     name, sign, value = text.partition("=")
     name = name.lstrip(":@$")
     if not sign or not re.fullmatch(r"\w+", name):
-        raise argparse.ArgumentTypeError(f"'{text}' is not NAME=VALUE")
+        raise argparse.ArgumentTypeError(f"'{text}' is not NAME=VALUE, as in source=model.safetensors")
     if re.fullmatch(r"'([^']|'')*'", value):
         return name, value[1:-1].replace("''", "'")
     if name in ALWAYS_TEXT:
@@ -63,9 +64,14 @@ def statements(script: str) -> Iterator[str]:
     yield pending[:-1]
 
 
-def run_script(connection: sqlite3.Connection, script: str, options: argparse.Namespace) -> None:
+def run_script(connection: sqlite3.Connection, script: str, options: argparse.Namespace,
+               size: str | None = None) -> None:
+    """`size` is an expression for the most bytes that a statement reads, if the caller knows it."""
     values = bind(script, dict(options.settings))
     for statement in statements(script):
-        table = fetch(connection, statement, values)
+        is_blank = not words_of(statement)
+        most = 0 if is_blank else measure(connection, size or of_statement(statement, values), values)
+        with expecting(most, is_bound=True):
+            table = fetch(connection, statement, values)
         if table.columns:
             (options.show or print_aligned)(table)

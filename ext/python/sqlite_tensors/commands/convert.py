@@ -55,7 +55,7 @@ def size(text: str) -> int:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", metavar="SOURCE")
+    parser.add_argument("source", metavar="SOURCE", help="one checkpoint")
     parser.add_argument("target", type=target_path, metavar="TARGET",
                         help="NAME.safetensors, NAME.npz, a TensorFlow prefix, or a folder for transformers")
     parser.add_argument("--dtype", type=lambda text: SHORT_DTYPES.get(text, text), choices=FLOATS,

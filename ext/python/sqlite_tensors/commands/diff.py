@@ -2,7 +2,6 @@
 
 import argparse
 import math
-import re
 import sqlite3
 import sys
 from collections import Counter
@@ -10,44 +9,21 @@ from typing import Any, NamedTuple
 
 from . import FOUND_SOMETHING
 from ..layout import Column, each, fitted_lines
-from ..listing import (LABEL, NATURAL_ORDER, Columns, add_filter, all_of, by_column, bytes_to_read,
-                       is_for_people, name_column, print_exact, role_column, split_filters)
+from ..listing import (LABEL, NATURAL_ORDER, Columns, add_filter, all_of, by_column, is_for_people, is_ref,
+                       name_column, print_exact, role_column, split_filters)
 from ..output import Table
+from ..pairing import Renaming, find_renaming, paired
 from ..paths import without_secrets
 from ..progress import expecting, fetch
 from ..terminal import bar, counted, print_wrapped, printable, readable_number
+from ..workload import measure, source_bytes, tensor_bytes
 
 BAR_CELLS = 10
 STATUSES = ("changed", "retyped", "reshaped", "added", "removed", "unknown")
 EXACT = ["name", "name_b", "variable", "status", "dtype_a", "dtype_b", "shape_a", "shape_b", "differing",
          "max_abs", "relative", "cosine"]
-BY_NAME = "tensor_diff(:a, :b, 'variable', true)"
-# The columns of tensor_diff, for tensors that are paired with a prefix taken off their names.
-WITHOUT_PREFIX = f"""(
-  WITH sides(side, source, prefix) AS (VALUES ('a', :a, :prefix_a), ('b', :b, :prefix_b)),
-  keyed AS MATERIALIZED (
-    SELECT side, name, variable, role, dtype, shape, ref,
-           iif(instr(name, prefix) = 1, substr(name, length(prefix) + 1), name) AS key
-    FROM sides CROSS JOIN tensors(sides.source)),
-  a AS MATERIALIZED (SELECT * FROM keyed WHERE side = 'a'),
-  b AS MATERIALIZED (SELECT * FROM keyed WHERE side = 'b')
-  SELECT a.name, b.name AS name_b, a.variable, a.role, status, dtype_a, dtype_b, shape_a, shape_b,
-         differing, max_abs, l2, relative, cosine
-  FROM a CROSS JOIN b USING (key) CROSS JOIN tensor_diff(a.ref, b.ref)
-  UNION ALL
-  SELECT name, NULL, variable, role, 'removed', dtype, NULL, shape, NULL, NULL, NULL, NULL, NULL, NULL
-  FROM a WHERE key NOT IN (SELECT key FROM b)
-  UNION ALL
-  SELECT name, name, variable, role, 'added', NULL, dtype, NULL, shape, NULL, NULL, NULL, NULL, NULL
-  FROM b WHERE key NOT IN (SELECT key FROM a)
-  UNION ALL
-  SELECT name, name_b, variable, role, status, dtype_a, dtype_b, shape_a, shape_b,
-         differing, max_abs, l2, relative, cosine
-  FROM {BY_NAME} WHERE name NOT IN (SELECT name FROM keyed))"""
-
 # The columns that tell how a tensor differs, and not which one it is.
 OUTCOMES = {*EXACT[EXACT.index("status"):], "l2"}
-HAS_PARTS = "SELECT 1 FROM tensors(:source) WHERE quantization -> 'parts' IS NOT NULL LIMIT 1"
 # These are parts of a quantized weight, but have no share in its values, and so none in the measures.
 ACTIVATION_SCALES = r"""SELECT quantization ->> 'weight', name, hash FROM tensors(:source)
                         WHERE name REGEXP '(^|\.)(input|output|activation)_\w*(scale|zero_point)$'"""
@@ -61,55 +37,24 @@ class Tolerance(NamedTuple):
 
 
 def tolerance(text: str) -> Tolerance:
-    number = float(text.removesuffix("%"))
+    try:
+        number = float(text.removesuffix("%"))
+    except ValueError:
+        number = math.nan
     if not 0 <= number < math.inf:
-        raise ValueError(text)
+        raise argparse.ArgumentTypeError(f"'{text}' is no tolerance, such as 1e-5 or 1%")
     return Tolerance("relative", number / 100) if text.endswith("%") else Tolerance("max_abs", number)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("a", metavar="A")
-    parser.add_argument("b", metavar="B")
+    parser.add_argument("a", metavar="A", help="the checkpoint before")
+    parser.add_argument("b", metavar="B", help="the checkpoint after")
     add_filter(parser)
     parser.add_argument("--tolerance", type=tolerance, metavar="X",
                         help="accept a tensor if no element is off by more than X; or, as in 1%%, if"
                              " the norm of its change is at most that share of its own")
     parser.add_argument("--keep-prefix", action="store_true",
                         help="don't pair names that differ by a common prefix, such as _orig_mod.")
-
-
-def common_prefix(longer: dict[str, bool], shorter: dict[str, bool]) -> tuple[int, int, str]:
-    """The prefix that leads from the most of the shorter names to a longer one, and from how many.
-
-    Each name says whether it is a weight. The count of those comes second, so that they beat their average.
-    """
-    counts: Counter[str] = Counter()
-    weights: Counter[str] = Counter()
-    for name, is_weight in longer.items():
-        for cut in re.finditer(r"[./]", name[:200]):
-            if name[cut.end():] in shorter:
-                counts[name[:cut.end()]] += 1
-                weights[name[:cut.end()]] += is_weight
-    return max(((count, weights[prefix], prefix) for prefix, count in counts.items()), default=(0, 0, ""))
-
-
-def find_prefixes(connection: sqlite3.Connection, sides: dict[str, str]) -> dict[str, str]:
-    """A prefix counts if it pairs more tensors than their names do, and most of one side's others."""
-    rows = fetch(connection, "SELECT name, role, dtype_a, dtype_b FROM tensor_diff(:a, :b)", sides).rows
-    only_a = {str(name): role == "model" for name, role, _, dtype_b in rows if dtype_b is None}
-    only_b = {str(name): role == "model" for name, role, dtype_a, _ in rows if dtype_a is None}
-    n_paired = len(rows) - len(only_a) - len(only_b)
-    count, _, prefix, side = max((*common_prefix(only_a, only_b), "a"), (*common_prefix(only_b, only_a), "b"))
-    if count <= n_paired or 2 * count <= min(len(only_a), len(only_b)):
-        return {}
-    others = only_b if side == "a" else only_a
-    names = [str(row[0]) for row in rows if row[0] not in others]
-    if len({name.removeprefix(prefix) for name in names}) < len(names):
-        return {}
-    # Codes and scales that agree may still mean other values, and their distances mean nothing.
-    if any(fetch(connection, HAS_PARTS, {"source": source}).rows for source in sides.values()):
-        return {}
-    return {"prefix_a": "", "prefix_b": "", f"prefix_{side}": prefix}
 
 
 def recalibrated(connection: sqlite3.Connection, sides: dict[str, str]) -> set[Any]:
@@ -166,24 +111,47 @@ def totals(counts: Counter[str]) -> str:
     return ": ".join(filter(None, [counted(counts.total(), "tensor"), ", ".join(parts)]))
 
 
+def announce(renaming: Renaming, sides: dict[str, str]) -> None:
+    source = without_secrets(sides[renaming.side])
+    note = f"Ignoring the prefix '{renaming.prefix}' of the names in {source}"
+    if renaming.prefix is None:
+        note = f"Pairing the weights of {source} by their variables' names"
+    print_wrapped(printable(note), sys.stderr)
+
+
+def bytes_to_compare(connection: sqlite3.Connection, chosen: str, parameters: dict[str, Any]) -> int:
+    """Only pairs of one shape are read."""
+    def side_bytes(side: str) -> str:
+        names = f"(SELECT {side} FROM compared)"
+        return tensor_bytes(f":{side}", f"(name IN {names} OR quantization ->> 'weight' IN {names})")
+
+    refs = [side for side in "ab" if is_ref(parameters[side])]
+    sizes = [side_bytes(side) for side in "ab" if side not in refs]
+    total = f"""(WITH compared(a, b) AS MATERIALIZED (SELECT name, name_b FROM {chosen} AND shape_a = shape_b)
+                 SELECT {' + '.join(sizes) or 0})"""
+    in_refs = sum(source_bytes(connection, parameters[side], "true") for side in refs)
+    return in_refs + measure(connection, total, parameters)
+
+
 def run(connection: sqlite3.Connection, options: argparse.Namespace) -> int:
     sides = {"a": options.a, "b": options.b}
-    prefixes = {} if options.keep_prefix else find_prefixes(connection, sides)
-    for parameter, prefix in prefixes.items():
-        if prefix:
-            source = without_secrets(sides[parameter.removeprefix("prefix_")])
-            print_wrapped(printable(f"Ignoring the prefix '{prefix}' of the names in {source}"), sys.stderr)
+    renaming = find_renaming(connection, sides, options.keep_prefix)
+    if renaming:
+        announce(renaming, sides)
+    pairs, parameters = paired(sides, renaming)
     choices, tests = split_filters(options, OUTCOMES)
-    chosen = f"{WITHOUT_PREFIX if prefixes else BY_NAME} WHERE {all_of(choices)}"
-    if choices and not fetch(connection, f"SELECT 1 FROM {chosen} LIMIT 1", sides | prefixes).rows:
+    unread, _ = paired(sides, renaming, is_measured=False)
+    chosen = f"{unread} WHERE {all_of(choices)}"
+    if choices and not fetch(connection, f"SELECT 1 FROM {chosen} LIMIT 1", parameters).rows:
         raise ValueError("--where matches no tensor")
     # A test that is NULL, as `max_abs > 1` is for what wasn't measured, must not hide the row.
     kept = "".join(f" AND {all_of([test])} IS NOT false" for test in tests)
-    sql = f"SELECT {', '.join(EXACT)}, role, {LABEL} AS label FROM {chosen}{kept}"
+    sql = f"SELECT {', '.join(EXACT)}, role, {LABEL} AS label FROM {pairs} WHERE {all_of(choices)}{kept}"
     if is_for_people(options):
         sql += f" ORDER BY {NATURAL_ORDER}"
-    with expecting(bytes_to_read(connection, list(sides.values()), options)):
-        table = fetch(connection, sql, sides | prefixes)
+    is_bound = bool(tests) or any(map(is_ref, sides.values()))
+    with expecting(bytes_to_compare(connection, chosen, parameters), is_bound):
+        table = fetch(connection, sql, parameters)
     rows = [dict(zip(table.columns, row)) for row in table.rows]
     unmeasured = recalibrated(connection, sides) if options.tolerance else set()
     found = verdicts(rows, options.tolerance, unmeasured)

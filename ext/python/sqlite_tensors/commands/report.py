@@ -6,17 +6,17 @@ import sqlite3
 from pathlib import Path
 
 from ..paths import target_path
-from ..progress import expecting
 from ..report.markup import OPENING
-from ..report.pages import comparison_report, source_report
+from ..report.pages import make_report
 from ..report.sections import verdict
 from ..terminal import printable, readable_size
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", help="a checkpoint, or a run")
-    parser.add_argument("other", nargs="?", help="a checkpoint to compare with the first")
-    parser.add_argument("-o", "--output", required=True, type=target_path, metavar="FILE.html")
+    parser.add_argument("source", metavar="SOURCE", help="a checkpoint, or a run")
+    parser.add_argument("other", nargs="?", metavar="OTHER", help="a checkpoint to compare with the first")
+    parser.add_argument("-o", "--output", required=True, type=target_path, metavar="FILE.html",
+                        help="the page to write")
 
 
 def is_replaceable(target: Path) -> bool:
@@ -55,11 +55,7 @@ def write_whole(target: Path, data: bytes) -> None:
 def run(connection: sqlite3.Connection, options: argparse.Namespace) -> int:
     target = Path(options.output)
     check_target(target)
-    with expecting(0):
-        if options.other is None:
-            report = source_report(connection, options.source)
-        else:
-            report = comparison_report(connection, [options.source, options.other])
+    report = make_report(connection, options.source, options.other)
     data = report.page.encode()
     write_whole(target, data)
     print(f"Wrote {printable(str(target))}, {readable_size(len(data))}. {verdict(report.findings)}.")

@@ -11,14 +11,18 @@ from ..listing import is_for_people
 from ..output import Table, add_styles, print_aligned
 from ..script import parameters_of, run_script, setting
 from ..terminal import print_wrapped
+from ..workload import RECIPES
 
 FOLDER = Path(__file__).parents[1] / "sql"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("recipe", nargs="?", metavar="RECIPE", help="default: list them")
-    parser.add_argument("settings", nargs="*", type=setting, default=[], metavar="NAME=VALUE")
+    parser.add_argument("settings", nargs="*", type=setting, default=[], metavar="NAME=VALUE",
+                        help="the recipe's parameters")
+    parser.add_argument("-h", "--help", action="store_true", help="show this help, or explain the recipe")
     add_styles(parser)
+    parser.set_defaults(print_help=parser.print_help)
 
 
 def recipes() -> dict[str, str]:
@@ -32,10 +36,15 @@ def usage(script: str) -> str:
     return " ".join(f"{name}=" if is_needed else f"[{name}=]" for name, is_needed in parameters)
 
 
-def purpose(script: str) -> str:
-    """The first sentence of its opening comment."""
+def explanation(script: str) -> str:
+    """Its opening comment."""
     comment = takewhile(lambda line: line.startswith("--"), script.splitlines())
-    return re.split(r"(?<=\.) ", " ".join(line.removeprefix("--").strip() for line in comment))[0]
+    return " ".join(line.removeprefix("--").strip() for line in comment)
+
+
+def purpose(script: str) -> str:
+    """The first sentence of its explanation."""
+    return re.split(r"(?<=\.) ", explanation(script))[0]
 
 
 def list_recipes(options: argparse.Namespace) -> None:
@@ -49,6 +58,9 @@ def list_recipes(options: argparse.Namespace) -> None:
 
 
 def run(connection: sqlite3.Connection, options: argparse.Namespace) -> int:
+    if options.recipe is None and options.help:
+        options.print_help()
+        return 0
     if options.recipe is None:
         list_recipes(options)
         return 0
@@ -58,5 +70,9 @@ def run(connection: sqlite3.Connection, options: argparse.Namespace) -> int:
         close = difflib.get_close_matches(name, scripts, n=1)
         hint = f"did you mean {close[0]}?" if close else "`run` alone lists them"
         raise ValueError(f"there is no recipe '{options.recipe}'; {hint}")
-    run_script(connection, scripts[name], options)
+    if options.help:
+        print_wrapped(f"{name} {usage(scripts[name])}")
+        print_wrapped(explanation(scripts[name]), indent="    ")
+    else:
+        run_script(connection, scripts[name], options, RECIPES.get(name))
     return 0

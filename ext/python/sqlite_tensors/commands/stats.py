@@ -4,13 +4,16 @@ import argparse
 import sqlite3
 
 from ..layout import Column, each, fitted_lines
-from ..listing import (LABEL, NATURAL_ORDER, Columns, add_sources, by_column, bytes_to_read, condition,
-                       distinct_sources, each_source, is_for_people, name_column, print_by_file, print_exact,
-                       role_column)
+from ..listing import (LABEL, NATURAL_ORDER, Columns, add_sources, all_of, by_column, condition,
+                       distinct_sources, each_source, is_for_people, is_ref, name_column, print_by_file,
+                       print_exact, role_column, split_filters)
 from ..progress import expecting
 from ..terminal import counted, print_wrapped, printable, readable_number
+from ..workload import source_bytes
 
 MEASURES = "min, max, mean, std, l2, nans, infs, zeros"
+# The columns that are known only once a tensor is read.
+OUTCOMES = {*MEASURES.split(", "), "data", "npy", "proto", "value", "hash"}
 EXACT = f"SELECT file, name, dtype, shape, {MEASURES} FROM tensor_stats(:source) WHERE {{}}"
 FOR_PEOPLE = f"""SELECT file, {LABEL} AS label, role, dtype, shape, elements, {MEASURES}
                  FROM tensor_stats(:source)
@@ -52,7 +55,9 @@ def print_totals(values: Columns) -> None:
 def run(connection: sqlite3.Connection, options: argparse.Namespace) -> int:
     sources = distinct_sources(connection, options.sources)
     sql = FOR_PEOPLE if is_for_people(options) else EXACT
-    with expecting(bytes_to_read(connection, list(sources), options)):
+    choices, tests = split_filters(options, OUTCOMES)
+    size = sum(source_bytes(connection, source, all_of(choices)) for source in sources)
+    with expecting(size, is_bound=bool(tests) or any(map(is_ref, sources))):
         table = each_source(connection, sql.format(condition(options)), sources)
     if is_for_people(options):
         values = by_column(table)

@@ -1,12 +1,15 @@
 """A checkpoint at a glance: what it is, its layers, and where its bytes go. No values are read."""
 
 import argparse
+import json
 import sqlite3
 import textwrap
+from typing import Any
 
-from ..layers import layer_tree, outline
+from ..layers import Layer, layer_tree, outline
 from ..overview import Overview, checkpoints_meant, list_checkpoints, percent, read_overview
-from ..terminal import bar, fit, has_unicode, pad, printable, readable_size, terminal_columns, width
+from ..terminal import (bar, fit, has_unicode, pad, printable, readable_size, terminal_columns, width,
+                        with_bytes_escaped)
 
 DEFAULT_LINES = 30
 BAR_CELLS = 10
@@ -17,9 +20,11 @@ IN_ASCII = str.maketrans("├└│×…", "+`|x~")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source")
+    parser.add_argument("sources", nargs="+", metavar="SOURCE",
+                        help="a file, a prefix, a folder, a URL or a quoted glob")
     parser.add_argument("--lines", type=int, default=DEFAULT_LINES, metavar="N",
                         help=f"the most lines that the tree of layers takes (default: {DEFAULT_LINES})")
+    parser.add_argument("--json", action="store_true", help="print exact values as JSON")
 
 
 def fact_lines(overview: Overview, columns: int) -> list[str]:
@@ -90,9 +95,30 @@ def summary(overview: Overview, most_lines: int) -> str:
     return text if has_unicode() else text.translate(IN_ASCII).encode("ascii", "replace").decode()
 
 
+def layer_object(layer: Layer) -> dict[str, Any]:
+    return {"layer": with_bytes_escaped(layer.label), "repeats": layer.repeats, "shape": layer.shape(),
+            "parameters": layer.parameters, "layers": list(map(layer_object, layer.children))}
+
+
+def summary_object(overview: Overview, most_lines: int) -> dict[str, Any]:
+    checkpoint = overview.checkpoint
+    layers = layer_tree(overview.weights, most_lines) if overview.weights else []
+    return {"file": with_bytes_escaped(checkpoint.file), "format": checkpoint.format,
+            "number": checkpoint.number, "shards": checkpoint.shards, "error": checkpoint.error,
+            "tensors": overview.tensors(), "bytes": overview.bytes(), "parameters": overview.parameters(),
+            "frozen": overview.frozen, "uncounted": overview.uncounted, "quantized": overview.schemes,
+            "layers": list(map(layer_object, layers)), "storage": [row._asdict() for row in overview.storage]}
+
+
 def run(connection: sqlite3.Connection, options: argparse.Namespace) -> int:
     if options.lines < 1:
         raise ValueError("--lines must be at least 1")
-    meant = checkpoints_meant(connection, options.source, list_checkpoints(connection, options.source))
-    print("\n\n".join(summary(read_overview(connection, checkpoint), options.lines) for checkpoint in meant))
+    # A shell expands `run/*` to every file of every checkpoint.
+    meant = {checkpoint.file: checkpoint for source in options.sources
+             for checkpoint in checkpoints_meant(connection, source, list_checkpoints(connection, source))}
+    overviews = (read_overview(connection, checkpoint) for checkpoint in meant.values())
+    if options.json:
+        print(json.dumps([summary_object(overview, options.lines) for overview in overviews]))
+    else:
+        print("\n\n".join(summary(overview, options.lines) for overview in overviews))
     return 0

@@ -24,10 +24,11 @@ DEQUANTIZED = f"""SELECT v.tensor, {MEASURES} FROM variables(:file) v CROSS JOIN
                   WHERE v.quantization ->> 'weight' IS NOT NULL AND v.quantization ->> 'error' IS NULL"""
 LACKS_CHECKSUMS = "SELECT 1 FROM slices(:file) WHERE crc IS NULL LIMIT 1"
 HISTOGRAMS = f"""
-  SELECT j.value, h.low, h.high, h.count
-  FROM json_each(:tensors) j CROSS JOIN tensors(:file) t ON t.name = j.value
+  SELECT j.value ->> 0, h.low, h.high, h.count
+  FROM json_each(:tensors) j CROSS JOIN tensors(:file) t ON t.name = j.value ->> 0
   CROSS JOIN tensor_histogram(iif(t.quantization ->> 'weight' IS NULL, t.ref,
-                                  (SELECT ref FROM variables(:file) WHERE tensor = t.name)), {BINS}) h"""
+                                  (SELECT ref FROM variables(:file) WHERE tensor = t.name)),
+                              {BINS}, j.value ->> 1) h"""
 
 
 class Finding(NamedTuple):
@@ -156,8 +157,14 @@ def overview_if_listed(connection: sqlite3.Connection, audit: Audit) -> Overview
         return None
 
 
-def read_histograms(connection: sqlite3.Connection, file: str, tensors: list[str]) -> dict[str, Histogram]:
-    rows = query(connection, HISTOGRAMS, file=file, tensors=json_array(tensors))
+def read_histograms(connection: sqlite3.Connection, audit: Audit, tensors: list[str]) -> dict[str, Histogram]:
+    """For tensors with finite values. Their statistics spare a pass to find their ranges."""
+    def with_range(tensor: str) -> tuple[str, str]:
+        stats = audit.stats[tensor]
+        return tensor, json_array([float(stats.min or 0), float(stats.max or 0)])
+
+    rows = query(connection, HISTOGRAMS, file=audit.checkpoint.file,
+                 tensors=json_array(list(map(with_range, tensors))))
     histograms = {}
     for tensor, bins in groupby(rows, itemgetter(0)):
         _, lows, highs, counts = zip(*bins)

@@ -69,7 +69,7 @@ def map_row(changes: list[Change]) -> charts.MapRow:
     return folded_name(change.name for change in changes), cells
 
 
-def change_map(changes: list[Change], prefix: str) -> Html:
+def change_map(changes: list[Change], prefix: str | None) -> Html:
     rows = [map_row(group) for group in alike(changes, lambda change: change.name)]
     shown = sorted(rows, key=lambda row: max(row[1].values()), reverse=True)[:MOST_MAP_ROWS]
     shown.sort(key=lambda row: label_key(row[0]))
@@ -118,5 +118,5 @@ def tally(changes: list[Change]) -> str:
     return ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
 
 
-def comparison_sections(changes: list[Change], prefix: str) -> list[Html | None]:
+def comparison_sections(changes: list[Change], prefix: str | None) -> list[Html | None]:
     return [change_map(changes, prefix), most_changed(changes), restructured(changes)] if changes else []

@@ -4,8 +4,8 @@ import math
 import sqlite3
 from typing import NamedTuple
 
-from ..commands.diff import BY_NAME, WITHOUT_PREFIX
 from ..overview import query
+from ..pairing import Renaming, paired
 
 COLUMNS = """name, coalesce(variable, name), role, status, relative, l2, max_abs, cosine,
              dtype_a || ' ' || shape_a, dtype_b || ' ' || shape_b"""
@@ -32,7 +32,6 @@ class Change(NamedTuple):
         return math.inf if self.relative is None else self.relative
 
 
-def compare(connection: sqlite3.Connection, a: str, b: str, **prefixes: str) -> list[Change]:
-    """The prefixes are those that `find_prefixes` gives."""
-    sql = f"SELECT {COLUMNS} FROM {WITHOUT_PREFIX if prefixes else BY_NAME}"
-    return [Change(*row) for row in query(connection, sql, a=a, b=b, **prefixes)]
+def compare(connection: sqlite3.Connection, a: str, b: str, renaming: Renaming | None = None) -> list[Change]:
+    pairs, parameters = paired({"a": a, "b": b}, renaming)
+    return [Change(*row) for row in query(connection, f"SELECT {COLUMNS} FROM {pairs}", **parameters)]

@@ -11,9 +11,11 @@ from .history import numbered_steps, read_history
 from .markup import Content, Html, clip, document, tag
 from .sections import findings_section, heading, overview_tiles, summary_section, tile
 from .weights import weights_section
-from ..commands.diff import find_prefixes
 from ..overview import Checkpoint, checkpoints_meant, list_checkpoints, query
+from ..pairing import find_renaming
+from ..progress import expecting
 from ..terminal import counted
+from ..workload import source_bytes
 
 
 class Report(NamedTuple):
@@ -67,33 +69,28 @@ def run_report(connection: sqlite3.Connection, listed: list[Checkpoint],
                        run_sections(history) if history.layers else None, details), history.findings)
 
 
-def source_report(connection: sqlite3.Connection, source: str) -> Report:
-    listed = list_checkpoints(connection, source)
-    steps = numbered_steps(listed)
-    if steps:
-        return run_report(connection, listed, steps)
-    audit = audit_checkpoint(connection, one_checkpoint(connection, source, listed))
+def checkpoint_report(connection: sqlite3.Connection, listed: list[Checkpoint],
+                      checkpoint: Checkpoint) -> Report:
+    audit = audit_checkpoint(connection, checkpoint)
     file = audit.checkpoint.file
     tiles, details = describe(connection, audit)
     findings = findings_section(audit.findings, passed_over(listed, {file}) + audit.gaps)
     return Report(page(connection, "Checkpoint", clip(file), tiles, findings, details), audit.findings)
 
 
-def comparison_report(connection: sqlite3.Connection, sources: list[str]) -> Report:
-    checkpoints = [one_checkpoint(connection, source, list_checkpoints(connection, source))
-                   for source in sources]
+def comparison_report(connection: sqlite3.Connection, checkpoints: list[Checkpoint]) -> Report:
     a, b = (audit_checkpoint(connection, checkpoint) for checkpoint in checkpoints)
     findings = list(dict.fromkeys(a.findings + b.findings))
     tiles, details = describe(connection, b)
     gaps = a.gaps + b.gaps
     sides = {"a": a.checkpoint.file, "b": b.checkpoint.file}
     try:
-        prefixes = find_prefixes(connection, sides)
-        changes = compare(connection, **sides, **prefixes)
+        renaming = find_renaming(connection, sides)
+        changes = compare(connection, sides["a"], sides["b"], renaming)
     except sqlite3.Error as error:
         if not findings:
             raise
-        prefixes, changes = {}, []
+        renaming, changes = None, []
         gaps.insert(0, f"What changed: {error}")
     weights = [change for change in changes if change.role == "model"]
     others = [change for change in changes if change.role != "model"]
@@ -102,6 +99,31 @@ def comparison_report(connection: sqlite3.Connection, sources: list[str]) -> Rep
     if weights:
         differing = sum(change.status != "same" for change in weights)
         tiles.insert(0, tile("Weights that differ", f"{differing:,} of {len(weights):,}", tally(weights)))
+    prefix = renaming.prefix if renaming else None
     title = f"{clip(a.checkpoint.file)} → {clip(b.checkpoint.file)}"
     return Report(page(connection, "Comparison", title, tiles, findings_section(findings, gaps),
-                       comparison_sections(weights, "".join(prefixes.values())), details), findings)
+                       comparison_sections(weights, prefix), details), findings)
+
+
+def most_bytes(connection: sqlite3.Connection, checkpoints: list[Checkpoint]) -> int:
+    sizes = [checkpoint.bytes or 0 for checkpoint in checkpoints]
+    checks_and_statistics = 2 * sum(sizes)
+    dequantized = sum(source_bytes(connection, checkpoint.file, "quantization ->> 'weight' IS NOT NULL")
+                      for checkpoint in checkpoints)
+    comparisons = sum(sizes[:-1]) + sum(sizes[1:])
+    histograms = max(sizes)
+    return checks_and_statistics + dequantized + comparisons + histograms
+
+
+def make_report(connection: sqlite3.Connection, source: str, other: str | None) -> Report:
+    listed = list_checkpoints(connection, source)
+    steps = numbered_steps(listed) if other is None else {}
+    checkpoints = list(steps.values()) or [one_checkpoint(connection, source, listed)]
+    if other is not None:
+        checkpoints.append(one_checkpoint(connection, other, list_checkpoints(connection, other)))
+    with expecting(most_bytes(connection, checkpoints), is_bound=True):
+        if steps:
+            return run_report(connection, listed, steps)
+        if other is None:
+            return checkpoint_report(connection, listed, checkpoints[0])
+        return comparison_report(connection, checkpoints)

@@ -86,7 +86,7 @@ def weights_section(connection: sqlite3.Connection, audit: Audit, weights: list[
     drawn = [weight.tensor for family in families for weight in family.listed
              if weight.tensor in audit.stats and audit.stats[weight.tensor].mean is not None]
     histograms: dict[str | None, Histogram] = {}
-    histograms.update(read_histograms(connection, audit.checkpoint.file, drawn).items())
+    histograms.update(read_histograms(connection, audit, drawn).items())
     explanation = ["Of the finite values in ", tag("code", clip(audit.checkpoint.file)),
                    ". A histogram runs from the least value to the greatest, with a line at zero, "
                    "and its heights are square roots."]
