@@ -3,11 +3,14 @@
 // The older calls allocate nothing and leave nothing loaded, so the extension can be unloaded.
 #define OPENSSL_API_COMPAT 0x10100000L
 #include <openssl/sha.h>
-#include <stdlib.h>
-
-#include "base/bounds.h"
 
 enum { HASH_DIGITS = 2 * SHA256_DIGEST_LENGTH };
+
+typedef struct Blob {
+  Sweep sweep;
+  SHA256_CTX state;
+  char name[HASH_DIGITS + 1];
+} Blob;
 
 static bool is_named_by_hash(Text path) {
   Text name = path_base(path);
@@ -17,37 +20,49 @@ static bool is_named_by_hash(Text path) {
   return true;
 }
 
-static bool hash_file(File *file, char hex[HASH_DIGITS], Error *error) {
-  enum { STEP_BYTES = MIB };
-  void *bytes = allocate(STEP_BYTES, error);
-  if (!bytes) return false;
-  SHA256_CTX state;
-  SHA256_Init(&state);
-  file_expect(file, 0, file->size);
-  bool ok = true;
-  for (uint64_t offset = 0; ok && offset < file->size; offset += STEP_BYTES) {
-    size_t size = min_u64(STEP_BYTES, file->size - offset);
-    ok = workers_proceed(file->storage->workers, error) &&
-         file_read(file, offset, size, bytes, error);
-    if (ok) SHA256_Update(&state, bytes, size);
-  }
-  free(bytes);
-  unsigned char digest[SHA256_DIGEST_LENGTH];
-  SHA256_Final(digest, &state);
-  hex_write(digest, sizeof digest, hex);
-  return ok && file_unchanged(file, error);
+static void add_to_hash(void *state, const void *bytes, size_t size) {
+  SHA256_Update(state, bytes, size);
 }
 
-bool check_blob_name(Snapshot *snapshot, File *file, Error *error) {
+bool blobs_watch(Blobs *blobs, Snapshot *snapshot, File *file, Error *error) {
   if (!file->store || !file_is_regular(file)) return true;
   const char *resolved = snapshot_resolve(snapshot, file->path, error);
   // A file can be read from a working folder whose parents may not be searched.
   if (!resolved) return error_is_denial(error);
   if (!is_named_by_hash(text_of(resolved))) return true;
+
+  if (!blobs->window) blobs->window = window_new(error);
+  if (!blobs->window) return false;
+  Blob *blob = NEW(&blobs->arena, Blob, 1, error);
+  if (!blob || !APPEND(&blobs->arena, blobs->list, blob, error)) return false;
+  memcpy(blob->name, path_base(text_of(resolved)).data, HASH_DIGITS);
+  SHA256_Init(&blob->state);
+  sweep_start(&blob->sweep, file, blobs->window, add_to_hash, &blob->state);
+  return true;
+}
+
+static bool verify(Blob *blob, Error *error) {
+  if (!sweep_finish(&blob->sweep, error)) return false;
+  unsigned char digest[SHA256_DIGEST_LENGTH];
+  SHA256_Final(digest, &blob->state);
   char hex[HASH_DIGITS];
-  if (!hash_file(file, hex, error)) return false;
-  Text expected = path_base(text_of(resolved));
-  if (text_equal_folded((Text){hex, sizeof hex}, expected)) return true;
+  hex_write(digest, sizeof digest, hex);
+  if (text_equal_folded((Text){hex, sizeof hex}, text_of(blob->name))) return true;
   return fail(error, FAULT_CHECKSUM, "%s: its SHA-256 is %.*s, but its blob is named %s",
-              file->path, (int)sizeof hex, hex, expected.data);
+              blob->sweep.file->path, (int)sizeof hex, hex, blob->name);
+}
+
+bool blobs_verify(Blobs *blobs, Arena *arena, Problems *problems, Error *error) {
+  for (size_t i = 0; i < blobs->list.count; i++) {
+    if (verify(blobs->list.items[i], error)) continue;
+    if (!problems_add(problems, arena, (Text){0}, error)) return false;
+  }
+  return true;
+}
+
+void blobs_free(Blobs *blobs) {
+  for (size_t i = 0; i < blobs->list.count; i++) sweep_stop(&blobs->list.items[i]->sweep);
+  window_free(blobs->window);
+  arena_free(&blobs->arena);
+  *blobs = (Blobs){0};
 }

@@ -3,15 +3,14 @@
 #include "analysis/blob_name.h"
 #include "analysis/emptiness.h"
 #include "analysis/members.h"
-#include "analysis/stats.h"
 #include "analysis/wholes.h"
 #include "analysis/zero_tail.h"
+#include "base/bounds.h"
 #include "io/folder_lock.h"
 #include "kernel/decode.h"
 #include "model/format.h"
 #include "model/variable.h"
-#include "read/hash.h"
-#include "read/read_ahead.h"
+#include "ops/schemes/whole.h"
 
 // What has been learnt about one file.
 typedef struct {
@@ -35,8 +34,9 @@ typedef struct {
   Arena *arena;
   Problems *problems;
   Arena scratch;
-  ReadAhead ahead,
-      numbers_ahead; // of the tensors that are only read, and of those that are measured
+  Blobs blobs;
+  size_t n_watched; // of the checkpoint's files, those that have been looked at for blobs
+  Survey survey;
   NameIndex by_address;
   LIST(Shard *) shards;
   LIST(const Tensor *) unexamined;
@@ -144,47 +144,43 @@ static bool check_shards(Checker *checker, const Tensor *tensor, bool *are_prese
   return true;
 }
 
-static void plan(void *tensors, size_t row, Job *job) {
-  Tensor *tensor = ((const TensorList *)tensors)->items[row];
-  if (tensor_has_values(tensor)) job->tensors[0] = tensor_real(tensor);
+static bool read_everything(Checker *checker, size_t row, Error *error) {
+  const Reading *reading = survey_reading(&checker->survey, row, error);
+  if (!reading) return false;
+  NotFinite found = {checker->survey.tensors.items[row], reading->nans, reading->infs};
+  if (!checker->wants_finite || found.nans + found.infs == 0) return true;
+  return APPEND(&checker->scratch, checker->not_finite, found, error);
 }
 
-static bool may_be_not_finite(const Tensor *tensor) {
-  return tensor_has_values(tensor) && tensor_is_decoded(tensor);
+static bool is_unsummed(const Piece *piece) {
+  const Extent *extent = piece->extent;
+  return !piece->has_crc && !extent->checksum && !extent->compression && piece->size > 0;
 }
 
-static void plan_numbers(void *tensors, size_t row, Job *job) {
-  if (may_be_not_finite(((const TensorList *)tensors)->items[row])) plan(tensors, row, job);
-}
-
-static void plan_others(void *tensors, size_t row, Job *job) {
-  if (!may_be_not_finite(((const TensorList *)tensors)->items[row])) plan(tensors, row, job);
-}
-
-static bool count_not_finite(Checker *checker, TensorList tensors, size_t row, Error *error) {
-  const Stats *stats = read_ahead(&checker->numbers_ahead, &stats_reducer, row, tensors.count,
-                                  plan_numbers, &tensors, error);
-  if (!stats) return false;
-  NotFinite found = {tensors.items[row], stats->nans, stats->infs};
-  return found.nans + found.infs == 0 ||
-         APPEND(&checker->scratch, checker->not_finite, found, error);
-}
-
-static bool read_everything(Checker *checker, TensorList tensors, size_t row, Error *error) {
-  static const Reducer read_only = {.ignores_order = true};
-  Tensor *tensor = tensors.items[row];
-  const char *hash;
-  if (!tensor_has_values(tensor)) return tensor_hash(tensor, &hash, error);
-  if (checker->wants_finite && may_be_not_finite(tensor))
-    return count_not_finite(checker, tensors, row, error);
-  JobPlanner *planner = checker->wants_finite ? plan_others : plan;
-  return read_ahead(&checker->ahead, &read_only, row, tensors.count, planner, &tensors, error);
+// Zeros that are found first are not fetched again as values. With checksums they matter only if
+// one fails, so the look must be cheap beside reading the file.
+static bool find_tails(Checker *checker, TensorList tensors, bool reads_whole_files, Error *error) {
+  const File *latest = NULL;
+  for (size_t row = 0; row < tensors.count; row++) {
+    const Tensor *tensor = tensors.items[row];
+    for (size_t i = 0; i < tensor->n_pieces; i++) {
+      const Piece *piece = &tensor->pieces[i];
+      File *file = piece->extent->file;
+      if (file == latest || !file->store) continue;
+      bool is_needed = is_unsummed(piece) && !piece->locate;
+      bool is_cheap = reads_whole_files && file->size >= MIB && !is_url(text_of(file->path));
+      if (!is_needed && !is_cheap) continue;
+      if (!shard_with_tail(checker, file, error)) return false;
+      latest = file;
+    }
+  }
+  return true;
 }
 
 static bool place_against_tail(Checker *checker, const Tensor *tensor, const Piece *piece,
                                Error *error) {
   const Extent *extent = piece->extent;
-  if (piece->has_crc || extent->checksum || extent->compression || piece->size == 0) return true;
+  if (!is_unsummed(piece)) return true;
   Shard *shard = shard_with_tail(checker, extent->file, error);
   if (!shard) return false;
   uint64_t start = extent->offset + piece->offset;
@@ -215,19 +211,16 @@ static bool check_tensor(Checker *checker, TensorList tensors, size_t row, Error
   bool is_present;
   if (!check_shards(checker, tensor, &is_present, error)) return false;
   if (!is_present) return true;
-  if (read_everything(checker, tensors, row, error)) return note_doubts(checker, tensor, error);
+  if (read_everything(checker, row, error)) return note_doubts(checker, tensor, error);
   if (error->fault == FAULT_MALFORMED && tensor->n_pieces == 0) checker->has_lost_tensor = true;
   if (error->fault == FAULT_CHECKSUM && !explain_checksum(checker, tensor, error)) return false;
   return report(checker, tensor->name, error);
 }
 
 static bool check_tensors(Checker *checker, TensorList tensors, Error *error) {
-  bool ok = true;
-  for (size_t row = 0; ok && row < tensors.count; row++)
-    ok = check_tensor(checker, tensors, row, error);
-  read_ahead_free(&checker->ahead);
-  read_ahead_free(&checker->numbers_ahead);
-  return ok;
+  for (size_t row = 0; row < tensors.count; row++)
+    if (!check_tensor(checker, tensors, row, error)) return false;
+  return true;
 }
 
 static bool check_attachments(Checker *checker, const Checkpoint *checkpoint, Error *error) {
@@ -285,10 +278,23 @@ static bool report_unexamined(const Checker *checker, Error *error) {
   return true;
 }
 
+// bitsandbytes may keep its codes in floats, whose bits are then no numbers.
+static bool holds_packed_codes(Tensor *tensor, bool *is_packed, Error *error) {
+  *is_packed = false;
+  if (!tensor_is_part(tensor) || tensor != tensor->assembly->parts.items[0]) return true;
+  const Tensor *whole = assembly_whole(tensor->assembly, error);
+  if (!whole) return !error_is_fatal(error);
+  *is_packed = !whole->flaw && whole->elements > tensor->elements;
+  return true;
+}
+
 // A trainer's own single values, such as the best score so far, are often Inf on purpose.
 static bool report_not_finite(const Checker *checker, Error *error) {
   for (size_t i = 0; i < checker->not_finite.count; i++) {
     NotFinite found = checker->not_finite.items[i];
+    bool is_packed;
+    if (!holds_packed_codes(found.tensor, &is_packed, error)) return false;
+    if (is_packed) continue;
     if (found.nans == 0 && found.tensor->elements == 1) {
       Variable *variable;
       bool has_role = tensor_variable(found.tensor, &variable, error);
@@ -330,8 +336,54 @@ static bool is_undamaged(const Problems *problems) {
   return true;
 }
 
-static bool check_blob(const Checker *checker, Snapshot *snapshot, File *file, Error *error) {
-  return check_blob_name(snapshot, file, error) || report(checker, (Text){0}, error);
+static bool watch_blob(Checker *checker, Snapshot *snapshot, File *file, Error *error) {
+  return blobs_watch(&checker->blobs, snapshot, file, error) || report(checker, (Text){0}, error);
+}
+
+static bool watch_new_files(Checker *checker, const Checkpoint *checkpoint, Error *error) {
+  while (checker->n_watched < checkpoint->files.count) {
+    File *file = checkpoint->files.items[checker->n_watched++];
+    if (!watch_blob(checker, checkpoint->snapshot, file, error)) return false;
+  }
+  return true;
+}
+
+static bool read_values(Checker *checker, Checkpoint *checkpoint, const SurveyLog *log,
+                        Error *error) {
+  TensorList tensors = {checkpoint->tensors.items, checkpoint->tensors.count};
+  if (!checkpoint_find_assemblies(checkpoint, error)) return false;
+  if (!survey_init(&checker->survey, tensors, checker->wants_finite, error)) return false;
+  bool is_known;
+  if (!survey_recall(&checker->survey, log, checkpoint, &is_known, error)) return false;
+  if (is_known) {
+    checker->n_watched = checkpoint->files.count;
+    return true;
+  }
+  if (!watch_new_files(checker, checkpoint, error)) return false;
+  if (!find_tails(checker, tensors, true, error)) return false;
+
+  Workers *workers = checkpoint->workers;
+  unsigned threads = workers->threads;
+  if (checker->blobs.list.count) workers->threads = (unsigned)min_u64(threads, MOST_SWEEP_READERS);
+  bool ok = survey_run(&checker->survey, error);
+  workers->threads = threads;
+  return ok;
+}
+
+static bool check_blobs(Checker *checker, const Checkpoint *checkpoint, SurveyLog *log,
+                        Error *error) {
+  // Some formats come upon files as they read.
+  if (!watch_new_files(checker, checkpoint, error)) return false;
+  if (checker->blobs.list.count == 0) return true;
+  if (!blobs_verify(&checker->blobs, checker->arena, checker->problems, error)) return false;
+  if (!is_undamaged(checker->problems)) return true;
+  return survey_record(&checker->survey, log, checkpoint, error);
+}
+
+static void checker_free(Checker *checker) {
+  blobs_free(&checker->blobs);
+  survey_free(&checker->survey);
+  arena_free(&checker->scratch);
 }
 
 // One of our writers may be swapping the files at this moment, and is done once it lets us in.
@@ -355,8 +407,8 @@ static bool blame_any_change(const Checker *checker, Checkpoint *checkpoint, Err
   return report(checker, (Text){0}, error);
 }
 
-bool check_checkpoint(Checkpoint *checkpoint, bool wants_finite, Arena *arena, Problems *problems,
-                      Error *error) {
+bool check_checkpoint(Checkpoint *checkpoint, bool wants_finite, SurveyLog *log, Arena *arena,
+                      Problems *problems, Error *error) {
   Checker checker = {wants_finite, .arena = arena, .problems = problems};
   bool ok = true;
   for (size_t i = 0; ok && i < checkpoint->flaws.count; i++) {
@@ -365,12 +417,12 @@ bool check_checkpoint(Checkpoint *checkpoint, bool wants_finite, Arena *arena, P
     ok = report_structure(&checker, flaw->shard, true, flaw->tensor, error);
   }
   TensorList tensors = {checkpoint->tensors.items, checkpoint->tensors.count};
+  ok = ok && read_values(&checker, checkpoint, log, error);
   ok = ok && check_tensors(&checker, tensors, error) && check_saves(&checker, checkpoint, error);
   ok = ok && check_unsummed_tails(&checker, error);
   ok = ok && check_attachments(&checker, checkpoint, error);
   ok = ok && check_other_members(checkpoint, arena, problems, error);
-  for (size_t i = 0; ok && i < checkpoint->files.count; i++)
-    ok = check_blob(&checker, checkpoint->snapshot, checkpoint->files.items[i], error);
+  ok = ok && check_blobs(&checker, checkpoint, log, error);
   // Damage that has been reported would only be met again in the object graph.
   if (ok && is_undamaged(problems) && !checkpoint_load_variables(checkpoint, error))
     ok = report(&checker, (Text){0}, error);
@@ -378,24 +430,27 @@ bool check_checkpoint(Checkpoint *checkpoint, bool wants_finite, Arena *arena, P
     ok = report(&checker, (Text){0}, error);
   if (ok && is_undamaged(problems) && !checkpoint_has_weights(checkpoint, error))
     ok = report(&checker, (Text){0}, error);
-  if (ok && is_undamaged(problems)) ok = check_wholes(checkpoint, arena, problems, error);
+  if (ok && is_undamaged(problems))
+    ok = check_wholes(checkpoint, &checker.survey, arena, problems, error);
   if (ok && wants_finite && is_undamaged(problems))
     ok = count_in_constants(&checker, checkpoint, error);
   ok = ok && report_unexamined(&checker, error) && report_not_finite(&checker, error);
   if (ok && problems->count) ok = blame_any_change(&checker, checkpoint, error);
-  arena_free(&checker.scratch);
+  checker_free(&checker);
   return ok;
 }
 
 bool check_ref(Ref *ref, bool wants_finite, Arena *arena, Problems *problems, Error *error) {
   Checker checker = {wants_finite, .arena = arena, .problems = problems};
-  bool ok = check_tensors(&checker, (TensorList){&ref->tensor, 1}, error);
+  TensorList tensors = {&ref->tensor, 1};
+  bool ok = survey_init(&checker.survey, tensors, wants_finite, error);
+  ok = ok && find_tails(&checker, tensors, false, error) && check_tensors(&checker, tensors, error);
   Variable *variable;
   if (ok && is_undamaged(problems) && !tensor_variable(ref->tensor, &variable, error))
     ok = report(&checker, (Text){0}, error);
   ok = ok && report_unexamined(&checker, error) && report_not_finite(&checker, error);
   if (ok && problems->count) ok = blame_any_change(&checker, ref->holder, error);
-  arena_free(&checker.scratch);
+  checker_free(&checker);
   return ok;
 }
 
@@ -407,7 +462,9 @@ bool check_unopened(Snapshot *snapshot, const char *path, bool is_expected, Aren
   if (path) file_init(&file, snapshot, path);
   Checker checker = {.arena = arena, .problems = problems};
   bool ok = report_structure(&checker, path ? &file : NULL, is_expected, (Text){0}, error);
-  if (ok && path) ok = check_blob(&checker, snapshot, &file, error);
+  if (ok && path) ok = watch_blob(&checker, snapshot, &file, error);
+  ok = ok && blobs_verify(&checker.blobs, arena, problems, error);
+  checker_free(&checker);
   if (path) file_close(&file);
   return ok;
 }

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "analysis/problems.h"
+#include "analysis/survey.h"
 #include "model/contents.h"
 
-// With `wants_finite`, a NaN or an Inf is a problem too.
-bool check_checkpoint(Checkpoint *checkpoint, bool wants_finite, Arena *arena, Problems *problems,
-                      Error *error);
+// With `wants_finite`, a NaN or an Inf is a problem too. The checks that share a log must agree in
+// it.
+bool check_checkpoint(Checkpoint *checkpoint, bool wants_finite, SurveyLog *log, Arena *arena,
+                      Problems *problems, Error *error);
 bool check_ref(Ref *ref, bool wants_finite, Arena *arena, Problems *problems, Error *error);
 // For a checkpoint that would not open, for the reason in `error`. `path` is NULL for a BLOB.
 // `is_expected` says that its name is a checkpoint's.

@@ -1,5 +1,8 @@
 #include "analysis/wholes.h"
 
+#include <float.h>
+#include <math.h>
+
 #include "analysis/stats.h"
 #include "model/config.h"
 #include "model/variable.h"
@@ -133,44 +136,78 @@ bool compare_wholes(Tensor *a, Tensor *b, Sameness *sameness, Error *error) {
   return true;
 }
 
-static bool measure(Tensor *tensor, Stats *stats, Error *error) {
-  return job_run(&(Job){&stats_reducer, {tensor}, .result = stats}, error);
+static bool measure(const Survey *survey, Tensor *tensor, Stats *stats, Error *error) {
+  const Stats *known = survey_stats_of_part(survey, tensor);
+  if (!known) return job_run(&(Job){&stats_reducer, {tensor}, .result = stats}, error);
+  *stats = *known;
+  return true;
 }
 
-static bool check_finite(Tensor *tensor, const char *what, Stats *stats, Error *error) {
-  *stats = (Stats){0};
-  if (!tensor) return true;
-  if (!measure(tensor, stats, error)) return false;
-  if (stats->nans + stats->infs == 0) return true;
-  return malformed(error, "%" PRIu64 " of its %s, from '%s', are NaN or infinite",
-                   stats->nans + stats->infs, what, shown(tensor->name).text);
+// Infinite unless the survey has measured it, and found only finite values.
+static double largest_magnitude(const Survey *survey, const Tensor *part) {
+  const Stats *stats = part ? survey_stats_of_part(survey, part) : NULL;
+  if (!stats || stats->nans + stats->infs > 0) return INFINITY;
+  return fmax(fabs(stats->min.real), fabs(stats->max.real));
 }
 
-static bool check_coefficients(const Quantization *quantization, Error *error) {
+// Whether what is known of the parts that a coefficient is computed from spares reading them again.
+static bool is_surely_finite(const Survey *survey, const Tensor *coefficient) {
+  enum { E8M0_NAN = 0xff };
+  if (dtype_is_integer(coefficient->dtype)) return true;
+  if (!coefficient->derivation) return false;
+  const Tensor *codes = coefficient->derivation->inputs[0];
+  if (coefficient->dtype == DTYPE(FLOAT8_E8M0FNU))
+    return codes->dtype == DTYPE(UINT8) && largest_magnitude(survey, codes) < E8M0_NAN;
+  if (!tensor_is_scaled(coefficient)) return false;
+  const Quantization *nested = scaling_behind(coefficient);
+  double largest_entry = largest_magnitude(survey, nested->codebook);
+  return largest_entry * largest_magnitude(survey, nested->scale.vector) < FLT_MAX;
+}
+
+static bool check_finite(const Survey *survey, Tensor *tensor, const char *what, Error *error) {
+  if (!tensor || is_surely_finite(survey, tensor)) return true;
   Stats stats;
-  if (!check_finite(quantization->scale.vector, "scales", &stats, error)) return false;
-  if (!check_finite(quantization->zero_point.vector, "zero points", &stats, error)) return false;
-  if (!check_finite(quantization->codebook, "codebook's entries", &stats, error)) return false;
-  if (!check_finite(quantization->divisor.vector, "global scales", &stats, error)) return false;
-  if (stats.zeros) return malformed(error, "its global scale, which divides the others, is 0");
+  if (!measure(survey, tensor, &stats, error)) return false;
+  if (stats.nans + stats.infs == 0) return true;
+  return malformed(error, "%" PRIu64 " of its %s, from '%s', are NaN or infinite",
+                   stats.nans + stats.infs, what, shown(tensor->name).text);
+}
+
+static bool check_divisor(const Survey *survey, Tensor *divisor, Error *error) {
+  if (!divisor) return true;
+  Stats stats;
+  if (!check_finite(survey, divisor, "global scales", error)) return false;
+  if (!measure(survey, divisor, &stats, error)) return false;
+  return !stats.zeros || malformed(error, "its global scale, which divides the others, is 0");
+}
+
+static bool check_coefficients(const Survey *survey, const Quantization *quantization,
+                               Error *error) {
+  if (!check_finite(survey, quantization->scale.vector, "scales", error)) return false;
+  if (!check_finite(survey, quantization->zero_point.vector, "zero points", error)) return false;
+  if (!check_finite(survey, quantization->codebook, "codebook's entries", error)) return false;
+  if (!check_divisor(survey, quantization->divisor.vector, error)) return false;
   Tensor *index = quantization->group_index;
   if (!index || index->elements == 0) return true;
   uint64_t n_groups = (uint64_t)quantization->scale.vector->shape.dims[quantization->axis];
-  return measure(index, &stats, error) && check_group_index(stats.min.real, n_groups, error) &&
+  Stats stats;
+  if (!measure(survey, index, &stats, error)) return false;
+  return check_group_index(stats.min.real, n_groups, error) &&
          check_group_index(stats.max.real, n_groups, error);
 }
 
-static bool check_whole(Assembly *assembly, Error *error) {
+static bool check_whole(const Survey *survey, Assembly *assembly, Error *error) {
   Tensor *whole = assembly_whole(assembly, error);
   if (!whole || !tensor_prepare(whole, error)) return false;
-  return check_coefficients(scaling_behind(whole), error) || blame_tensor(whole, error);
+  return check_coefficients(survey, scaling_behind(whole), error) || blame_tensor(whole, error);
 }
 
-bool check_wholes(Checkpoint *checkpoint, Arena *arena, Problems *problems, Error *error) {
+bool check_wholes(Checkpoint *checkpoint, const Survey *survey, Arena *arena, Problems *problems,
+                  Error *error) {
   if (!checkpoint_find_assemblies(checkpoint, error)) return false;
   for (size_t i = 0; i < checkpoint->assemblies.count; i++) {
     Assembly *assembly = checkpoint->assemblies.items[i];
-    if (check_whole(assembly, error)) continue;
+    if (check_whole(survey, assembly, error)) continue;
     if (!problems_add(problems, arena, assembly->name, error)) return false;
   }
   return true;

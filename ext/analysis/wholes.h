@@ -5,6 +5,7 @@
 #include "analysis/pairing.h"
 #include "analysis/problems.h"
 #include "analysis/sameness.h"
+#include "analysis/survey.h"
 
 // Puts the variable of each such weight in the place of those of its parts.
 bool join_variables(const Contents *contents, Arena *arena, Variables *variables, Error *error);
@@ -16,4 +17,5 @@ bool join_pairs(const Contents *a, const Contents *b, Arena *arena, Pairs *pairs
 bool compare_wholes(Tensor *a, Tensor *b, Sameness *sameness, Error *error);
 
 // Adds what is wrong with the checkpoint's wholes, whose parts have been read without a fault.
-bool check_wholes(Checkpoint *checkpoint, Arena *arena, Problems *problems, Error *error);
+bool check_wholes(Checkpoint *checkpoint, const Survey *survey, Arena *arena, Problems *problems,
+                  Error *error);

@@ -1,24 +1,44 @@
 #include "analysis/zero_tail.h"
 
 #include <assert.h>
+#include <stdlib.h>
 
 #include "base/bounds.h"
 
+enum { FIRST_STEP_BYTES = 4 * KIB, LONGEST_STEP_BYTES = 512 * KIB };
+
+static size_t count_end_zeros(const char *bytes, size_t size) {
+  bool are_all_zeros = bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0;
+  if (are_all_zeros) return size;
+  size_t count = 0;
+  while (bytes[size - 1 - count] == 0) count++;
+  return count;
+}
+
+static bool step_back(File *file, uint64_t *start, size_t size, Error *error) {
+  char *bytes = allocate(size, error);
+  bool ok = bytes && file_read(file, *start - size, size, bytes, error);
+  if (ok) *start -= count_end_zeros(bytes, size);
+  free(bytes);
+  return ok;
+}
+
 bool find_zero_tail(File *file, uint64_t *start, Error *error) {
-  char bytes[16 * KIB];
-  for (*start = file->size; *start > 0;) {
-    size_t size = min_u64(*start, sizeof bytes);
+  *start = file->size - file->n_end_zeros;
+  while (*start > 0) {
+    // The last step runs into values, which will be read again, so it is short beside the zeros.
+    uint64_t step = min_u64(FIRST_STEP_BYTES + (file->size - *start) / 128, LONGEST_STEP_BYTES);
+    uint64_t step_start = *start - min_u64(*start, step);
     // `error` holds what the caller is explaining, and is left alone if possible.
     Error failure;
-    if (!file_read(file, *start - size, size, bytes, &failure)) {
+    if (!step_back(file, start, *start - step_start, &failure)) {
       if (error_is_fatal(&failure)) *error = failure;
       return !error_is_fatal(&failure);
     }
-    size_t kept = size;
-    while (kept && bytes[kept - 1] == 0) kept--;
-    *start -= size - kept;
-    if (kept) break;
+    if (*start > step_start) break;
   }
+  // Sparing a few zeros would only split a request.
+  if (file->size - *start >= FIRST_STEP_BYTES) file->n_end_zeros = file->size - *start;
   return true;
 }
 

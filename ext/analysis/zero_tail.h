@@ -4,7 +4,7 @@
 #include "model/checkpoint.h"
 
 // Where the zeros at the file's end start; its size if there are none, or it can't be read. It
-// fails only if the statement must stop.
+// fails only if the statement must stop. Later reads of the file don't fetch those zeros again.
 bool find_zero_tail(File *file, uint64_t *start, Error *error);
 // Makes the error one of `zero_filled`, keeping its message.
 void blame_zero_tail(const File *file, uint64_t start, Error *error);

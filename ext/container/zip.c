@@ -24,7 +24,8 @@ enum { END_BYTES = 22, DIRECTORY_SIZE_AT = 12, DIRECTORY_OFFSET_AT = 16, ZIP64_E
 
 typedef struct {
   Stream stream;
-  bool serves_zeros; // in place of the file's bytes; see find_least_offset
+  bool serves_zeros;     // in place of the file's bytes; see find_least_offset
+  uint64_t directory_at; // if the end record says so beyond doubt; else 0
   uint64_t last_read_at, bytes_read;
   zip_error_t status;
   Error *error;
@@ -35,6 +36,15 @@ static bool fetch(Input *input, void *data, uint64_t size) {
   if (input->serves_zeros) {
     memset(data, 0, size);
     return stream_skip(&input->stream, size, input->error);
+  }
+  // libzip first searches the last 64 KiB for the end record. Most of that is members' bytes.
+  bool is_search = input->bytes_read == 0 && size == stream_left(&input->stream);
+  if (is_search && input->stream.at < input->directory_at) {
+    uint64_t spared = input->directory_at - input->stream.at;
+    memset(data, 0, spared);
+    if (!stream_skip(&input->stream, spared, input->error)) return false;
+    data = (char *)data + spared;
+    size -= spared;
   }
   input->bytes_read += size;
   if (input->bytes_read > MAX_HEADER_BYTES)
@@ -179,7 +189,7 @@ static bool add_members(ZipArchive *archive, zip_t *zip, Input *input, Arena *ar
 
 // Of archives that are joined end to end, libzip would read one and ignore the rest. The last one's
 // directory then seems to end long before its end record.
-static bool check_is_one_archive(const Extent *range, Error *error) {
+static bool find_directory(const Extent *range, uint64_t *directory_at, Error *error) {
   char end[END_BYTES];
   if (range->size < sizeof end) return true;
   if (!range_read(range, range->size - sizeof end, sizeof end, end, error)) return false;
@@ -187,6 +197,8 @@ static bool check_is_one_archive(const Extent *range, Error *error) {
   uint64_t size = load_le(end + DIRECTORY_SIZE_AT, 4);
   uint64_t offset = load_le(end + DIRECTORY_OFFSET_AT, 4);
   if (size == UINT32_MAX || offset == UINT32_MAX) return true; // only the zip64 record has them
+  uint64_t end_at = range->size - END_BYTES;
+  if (offset + size == end_at || offset + size + ZIP64_END_BYTES == end_at) *directory_at = offset;
   if (offset + size + ZIP64_END_BYTES + END_BYTES >= range->size) return true;
   return fail(error, FAULT_UNSUPPORTED,
               "it is several zips joined together, as a PyTorch distributed checkpoint is, or is "
@@ -195,8 +207,9 @@ static bool check_is_one_archive(const Extent *range, Error *error) {
 
 bool zip_list(ZipArchive *archive, Extent *range, Arena *arena, Error *error) {
   *archive = (ZipArchive){.file = range->file};
-  if (!range_accept(range, error) || !check_is_one_archive(range, error)) return false;
   Input input = {.error = error};
+  if (!range_accept(range, error) || !find_directory(range, &input.directory_at, error))
+    return false;
   stream_init(&input.stream, range, 0, range->size);
   zip_error_t status;
   zip_error_init(&status);

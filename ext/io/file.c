@@ -23,6 +23,7 @@ void file_init_memory(File *file, Storage *storage, const char *path, Text bytes
 }
 
 void file_close(File *file) {
+  file->n_end_zeros = 0;
   if (atomic_exchange(&file->may_be_cached, false)) {
     cache_drop_file(&file->storage->blocks, file);
     cache_drop_file(&file->storage->inflated, file);
@@ -57,12 +58,43 @@ static atomic_uint_least64_t bytes_read;
 
 uint64_t files_bytes_read(void) { return bytes_read; }
 
-static bool read_from_store(File *file, const ReadRange *ranges, size_t count, Error *error) {
-  set_flag(&file->was_read);
+static bool ask_store(File *file, const ReadRange *ranges, size_t count, Error *error) {
   if (!file->store->read(file->store, &file->stored, ranges, count, error)) return false;
   uint64_t size = 0;
   for (size_t i = 0; i < count; i++) size += ranges[i].size;
   atomic_fetch_add_explicit(&bytes_read, size, memory_order_relaxed);
+  return true;
+}
+
+// How much of the range comes before the zeros that are known to end the file.
+static uint64_t size_before_zeros(const File *file, uint64_t offset, uint64_t size) {
+  uint64_t zeros_from = file->size - file->n_end_zeros;
+  return offset < zeros_from ? min_u64(size, zeros_from - offset) : 0;
+}
+
+bool file_fetch(File *file, const ReadRange *ranges, size_t count, Error *error) {
+  set_flag(&file->was_read);
+  if (file->n_end_zeros == 0) return ask_store(file, ranges, count, error);
+  size_t n_whole = 0;
+  for (; n_whole < count; n_whole++) {
+    ReadRange range = ranges[n_whole];
+    if (size_before_zeros(file, range.offset, range.size) < range.size) break;
+  }
+  if (n_whole && !ask_store(file, ranges, n_whole, error)) return false;
+  for (size_t i = n_whole; i < count; i++) {
+    ReadRange head = ranges[i];
+    head.size = size_before_zeros(file, head.offset, head.size);
+    if (head.size && !ask_store(file, &head, 1, error)) return false;
+    memset((char *)head.out + head.size, 0, ranges[i].size - head.size);
+  }
+  return workers_proceed(file->storage->workers, error);
+}
+
+static bool read_from_store(File *file, const ReadRange *ranges, size_t count, Error *error) {
+  if (!file->tap) return file_fetch(file, ranges, count, error);
+  set_flag(&file->was_read);
+  for (size_t i = 0; i < count; i++)
+    if (!file->tap->read(file->tap, ranges[i], error)) return false;
   return true;
 }
 
@@ -148,8 +180,10 @@ bool file_read_head(Snapshot *snapshot, const char *path, size_t most, Arena *ar
 }
 
 void file_expect(File *file, uint64_t offset, uint64_t size) {
-  if (file->store && file->store->expect && range_fits(offset, size, file->size))
-    file->store->expect(file->store, &file->stored, offset, size);
+  if (!file->store || !range_fits(offset, size, file->size)) return;
+  if (file->tap) file->tap->expect(file->tap, offset, size);
+  size = size_before_zeros(file, offset, size);
+  if (size && file->store->expect) file->store->expect(file->store, &file->stored, offset, size);
 }
 
 bool file_unchanged(File *file, Error *error) {

@@ -5,6 +5,12 @@
 
 #include "io/snapshot.h"
 
+// Stands between a file and its store, to serve the reads and to hear what is expected.
+typedef struct FileTap {
+  bool (*read)(struct FileTap *tap, ReadRange range, Error *error);
+  void (*expect)(struct FileTap *tap, uint64_t offset, uint64_t size);
+} FileTap;
+
 typedef struct File {
   Storage *storage;
   const char *path; // borrowed; NULL for a BLOB
@@ -15,6 +21,8 @@ typedef struct File {
   atomic_bool was_read;      // since it was last confirmed
   atomic_bool may_be_cached; // so that closing it has something to drop
   uint64_t fingerprint;      // 0 until it is needed
+  uint64_t n_end_zeros;      // last bytes that were seen to be zeros, and are not fetched again
+  FileTap *tap;              // borrowed; usually NULL
   LIST_HEAD(, ExtentState) extent_states;
 } File;
 
@@ -35,6 +43,8 @@ bool file_holds(File *file, uint64_t offset, uint64_t size, Error *error);
 bool file_read(File *file, uint64_t offset, size_t size, void *out, Error *error);
 // The ranges are in order, and go to the store together.
 bool file_read_ranges(File *file, const ReadRange *ranges, size_t count, Error *error);
+// For a tap: the same, but past it. The ranges are known to lie within the file.
+bool file_fetch(File *file, const ReadRange *ranges, size_t count, Error *error);
 // Up to `most` bytes from the start of the file at `path`. They are in the arena.
 bool file_read_head(Snapshot *snapshot, const char *path, size_t most, Arena *arena, Text *head,
                     Error *error);

@@ -275,13 +275,18 @@ static void estimate(const Tensor *tensor, Cost *cost) {
       slab * (codes->dtype->size + sizeof(float)) + n_channels * bytes_for_channel(tensor);
 }
 
+static const Operation scaling = {.read_box = read_box, .cost = estimate};
+
+bool tensor_is_scaled(const Tensor *tensor) {
+  return tensor->derivation && tensor->derivation->operation == &scaling;
+}
+
 const Quantization *scaling_behind(const Tensor *tensor) {
   while (tensor->derivation->only_reorders) tensor = input_of(tensor);
   return quantization_of(tensor);
 }
 
 Tensor *tensor_scale(Tensor *codes, const Quantization *quantization, Error *error) {
-  static const Operation scaling = {.read_box = read_box, .cost = estimate};
   Quantization *own = arena_copy(&codes->owner->arena, quantization, sizeof *own, error);
   if (!own) return NULL;
   if (own->block) {

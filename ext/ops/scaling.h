@@ -8,6 +8,8 @@
 // The result is float32, and in no listing. The description is copied, and must fit the codes.
 Tensor *tensor_scale(Tensor *codes, const Quantization *quantization, Error *error);
 
+// Whether it is itself a result of tensor_scale.
+bool tensor_is_scaled(const Tensor *tensor);
 // That of a result of tensor_scale, which may since have been reshaped or transposed.
 const Quantization *scaling_behind(const Tensor *tensor);
 

@@ -2,6 +2,16 @@
 #include "analysis/check.h"
 #include "sqlite/columns.h"
 
+static bool check_with_log(Scan *scan, bool wants_finite, Problems *problems, Error *error) {
+  if (!scan->history) {
+    SurveyLog empty = {.arena = &scan->arguments_arena};
+    scan->history = arena_copy(empty.arena, &empty, sizeof empty, error);
+    if (!scan->history) return false;
+  }
+  return check_checkpoint(scan->contents.checkpoint, wants_finite, scan->history, &scan->arena,
+                          problems, error);
+}
+
 static bool find_problems(Scan *scan, Problems *problems, Error *error) {
   const Contents *contents = &scan->contents;
   Text finite = scan->arguments[1].text;
@@ -9,8 +19,7 @@ static bool find_problems(Scan *scan, Problems *problems, Error *error) {
   if (finite.data && !wants_finite && !text_is(finite, "0"))
     return misuse(error, "the second argument of tensor_check, `finite`, must be true or false");
   if (contents->ref) return check_ref(contents->ref, wants_finite, &scan->arena, problems, error);
-  if (contents->checkpoint)
-    return check_checkpoint(contents->checkpoint, wants_finite, &scan->arena, problems, error);
+  if (contents->checkpoint) return check_with_log(scan, wants_finite, problems, error);
   *error = *scan->failure;
   const Location *location = scan_location(scan);
   bool is_expected = location->format || (location->path && is_named_as_checkpoint(location->path));

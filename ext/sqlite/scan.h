@@ -26,6 +26,7 @@ struct Scan {
   Argument arguments[MAX_ARGUMENTS];
   Arena arguments_arena;
   Source source;
+  void *history; // what the table keeps from group to group, in `arguments_arena`; NULL at first
 
   // The current group.
   size_t group;

@@ -109,7 +109,9 @@ static void read_all(Checkpoint *checkpoint) {
   }
   read_graph(checkpoint, &arena);
   if (is_small) read_wholes(checkpoint);
-  if (is_small) check_checkpoint(checkpoint, true, &arena, &(Problems){0}, &error);
+  if (is_small)
+    check_checkpoint(checkpoint, true, &(SurveyLog){.arena = &arena}, &arena, &(Problems){0},
+                     &error);
   Json *metadata = json_new(&arena, json_object(), &error);
   if (metadata && checkpoint->format && checkpoint->format->add_metadata)
     checkpoint->format->add_metadata(checkpoint, metadata, &error);
