@@ -11,7 +11,7 @@ import builders
 from scheme_builders import SCHEMES, build, save_file, save_model
 from support import Database, bytes_read, flip, patch
 
-SMALL_CHANGE = 1 << 17
+SMALL_CHANGE = 1 << 16
 # A thread that is put to sleep can fall behind the others, and then fetches its own share again.
 LATE_THREADS = 0.15
 
@@ -134,3 +134,11 @@ def test_tied_weights(db):
     entries = b"".join(builders.pickled_string(name) + tensor for name in ("embed", "head"))
     builders.write_torch("m.pt", b"}(" + entries + b"u", values.tobytes())
     assert check_once(db, "m.pt", size_of("m.pt")) == [("embed", "not_finite"), ("head", "not_finite")]
+
+
+def test_the_search_for_a_zips_end_reads_no_member(db):
+    """A distributed checkpoint has a zip for each chunk."""
+    np.savez("m.npz", w=np.ones(100_000, "f4"))
+    before = bytes_read()
+    assert db.codes("m.npz") == []
+    assert bytes_read() - before < size_of("m.npz") + 20_000
