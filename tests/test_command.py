@@ -190,7 +190,7 @@ def test_check_gives_one_cause_once(db, target, file):
     piped("convert", "all.safetensors", target)
     os.truncate(file, 5000)
     lines = screen("check", target, status=1)
-    assert re.match(f"{target}: truncated", lines[0]) and len(lines) <= 6 and "1 problem" in lines[-1]
+    assert lines[0].startswith(f"{file}: truncated") and len(lines) == 2 and "1 problem" in lines[-1]
 
 
 def test_an_allowed_finding_hides_no_other():

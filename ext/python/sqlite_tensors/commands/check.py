@@ -2,29 +2,28 @@
 
 import argparse
 import json
-import re
 import sqlite3
 import sys
-from collections import defaultdict
 from contextlib import suppress
 from typing import Any
 
 from . import FOUND_SOMETHING
+from ..causes import Finding, by_cause, depths_that_tell_apart, line_of, take_apart
 from ..listing import (add_sources, all_of, condition, each_source, is_for_people, is_ref, new_files,
                        split_filters)
 from ..output import Table, print_aligned
-from ..progress import expecting, fetch, is_watched
-from ..terminal import counted, fit, print_wrapped, printable, readable_size, terminal_columns
+from ..progress import bytes_read, expecting, fetch, is_watched
+from ..shards import with_shards_joined
+from ..terminal import counted, print_wrapped, printable, readable_size, terminal_columns
 
 CODES = ("changed checksum coverage empty graph_mismatch index_mismatch lfs_pointer limit malformed "
          "missing_shard mixed_saves not_checkpoint not_finite shadowed trailing_bytes truncated unexamined "
          "unreadable unsupported usage zero_filled").split()
-NAMES_SHOWN = 3
 CHECK = "SELECT file, name, code, problem FROM tensor_check(:source, true)"
 CHECKPOINTS = "SELECT file, tensors, bytes, error FROM checkpoints(:source, true)"
 DETAILS = ["variable", "role", "dtype", "shape", "elements"]
 
-Finding = tuple[Any, ...]  # a row of CHECK, and then its DETAILS
+Row = tuple[Any, ...]  # one of CHECK, and then its DETAILS
 
 
 def code(text: str) -> str:
@@ -37,9 +36,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_sources(parser)
     parser.add_argument("--allow", action="extend", type=lambda text: [*map(code, text.split(","))],
                         default=[], metavar="CODE", help="list such findings, but don't fail for them")
+    parser.add_argument("-v", "--verbose", action="store_true",
+                        help="show every finding in full, with what to do about it")
 
 
-def with_details(connection: sqlite3.Connection, table: Table) -> list[Finding]:
+def with_details(connection: sqlite3.Connection, table: Table) -> list[Row]:
     """They are NULL for a whole file, and where damage hides them."""
     details: dict[tuple[Any, ...], tuple[Any, ...]] = {}
     for file in {row[0] for row in table.rows if row[1] is not None}:
@@ -50,7 +51,7 @@ def with_details(connection: sqlite3.Connection, table: Table) -> list[Finding]:
     return [row + details.get(row[:2], (None,) * len(DETAILS)) for row in table.rows]
 
 
-def filtered(connection: sqlite3.Connection, findings: list[Finding], where: str) -> list[Finding]:
+def filtered(connection: sqlite3.Connection, findings: list[Row], where: str) -> list[Row]:
     """A finding stays unless the condition is false, so that a filter on names hides no lost file."""
     columns = ", ".join(f"value ->> {place} AS {column}"
                         for place, column in enumerate(["file", "name", "code", "problem", *DETAILS]))
@@ -79,89 +80,88 @@ def require_a_match(connection: sqlite3.Connection, options: argparse.Namespace)
         raise ValueError("--where matches no tensor")
 
 
-def cause_of(finding: Finding) -> str:
-    """The message, without the checkpoint and the tensor that it starts with."""
-    file, name, _, problem = finding[:4]
-    cause: str = problem.removeprefix(f"{file}: ")
-    return cause if name is None else re.sub(r"^tensor '.*?': ", "", cause)
+def print_causes(causes: list[list[Finding]], allowed: list[str], checkpoints: list[Any]) -> None:
+    files = [cause[0].file for cause in causes] + [row[0] for row in checkpoints if row[0]]
+    depths = depths_that_tell_apart(files)
+    cells = terminal_columns()
+    lines = [line_of(cause, cause[0].code in allowed, depths[cause[0].file], cells) for cause in causes]
+    for line, _ in lines:
+        print(line)
+    if any(is_cut for _, is_cut in lines):
+        print_wrapped("(--verbose shows the whole messages)")
 
 
-def by_cause(findings: list[Finding]) -> list[list[Finding]]:
-    """Messages have one cause if they differ only in numbers that stand alone, as no shard's do."""
-    groups = defaultdict(list)
-    for finding in findings:
-        cause = re.sub(r"(?<!\S)(0x)?[0-9a-f]*\d[0-9a-f]*\b(?![-./:]\S)", "", cause_of(finding))
-        groups[finding[0], finding[2], cause].append(finding)
-    return list(groups.values())
+def print_in_full(rows: list[Row], allowed: list[str]) -> None:
+    for file, name, kind, problem, *_ in rows:
+        message = problem.removeprefix(f"{file}: ")
+        if kind == "not_finite":
+            message = f"tensor '{name}': {message}"
+        print(printable(f"{file}: {kind}{' (allowed)' if kind in allowed else ''}: {message}"))
 
 
-def print_cause(findings: list[Finding], is_allowed: bool) -> None:
-    file, _, kind = findings[0][:3]
-    names = [printable(finding[4] or finding[1]) for finding in findings if finding[1] is not None]
-    cause = cause_of(findings[0])
-    if kind == "not_finite":
-        counts = [[int(count) for count in re.findall(r"\d+", finding[3])] for finding in findings]
-        cause = "{:,} NaN and {:,} Inf".format(*map(sum, zip(*counts)))
-    head = f": {kind}{' (allowed)' if is_allowed else ''}"
-    head += f" in {counted(len(names), 'tensor')}" if names else ""
-    head += f": {cause}" if kind == "not_finite" else ""
-    print(fit(printable(str(file)), max(terminal_columns() - len(head), 20)) + head)
-    if kind != "not_finite":
-        print_wrapped(printable(cause), indent="  ")
-    if names:
-        more = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
-        print_wrapped(", ".join(names[:NAMES_SHOWN]) + more, indent="  ")
-
-
-def extent(checkpoints: list[Any]) -> str:
+def extent(checkpoints: list[Any], n_bytes_read: int) -> str:
+    """What is incomplete can't be listed, so there only the bytes that were read tell how much."""
     whole = [row for row in checkpoints if row[3] is None]
-    tensors, size = (sum(row[place] or 0 for row in whole) for place in (1, 2))
-    parts = [f"{counted(len(whole), 'checkpoint')}, {counted(tensors, 'tensor')}, {readable_size(size)}"]
     n_broken = len(checkpoints) - len(whole)
-    if n_broken:
-        parts = parts if whole else []
-        parts.append(f"what could be read of {counted(n_broken, 'incomplete checkpoint')}")
-    return "Examined " + ", and ".join(parts)
+    if not whole:
+        return f"Examined {counted(n_broken, 'incomplete checkpoint')}, {readable_size(n_bytes_read)} read"
+    tensors, size = (sum(row[place] or 0 for row in whole) for place in (1, 2))
+    parts = [counted(len(whole), "checkpoint"), counted(tensors, "tensor"), readable_size(size)]
+    return f"Examined {', '.join(parts)}" + (f", and {n_broken:,} incomplete" if n_broken else "")
 
 
-def run(connection: sqlite3.Connection, options: argparse.Namespace) -> int:
-    listed: dict[str, list[Any]] = {}
+def print_summary(examined: str, verdict: str, options: argparse.Namespace) -> None:
+    sys.stdout.flush()
+    stream = sys.stdout if is_for_people(options) else sys.stderr
+    line = f"{examined}: {verdict}"
+    is_too_long = stream.isatty() and len(line) > terminal_columns(stream.fileno())
+    for part in [f"{examined}:", verdict] if is_too_long else [line]:
+        print_wrapped(part, stream)
 
+
+def distinct(connection: sqlite3.Connection, typed: list[str],
+             listed: dict[str, list[Any]]) -> dict[str, set[str]]:
+    """As `new_files`. A source is left out if a wider one covers it, even a later one."""
     def files_of(source: str) -> list[str]:
         if source not in listed:
             listed[source] = fetch(connection, CHECKPOINTS, {"source": source}).rows
         return [row[0] for row in listed[source]]
 
-    sources = new_files(options.sources, files_of)
-    checkpoints = []
-    if is_for_people(options) or is_watched():
-        for source, repeats in sources.items():
-            files_of(source)
-            checkpoints += [row for row in listed[source] if is_ref(source) or row[0] not in repeats]
+    sources = with_shards_joined(connection, typed, files_of)
+    needed = new_files(sorted(sources, key=lambda source: -len(files_of(source))), files_of)
+    return {source: needed[source] for source in sources if source in needed}
+
+
+def run(connection: sqlite3.Connection, options: argparse.Namespace) -> int:
+    listed: dict[str, list[Any]] = {}
+    sources = distinct(connection, options.sources, listed)
+    checkpoints = [row for source, repeats in sources.items() for row in listed[source]
+                   if is_ref(source) or row[0] not in repeats]
+    read_before = bytes_read()
     with expecting(sum(row[2] or 0 for row in checkpoints)):
         table = each_source(connection, CHECK, sources)
-    needs_details = options.where or is_for_people(options)
-    findings = with_details(connection, table) if needs_details else table.rows
+    n_bytes_read = bytes_read() - read_before
+    rows = with_details(connection, table) if options.where or is_for_people(options) else table.rows
     if options.where:
-        findings = filtered(connection, findings, condition(options))
-    findings.sort(key=lambda finding: str(finding[2]) == "not_finite")
-    causes = by_cause(findings)
-    n_allowed = sum(cause[0][2] in options.allow for cause in causes)
+        rows = filtered(connection, rows, condition(options))
+    rows.sort(key=lambda row: str(row[2]) == "not_finite")
+    causes = by_cause([take_apart(*row[:5]) for row in rows], options.allow)
+    n_allowed = sum(cause[0].code in options.allow for cause in causes)
     n_problems = len(causes) - n_allowed
     if not n_problems:
         require_a_match(connection, options)
 
-    if is_for_people(options):
-        for cause in causes:
-            print_cause(cause, cause[0][2] in options.allow)
-        print(end="\n" if causes else "")
-    elif options.show or findings:
-        (options.show or print_aligned)(Table(table.columns, [finding[:4] for finding in findings]))
-    if checkpoints:
+    if options.verbose and not options.show:
+        print_in_full(rows, options.allow)
+    elif is_for_people(options):
+        print_causes(causes, options.allow, checkpoints)
+    elif options.show or rows:
+        (options.show or print_aligned)(Table(table.columns, [row[:4] for row in rows]))
+    if is_for_people(options) and rows:
+        print()
+    if not options.show or is_watched():
         verdict = counted(n_problems, "problem") if n_problems else "no problems"
         verdict += " that --where keeps" if options.where else ""
         verdict += f", {n_allowed:,} allowed" if n_allowed else ""
-        sys.stdout.flush()
-        stream = sys.stdout if is_for_people(options) else sys.stderr
-        print_wrapped(f"{extent(checkpoints)}: {verdict}", stream)
+        print_summary(extent(checkpoints, n_bytes_read), verdict, options)
     return FOUND_SOMETHING if n_problems else 0
