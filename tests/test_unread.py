@@ -183,8 +183,8 @@ def test_a_bias_is_padded_only_if_its_weight_is(db, shape, turn, weights_kept, c
 
 
 def test_the_copies_in_two_keras_exports_are_paired_by_name(db):
-    nodes = [({"variables": 1, "_all_variables": 2}, None), ({"0": 3, "1": 4}, None), ({"0": 5, "1": 6}, None),
-             *(({}, key) for key in ("v0", "v1", "c0", "c1"))]
+    nodes = [({"variables": 1, "_all_variables": 2}, None), ({"0": 3, "1": 4}, None),
+             ({"0": 5, "1": 6}, None), *(({}, key) for key in ("v0", "v1", "c0", "c1"))]
     for path, order, bias in ("a", ["kernel", "bias"], 1), ("b", ["bias", "kernel"], 2):
         names = dict(zip(["v0", "v1", "c0", "c1"], ["kernel", "bias", *order]))
         values = {"kernel": np.ones((2, 2), "f4"), "bias": np.full(2, bias, "f4")}
