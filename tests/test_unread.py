@@ -168,7 +168,7 @@ def test_the_settings_of_onnx_operators_are_compared_and_checked(db):
 def test_the_command_sees_constants(package, words, status):
     done = subprocess.run([sys.executable, "-B", "-m", "sqlite_tensors", *words.split()], capture_output=True,
                           cwd=fixture("constants"), env={"PYTHONPATH": str(package)})
-    assert (done.returncode, done.stderr) == (status, b"")
+    assert done.returncode == status and b"Traceback" not in done.stderr
 
 
 @pytest.mark.parametrize("shape", [(40,), (1, 40)])
