@@ -106,6 +106,13 @@ def test_some_shards_of_a_whole_model_are_checked_alone():
     assert screen("check", shard(1)) == ["Examined 1 checkpoint, 100 tensors, 4 MB: no problems"]
 
 
+def test_a_named_file_that_the_index_does_not_list_is_read():
+    save_model("m", WEIGHTS, None, shards=3)
+    save_file(shard(0), {"stale": np.float32([np.nan])})
+    for files in (expanded(), expanded()[::-1]):
+        assert [row["name"] for row in rows("check", *files, status=1)] == ["stale"]
+
+
 def test_a_quantized_weight_across_the_named_shards():
     parts, settings, _ = build("gptq", 64, 128)
     save_model("m", parts, settings, shards=2)

@@ -14,6 +14,7 @@ import pytest
 import builders
 import scheme_builders
 from support import BUILD, EXTENSION, FIXTURES, IS_SANITIZED
+from test_reading_once import cache
 
 pytestmark = pytest.mark.skipif(IS_SANITIZED, reason="the injector replaces malloc, as they do")
 
@@ -87,6 +88,7 @@ QUERIES = [read.format(source) for read in READS for source in SOURCES] + [
                      "f/schemes/int4-zeros.pt", "gptq", "nf4")),
     "SELECT status FROM tensor_diff('f/schemes/int2', 'f/schemes/int2')",
     "SELECT count(*) > 0 FROM tensor_check('doubtful')",
+    "SELECT count(*) >= 0 FROM tensor_check('cached', true)",
     "SELECT status FROM tensor_diff('doubtful', 'gptq')",
     "SELECT tensor_patch('out', 'gptq', json_group_object(name, ref), json_object('dequantize', true,"
     " 'overwrite', true)) FROM variables('gptq')",
@@ -109,6 +111,9 @@ def files(db):
     for name, scheme in ("gptq", "gptq-act-order"), ("nf4", "nf4-double"), ("doubtful", "gptq"):
         parts, settings, _ = scheme_builders.build(scheme, 8, 32)
         scheme_builders.save_model(name, parts, settings if name != "doubtful" else None, shards=2)
+    scheme_builders.save_file("model.safetensors", parts | {"fresh": np.zeros(5000, "f4")})
+    cache("model.safetensors", *"ab")
+    os.rename("models--o--m", "cached")
     builders.write_v1("snappy", {"w": np.arange(3)}, compress=builders.snappy_literal)
     os.makedirs("pipeline/unet")
     Path("pipeline/unet/config.json").write_text("{}")

@@ -64,16 +64,16 @@ def listed_by(connection: sqlite3.Connection, model: Model) -> list[Any]:
 
 def models_of(connection: sqlite3.Connection, sources: list[str]) -> dict[str, Model]:
     """For the sources that are shards. Looking a model up opens all of its shards, so it is done once."""
-    known: dict[str, Model | None] = {}
+    known: dict[str, Model] = {}  # by a shard's path, or by the name of a set that has no index to read
     for source in sources:
-        pattern = None if set_name(source) in known else pattern_for(source, sources)
-        if pattern is None:
+        is_known = source in known or set_name(source) in known
+        pattern = None if is_known else pattern_for(source, sources)
+        model = model_at(connection, pattern) if pattern else None
+        if not model:
             continue
-        model = known[set_name(source)] = model_at(connection, pattern)
-        if model and not re.search(NUMBER, source):
-            folder = os.path.dirname(source)
-            known |= {os.path.join(folder, str(name)): model for name in listed_by(connection, model)}
-    return {source: model for source in sources if (model := known.get(set_name(source)))}
+        listed = [os.path.join(os.path.dirname(source), str(name)) for name in listed_by(connection, model)]
+        known |= dict.fromkeys([source, *(listed or [set_name(source)])], model)
+    return {source: model for source in sources if (model := known.get(source, known.get(set_name(source))))}
 
 
 def with_shards_joined(connection: sqlite3.Connection, sources: list[str],
