@@ -8,7 +8,7 @@ from itertools import chain, islice
 from json.encoder import encode_basestring_ascii  # type: ignore[attr-defined]
 from typing import Any, NamedTuple
 
-from .output import Table, aligned_lines, are_plain_in_csv, cells, columns_of, csv_lines, json_objects
+from .output import Table, aligned_lines, are_plain_in_csv, cells, columns_of, csv_lines, json_rows
 from .progress import fetch
 from .terminal import decoded, with_bytes_escaped
 
@@ -69,15 +69,20 @@ def print_aligned_listing(listing: Listing) -> None:
     write_rows(starts[1:], islice(names, 1, None), ends[1:], listing.kind_of)
 
 
+def json_texts(values: Sequence[Any]) -> list[str]:
+    """Each as JSON, which has no line break within a value."""
+    return json.dumps(values, separators=("\n", ":"))[1:-1].split("\n")
+
+
 def print_json_listing(listing: Listing) -> None:
     if not listing.names:
         print("[]")
         return
-    titles, kinds = listing.kinds
-    files = json_objects(Table(titles[:1], [kind[:1] for kind in kinds]))
-    rests = json_objects(Table(titles[1:], [kind[1:] for kind in kinds]))
-    starts = [f', {json.dumps(file)[:-1]}, "name": ' for file in files]
-    ends = [f", {json.dumps(rest)[1:]}" for rest in rests]
+    titles = listing.kinds.columns
+    files, *rest = map(json_texts, zip(*json_rows(listing.kinds)))
+    starts = [f', {{"file": {file}, "name": ' for file in files]
+    end = "".join(f', "{title}": %s' for title in titles[1:]) + "}"
+    ends = [end % values for values in zip(*rest)]
     texts = listing.names if all(map(str.isascii, listing.names)) else map(with_bytes_escaped, listing.names)
     names = map(encode_basestring_ascii, texts)
     first, *later = listing.kind_of

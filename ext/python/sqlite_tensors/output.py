@@ -73,15 +73,14 @@ def json_value(value: Value) -> Value:
     return value.hex() if isinstance(value, bytes) else value
 
 
-def json_objects(table: Table) -> list[dict[str, Value]]:
-    if len(set(table.columns)) < len(table.columns):
-        raise ValueError("JSON needs each column to have a name of its own; use AS")
-    rows = converted(table, json_value, lambda texts: all(map(str.isascii, texts)))
-    return [dict(zip(table.columns, row)) for row in rows]
+def json_rows(table: Table) -> Iterable[tuple[Value, ...]]:
+    return converted(table, json_value, lambda texts: all(map(str.isascii, texts)))
 
 
 def print_json(table: Table) -> None:
-    print(json.dumps(json_objects(table)))
+    if len(set(table.columns)) < len(table.columns):
+        raise ValueError("JSON needs each column to have a name of its own; use AS")
+    print(json.dumps([dict(zip(table.columns, row)) for row in json_rows(table)]))
 
 
 def csv_value(value: Value) -> Value:
