@@ -151,14 +151,10 @@ def main() -> int:
     parser.add_argument("program", type=lambda text: Path(text).resolve())
     parser.add_argument("targets", nargs="*", default=list(SEEDS))
     parser.add_argument("--seconds", type=int, default=300, help="for each target")
-    parser.add_argument("--inputs", type=int, help="instead, the same so many inputs on every run")
+    parser.add_argument("--seed", type=int, default=0, help="0 picks one")
     parser.add_argument("--jobs", type=int, default=2)
     options = parser.parse_args()
-    limits = [f"-max_total_time={options.seconds}"]
-    if options.inputs:
-        # Compared values include addresses, which differ from run to run.
-        limits = [f"-runs={options.inputs}", "-seed=1", "-use_cmp=0", "-reload=0"]
-        shutil.rmtree(options.program.parent / "corpus", ignore_errors=True)
+    limits = [f"-max_total_time={options.seconds}", f"-seed={options.seed}"]
     with ThreadPoolExecutor(options.jobs) as pool:
         passed = list(pool.map(lambda name: fuzz(options.program, name, limits), options.targets))
     return 0 if all(passed) else 1
