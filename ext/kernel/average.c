@@ -48,7 +48,7 @@ static void sum_doubles(Batch batch, double scale, double *sums) {
     add_doubles(input_at(batch, input), batch.count, scale, sums);
 }
 
-VECTORISED static void divide(double *sums, size_t count, size_t divisor) {
+VECTORISED static void divide_sums(double *sums, size_t count, size_t divisor) {
   // Multiplying is several times quicker, and is the same for a power of two.
   if ((divisor & (divisor - 1)) == 0) {
     double inverse = 1 / (double)divisor;
@@ -67,7 +67,7 @@ VECTORISED static bool are_finite(const double *values, size_t count) {
 static void mend_overflows(Batch batch, double *means) {
   BATCH_ALIGNED double small[BATCH];
   sum_doubles(batch, SCALE_DOWN, small);
-  divide(small, batch.count, batch.n_inputs);
+  divide_sums(small, batch.count, batch.n_inputs);
   for (size_t i = 0; i < batch.count; i++)
     if (!isfinite(means[i])) means[i] = small[i] / SCALE_DOWN;
 }
@@ -78,7 +78,7 @@ static void take_means(Batch batch, double *means) {
     sum_doubles(batch, 1, means);
   else
     sum_floats(batch, means);
-  divide(means, batch.count, batch.n_inputs);
+  divide_sums(means, batch.count, batch.n_inputs);
   if (may_overflow && !are_finite(means, batch.count)) mend_overflows(batch, means);
 }
 

@@ -28,6 +28,7 @@ enum { LANES = 16, STEP = 4 * LANES, RUN = 8 * STEP };
 #endif
 
 // Compiles a static function for AVX2 and AVX-512 as well, to be chosen as the library is loaded.
+// clang 14 gives the chooser a global name, so no two such functions may share one.
 #ifndef HAS_X86_KERNELS
 #define VECTORISED
 #elif __GNUC__ >= 12
