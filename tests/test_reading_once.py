@@ -72,7 +72,7 @@ def test_a_blob_that_lists_its_tensors_backwards(db):
 
 
 @pytest.mark.parametrize("offset", [1000, 3_000_000, -1])
-def test_shards_that_snapshots_share(db, offset):
+def test_threads_on_shards_that_snapshots_share(db, offset):
     save_model("m", weights(6, 500_000), None, shards=3)
     blobs = [cache(file, *"abc") for file in sorted(Path("m").iterdir())]
     assert check_once(db, "models--o--m", size_of(*blobs), LATE_THREADS) == []
