@@ -136,8 +136,8 @@ def test_a_log_says_how_much_was_examined():
         return subprocess.run([*COMMAND, "check", *words], capture_output=True, text=True, check=True).stderr
 
     save_model("m", WEIGHTS, None)
-    assert errors("m") == "Examined 1 checkpoint, 300 tensors, 12 MB: no problems\n"
-    assert errors("m", "--json") == ""
+    assert errors("m", "-v") == "Examined 1 checkpoint, 300 tensors, 12 MB: no problems\n"
+    assert errors("m") == ""
 
 
 def test_the_file_at_fault_is_named(db):

@@ -80,6 +80,8 @@ def with_shards_joined(connection: sqlite3.Connection, sources: list[str],
                        files_of: Callable[[str], list[str]]) -> list[str]:
     """Puts a model in the place of its shards, unless it is whole and only some were named."""
     models = models_of(connection, sources)
+    if not models:
+        return sources
     covered = {file for source in sources if source not in models for file in files_of(source)}
     named: dict[Model, set[str]] = {model: set() for model in models.values()}
     for source, model in models.items():

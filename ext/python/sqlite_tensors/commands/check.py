@@ -4,7 +4,9 @@ import argparse
 import json
 import sqlite3
 import sys
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from . import FOUND_SOMETHING
@@ -120,22 +122,26 @@ def print_summary(examined: str, verdict: str, options: argparse.Namespace) -> N
 
 
 def distinct(connection: sqlite3.Connection, typed: list[str],
-             listed: dict[str, list[Any]]) -> dict[str, set[str]]:
+             listed: Callable[[str], list[Any]]) -> dict[str, set[str]]:
     """As `new_files`. A source is left out if a wider one covers it, even a later one."""
     def files_of(source: str) -> list[str]:
-        if source not in listed:
-            listed[source] = fetch(connection, CHECKPOINTS, {"source": source}).rows
-        return [row[0] for row in listed[source]]
+        return [row[0] for row in listed(source)]
 
     sources = with_shards_joined(connection, typed, files_of)
+    if len(sources) == 1:
+        return new_files(sources, files_of)
     needed = new_files(sorted(sources, key=lambda source: -len(files_of(source))), files_of)
     return {source: needed[source] for source in sources if source in needed}
 
 
 def run(connection: sqlite3.Connection, options: argparse.Namespace) -> int:
-    listed: dict[str, list[Any]] = {}
+    @cache
+    def listed(source: str) -> list[Any]:
+        return fetch(connection, CHECKPOINTS, {"source": source}).rows
+
     sources = distinct(connection, options.sources, listed)
-    checkpoints = [row for source, repeats in sources.items() for row in listed[source]
+    has_summary = is_for_people(options) or is_watched() or options.verbose
+    checkpoints = [row for source, repeats in sources.items() if has_summary for row in listed(source)
                    if is_ref(source) or row[0] not in repeats]
     read_before = bytes_read()
     with expecting(sum(row[2] or 0 for row in checkpoints)):
@@ -159,7 +165,7 @@ def run(connection: sqlite3.Connection, options: argparse.Namespace) -> int:
         (options.show or print_aligned)(Table(table.columns, [row[:4] for row in rows]))
     if is_for_people(options) and rows:
         print()
-    if not options.show or is_watched():
+    if has_summary:
         verdict = counted(n_problems, "problem") if n_problems else "no problems"
         verdict += " that --where keeps" if options.where else ""
         verdict += f", {n_allowed:,} allowed" if n_allowed else ""
