@@ -2,14 +2,14 @@
 
 import argparse
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import groupby
 from typing import Any
 
 from .layout import Column, each
 from .output import Table, add_styles, aligned_lines, columns_of
 from .progress import fetch
-from .syntax import words_of
+from .syntax import texts_compared_with, words_of
 from .terminal import fit, is_terminal, printable, printables, terminal_columns
 
 # A table's values, by the names of its columns.
@@ -46,6 +46,14 @@ def split_filters(options: argparse.Namespace, outcomes: set[str]) -> tuple[list
     """Those that only choose tensors, and those that use a column which tells what was found."""
     return ([text for text in options.where if not outcomes & words_of(text)],
             [text for text in options.where if outcomes & words_of(text)])
+
+
+def require_known_values(tests: list[str], **known: Sequence[str]) -> None:
+    """A test of what was found may rightly match nothing, so only its spelling can show a slip."""
+    for column, values in {"role": ROLES, **known}.items():
+        for value in texts_compared_with(column, all_of(tests)):
+            if value not in values:
+                raise ValueError(f"--where: the {column} '{value}' is none of {', '.join(values)}")
 
 
 def is_for_people(options: argparse.Namespace) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from . import FOUND_SOMETHING
 from ..layout import Column, each, fitted_lines
 from ..listing import (LABEL, NATURAL_ORDER, Columns, add_filter, all_of, by_column, is_for_people, is_ref,
-                       name_column, print_exact, role_column, split_filters)
+                       name_column, print_exact, require_known_values, role_column, split_filters)
 from ..output import Table
 from ..pairing import Renaming, find_renaming, paired
 from ..paths import without_secrets
@@ -140,6 +140,7 @@ def run(connection: sqlite3.Connection, options: argparse.Namespace) -> int:
         announce(renaming, sides)
     pairs, parameters = paired(sides, renaming)
     choices, tests = split_filters(options, OUTCOMES)
+    require_known_values(tests, status=(*STATUSES, "same"))
     unread, _ = paired(sides, renaming, is_measured=False)
     chosen = f"{unread} WHERE {all_of(choices)}"
     if choices and not fetch(connection, f"SELECT 1 FROM {chosen} LIMIT 1", parameters).rows:
