@@ -51,8 +51,10 @@ QUERIES = [read.format(source) for read in READS for source in SOURCES] + [
     "SELECT * FROM tensor_diff('f/graphs/constants', 'f/graphs/other-constants')",
     "SELECT name FROM tensor_diff('f/graphs/layers', 'f/graphs/renamed')",
     "SELECT name FROM tensor_diff('f/constants/base', 'f/constants/swapped', 'variable', true)",
-    "SELECT * FROM tensor_check('f/constants/nan', true)",
-    "SELECT * FROM tensor_check('f/attributes/model.onnx', true)", "SELECT * FROM tensor_check('pipeline')",
+    # A failed read is a row of a check, and json() makes that row an error.
+    *(f"SELECT * FROM tensor_check('{source}', true) WHERE json(iif(code = 'unreadable', code, 1))"
+      for source in ("f/constants/nan", "f/attributes/model.onnx")),
+    "SELECT * FROM tensor_check('pipeline')",
     "SELECT name, role FROM tensors('f/attributes/model.onnx')",
     "SELECT role FROM tensors('f/roles/shared.pt')",
     "SELECT role FROM tensors('f/graphs/rnn-keras2')", "SELECT * FROM variables('swapped')",

@@ -67,6 +67,8 @@ def test_a_sound_checkpoint_has_no_problems_and_equals_itself(db, case):
     source = fixture(case["source"])
     undecoded = {tensor["name"] for tensor in case["tensors"]
                  if "values" not in tensor and tensor["dtype"] not in ("string", "variant", "resource")}
+    # This file holds one rank's share of the tensor.
+    undecoded |= {"w"} if case["source"] == "pickles/dtensor.pt" else set()
     assert set(db.codes(source)) == {(name, "unexamined") for name in undecoded}
     assert set(db.rows("SELECT name, status FROM tensor_diff(?1, ?1) WHERE status != 'same'", source)) \
         <= {(name, "unknown") for name in undecoded}
