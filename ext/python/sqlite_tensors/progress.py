@@ -1,6 +1,7 @@
 """Running a query so that it shows progress, and so that Ctrl-C stops it."""
 
 import re
+import signal
 import sqlite3
 import sys
 import threading
@@ -14,6 +15,7 @@ from .syntax import NOT_CODE, PARAMETER
 from .terminal import encoded, readable_size, readable_time, terminal_columns, with_bytes_escaped
 
 QUIET_SECONDS, TICK_SECONDS = 0.5, 0.2
+STOPPING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def bytes_read() -> int:
@@ -102,8 +104,11 @@ def fetch(connection: sqlite3.Connection, sql: str, parameters: Mapping[str, Val
         is_done.set()
 
     with expecting(0) as meter:
+        # A signal that came as the thread started would leave it writing, with nobody to stop it.
+        blocked_before = signal.pthread_sigmask(signal.SIG_BLOCK, STOPPING_SIGNALS)
         threading.Thread(target=run).start()
         try:
+            signal.pthread_sigmask(signal.SIG_SETMASK, blocked_before)
             meter.show()
             while not is_done.wait(TICK_SECONDS):
                 meter.show()
