@@ -50,7 +50,7 @@ def split_filters(options: argparse.Namespace, outcomes: set[str]) -> tuple[list
 
 def require_known_values(tests: list[str], **known: Sequence[str]) -> None:
     """A test of what was found may rightly match nothing, so only its spelling can show a slip."""
-    for column, values in {"role": ROLES, **known}.items():
+    for column, values in [("role", ROLES), *known.items()]:
         for value in texts_compared_with(column, all_of(tests)):
             if value not in values:
                 raise ValueError(f"--where: the {column} '{value}' is none of {', '.join(values)}")
