@@ -18,3 +18,8 @@ def test_diff_refuses_a_value_that_no_row_can_have(where):
     "status IN ('changed', 'same') -- status = 'oops'", "status != 'same' OR name = 'status = ''oops'''"])
 def test_diff_takes_other_texts_as_they_are(where):
     assert rows(*SIDES, "--where", where, status=1) == rows(*SIDES, status=1)
+
+
+def test_check_refuses_a_code_that_no_finding_can_have():
+    assert "'nan' is none of" in piped("check", f"{RUN}/ckpt-9", "--where", "code = 'nan'", status=2)
+    piped("check", f"{RUN}/ckpt-9", "--where", "code = 'not_finite'", status=1)

@@ -12,7 +12,7 @@ from typing import Any
 from . import FOUND_SOMETHING
 from ..causes import Finding, by_cause, depths_that_tell_apart, line_of, take_apart
 from ..listing import (add_sources, all_of, condition, each_source, is_for_people, is_ref, new_files,
-                       split_filters)
+                       require_known_values, split_filters)
 from ..output import Table, print_aligned
 from ..progress import bytes_read, expecting, fetch, is_watched
 from ..shards import with_shards_joined
@@ -64,8 +64,9 @@ def filtered(connection: sqlite3.Connection, findings: list[Row], where: str) ->
 
 
 def require_a_match(connection: sqlite3.Connection, options: argparse.Namespace) -> None:
-    """A misspelt name or role would drop every finding, and pass for a sound model."""
-    choices, _ = split_filters(options, {"code", "problem"})
+    """A misspelt name, role or code would drop every finding, and pass for a sound model."""
+    choices, tests = split_filters(options, {"code", "problem"})
+    require_known_values(tests, code=CODES)
     if not choices:
         return
     sql = f"SELECT 1 FROM tensors(:file) WHERE {all_of(choices)} LIMIT 1"
