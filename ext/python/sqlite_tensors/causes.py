@@ -116,7 +116,8 @@ def wordings(cause: list[Finding], heads: list[str], cells: int, gap: str) -> It
     code, whole = cause[0].code, message_of(cause)
     starts = [f"{head}: {message}" if message else head
               for message in (whole, BRIEFS.get(code, whole)) for head in heads]
-    labels = [printable(label) for label in dict.fromkeys(finding.label for finding in cause) if label]
+    names = dict.fromkeys(finding.label for finding in cause)
+    labels = [printable(name) or "''" for name in names if name is not None]
     joint = " in " if code == "not_finite" else ", in "
     if len(labels) == 1:
         yield from (start + joint + labels[0] for start in starts)
@@ -141,7 +142,8 @@ def line_of(cause: list[Finding], is_allowed: bool, depth: int, cells: int) -> t
     room = cells - width(f"{head}: ")
     if width(head) > cells:
         return f"{head}: {message}", False
-    words = message.split()
+    # A number stays with its unit.
+    words = re.split(r"(?<!\d) ", message)
     while words and width(" ".join(words) + gap) > room:
         words.pop()
     return (f"{head}: {' '.join(words)}{gap}" if len(words) > 1 else head), True
