@@ -40,3 +40,10 @@ def test_a_cut_line_keeps_a_size_with_its_unit():
         path.write_bytes(path.read_bytes()[:-12300])
         line = screen("check", path, status=1)[0]
         assert "12.3" not in line or "12.3 kB" in line
+
+
+@pytest.mark.parametrize("verb", ["ls", "stats"])
+def test_the_one_source_that_matches_is_named(verb):
+    save("a.safetensors", {"x": np.ones(1, "f4")})
+    save("b.safetensors", {"y": np.ones(1, "f4")})
+    assert screen(verb, "a.safetensors", "b.safetensors", "--where", "name = 'y'")[0] == "b.safetensors"

@@ -136,11 +136,11 @@ def print_table(lines: list[str], file: str | None) -> None:
     print("\n".join(lines), end="\n\n")
 
 
-def print_by_file(values: Columns, lines_of: Callable[[Columns], list[str]]) -> None:
-    """Each checkpoint gets a table of its own, under its name if there are several."""
+def print_by_file(values: Columns, lines_of: Callable[[Columns], list[str]], n_sources: int) -> None:
+    """Each checkpoint gets a table of its own, under its name if there are several, or several sources."""
     counts = [(file, len(list(rows))) for file, rows in groupby(values["file"])]
     start = 0
     for file, count in counts:
         own = {title: column[start:start + count] for title, column in values.items()}
-        print_table(lines_of(own), file if len(counts) > 1 else None)
+        print_table(lines_of(own), file if max(len(counts), n_sources) > 1 else None)
         start += count

@@ -81,6 +81,6 @@ def run(connection: sqlite3.Connection, options: argparse.Namespace) -> int:
         print_wrapped(f"These are keys, since the variables can't be read: {printable(str(error))}")
     files = by_file(listing)
     for file, own in files.items():
-        print_table(lines_of(own), file if len(files) > 1 else None)
+        print_table(lines_of(own), file if max(len(files), len(sources)) > 1 else None)
     print_totals(listing)
     return 0

@@ -61,7 +61,7 @@ def run(connection: sqlite3.Connection, options: argparse.Namespace) -> int:
         table = each_source(connection, sql.format(condition(options)), sources)
     if is_for_people(options):
         values = by_column(table)
-        print_by_file(values, lines_of)
+        print_by_file(values, lines_of, len(sources))
         print_totals(values)
     else:
         print_exact(by_column(table), options)
