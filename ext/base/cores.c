@@ -1,7 +1,6 @@
 #include "base/cores.h"
 
 #include <fcntl.h>
-#include <sched.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -33,4 +32,26 @@ static uint64_t quota_in_cores(void) {
 uint64_t usable_cores(uint64_t *quota) {
   if (*quota == 0) *quota = quota_in_cores();
   return min_u64(allowed_cores(), *quota);
+}
+
+void launch_elsewhere(Launch *launch, pthread_attr_t *attributes) {
+  launch->is_narrowed = false;
+#ifdef __GLIBC__
+  int own = sched_getcpu();
+  if (own < 0 || sched_getaffinity(0, sizeof launch->allowed, &launch->allowed)) return;
+  cpu_set_t others = launch->allowed;
+  CPU_CLR(own, &others);
+  if (CPU_COUNT(&others) == 0) return;
+  launch->is_narrowed = pthread_attr_setaffinity_np(attributes, sizeof others, &others) == 0;
+#else
+  (void)attributes;
+#endif
+}
+
+void launch_finish(const Launch *launch) {
+#ifdef __GLIBC__
+  if (launch->is_narrowed) sched_setaffinity(0, sizeof launch->allowed, &launch->allowed);
+#else
+  (void)launch;
+#endif
 }

@@ -64,6 +64,7 @@ typedef struct Crew {
   pthread_mutex_t lock;
   pthread_cond_t news; // a thread has finished, or a flag has been announced
   unsigned n_finished;
+  Launch launch;
   Error *error;
 } Crew;
 
@@ -92,6 +93,7 @@ static void work(Crew *crew, unsigned worker) {
 
 static void *run_worker(void *argument) {
   Crew *crew = argument;
+  launch_finish(&crew->launch);
   work(crew, ++crew->next_worker);
   pthread_mutex_lock(&crew->lock);
   crew->n_finished++;
@@ -105,6 +107,7 @@ static unsigned start_workers(Crew *crew, pthread_t *ids, unsigned wanted) {
   pthread_attr_t attributes;
   if (pthread_attr_init(&attributes)) return 0;
   pthread_attr_setstacksize(&attributes, 2 * MIB);
+  launch_elsewhere(&crew->launch, &attributes);
   // The program's signal handlers expect to run on its own threads.
   sigset_t all, before;
   sigfillset(&all);
