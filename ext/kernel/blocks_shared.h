@@ -105,10 +105,10 @@ ALWAYS_INLINE void decode_batch(Packing packing, const Dtype *dtype, const uint8
   if (packing.minimum != NO_MINIMUM)
     decode_halves(dmin, packing.has_factors ? minimum_factors : NULL, n_groups, minimums);
 
+  for (size_t i = 0; i < count; i++) out[i] = codes[i];
   for (size_t group = 0; group < n_groups; group++, out += packing.group) {
-    const int8_t *own = codes + group * packing.group;
     _Pragma("GCC unroll 1") for (size_t i = 0; i < packing.group; i++) {
-      out[i] = (float)own[i] * scales[group];
+      out[i] *= scales[group];
       if (packing.minimum == ADDED) out[i] += minimums[group];
       if (packing.minimum == SUBTRACTED) out[i] -= minimums[group];
     }

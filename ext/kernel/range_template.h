@@ -9,24 +9,34 @@
 // Among those of one sign, the bits are in the order of the magnitudes. Positive values come first
 // as unsigned integers, and negative values as signed ones.
 typedef struct {
-  Bits inner_positive, outer_positive, inner_negative, outer_negative;
+  Bits inner_positive;
+  Signed outer_positive, inner_negative;
+  Bits outer_negative;
 } NAMED(Extremes);
 
-// An inner extreme stays infinite if no finite value has its sign.
+ALWAYS_INLINE NAMED(Extremes) NAMED(extremes_of)(Stored value) {
+  Bits bits = TO_BITS(value);
+  return (NAMED(Extremes)){bits, (Signed)bits, (Signed)bits, bits};
+}
+
+ALWAYS_INLINE NAMED(Extremes) NAMED(join)(NAMED(Extremes) a, NAMED(Extremes) b) {
+  return (NAMED(Extremes)){LOWER(a.inner_positive, b.inner_positive),
+                           HIGHER(a.outer_positive, b.outer_positive),
+                           LOWER(a.inner_negative, b.inner_negative),
+                           HIGHER(a.outer_negative, b.outer_negative)};
+}
+
+// An inner extreme stays infinite if no finite value has its sign. Each half has extremes of its
+// own, so that a step need not wait for the one before it. An odd count's middle is in both.
 VECTORISED static NAMED(Extremes) NAMED(scan)(const Stored *values, size_t count) {
-  Bits inner_positive = INFINITE;
-  Signed outer_positive = 0;
-  Signed inner_negative = (Signed)(SIGN | INFINITE);
-  Bits outer_negative = SIGN;
-  UNROLL_4 for (size_t i = 0; i < count; i++) {
-    Bits bits = TO_BITS(values[i]);
-    inner_positive = LOWER(inner_positive, bits);
-    outer_positive = (Signed)HIGHER(outer_positive, (Signed)bits);
-    inner_negative = (Signed)LOWER(inner_negative, (Signed)bits);
-    outer_negative = HIGHER(outer_negative, bits);
+  NAMED(Extremes) of_first = {INFINITE, 0, (Signed)(SIGN | INFINITE), SIGN};
+  NAMED(Extremes) of_second = of_first;
+  const Stored *second = values + count / 2;
+  UNROLL_4 for (size_t i = 0; i < count - count / 2; i++) {
+    of_first = NAMED(join)(of_first, NAMED(extremes_of)(values[i]));
+    of_second = NAMED(join)(of_second, NAMED(extremes_of)(second[i]));
   }
-  return (NAMED(Extremes)){inner_positive, (Bits)outer_positive, (Bits)inner_negative,
-                           outer_negative};
+  return NAMED(join)(of_first, of_second);
 }
 
 // Counts NaNs and infinities, and finds the outer extremes without them. Adding one to the exponent
@@ -46,20 +56,25 @@ VECTORISED static void NAMED(scan_specials)(const Stored *values, size_t count,
     nans += magnitude > (Signed)INFINITE;
     infs += magnitude == (Signed)INFINITE;
   }
-  extremes->outer_positive = (Bits)outer_positive - EXPONENT_ONE;
+  extremes->outer_positive = (Signed)((Bits)outer_positive - EXPONENT_ONE);
   extremes->outer_negative = outer_negative - EXPONENT_ONE;
   range->nans = nans;
   range->infs = infs;
 }
 
+ALWAYS_INLINE bool NAMED(is_zero)(Stored value) { return (TO_BITS(value) & (SIGN - 1)) == 0; }
+
+// In halves, as the scan is.
 VECTORISED static size_t NAMED(count_zeros)(const Stored *values, size_t count) {
-  Bits nonzeros = 0;
-  UNROLL_4 for (size_t i = 0; i < count; i++) {
-    Bits magnitude = TO_BITS(values[i]) & (SIGN - 1);
-    Bits is_nonzero = LOWER(magnitude, 1);
-    nonzeros += is_nonzero;
+  size_t half = count / 2;
+  Bits in_first = 0;
+  Bits in_second = 0;
+  UNROLL_4 for (size_t i = 0; i < half; i++) {
+    if (NAMED(is_zero)(values[i])) in_first++;
+    if (NAMED(is_zero)(values[half + i])) in_second++;
   }
-  return count - nonzeros;
+  bool ends_in_odd_zero = count % 2 && NAMED(is_zero)(values[count - 1]);
+  return (size_t)in_first + in_second + ends_in_odd_zero;
 }
 
 // The extremes show whether there are zeros or specials to count. Most batches have neither.
@@ -67,17 +82,17 @@ Range NAMED(range)(const Stored *values, size_t count) {
   assert(count < SIGN); // they are counted in lanes of their own width
   NAMED(Extremes) extremes = NAMED(scan)(values, count);
   Range range = {.low = TO_VALUE(extremes.inner_positive),
-                 .high = TO_VALUE(extremes.inner_negative)};
-  if (extremes.inner_positive == 0 || extremes.inner_negative == SIGN)
+                 .high = TO_VALUE((Bits)extremes.inner_negative)};
+  if (extremes.inner_positive == 0 || (Bits)extremes.inner_negative == SIGN)
     range.zeros = NAMED(count_zeros)(values, count);
   range.has_specials =
-      extremes.outer_positive >= INFINITE || extremes.outer_negative >= (SIGN | INFINITE);
+      (Bits)extremes.outer_positive >= INFINITE || extremes.outer_negative >= (SIGN | INFINITE);
   if (range.has_specials) NAMED(scan_specials)(values, count, &extremes, &range);
 
   bool has_positive = isfinite(range.low);
   bool has_negative = isfinite(range.high);
   if (has_negative) range.low = TO_VALUE(extremes.outer_negative);
-  if (has_positive) range.high = TO_VALUE(extremes.outer_positive);
+  if (has_positive) range.high = TO_VALUE((Bits)extremes.outer_positive);
   return range;
 }
 
