@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,7 +18,9 @@
 #define st_ctim st_ctimespec
 #endif
 
-enum { MAX_OPEN_FILES = 32, BLOCK_BYTES = 2 * KIB, LARGEST_READ = 4 * MIB };
+enum { BLOCK_BYTES = 2 * KIB, LARGEST_READ = 4 * MIB };
+
+enum { FEWEST_OPEN_FILES = 32, MOST_OPEN_FILES = 1024, PARTS_OF_THE_LIMIT = 4 };
 
 // An open file. It may be closed whenever it has no readers.
 typedef struct Handle {
@@ -140,9 +143,18 @@ static void detach(LocalStore *local, Handle *handle) {
   handle->file->handle = NULL;
 }
 
+// Each tensor of a distributed checkpoint lies in every rank's file, so more than the fewest stay
+// open while the process can spare them. A new descriptor is the lowest free one, which shows that.
+static bool has_room(const LocalStore *local, int new_descriptor) {
+  if (local->n_open_files < FEWEST_OPEN_FILES) return true;
+  struct rlimit limit;
+  if (local->n_open_files >= MOST_OPEN_FILES || getrlimit(RLIMIT_NOFILE, &limit)) return false;
+  return (rlim_t)new_descriptor < limit.rlim_cur / PARTS_OF_THE_LIMIT;
+}
+
 // Under the lock. Returns the handle that had to make room, if any.
 static Handle *attach(LocalStore *local, Handle *handle) {
-  Handle *idle = local->n_open_files >= MAX_OPEN_FILES ? TAILQ_FIRST(&local->open_files) : NULL;
+  Handle *idle = has_room(local, handle->descriptor) ? NULL : TAILQ_FIRST(&local->open_files);
   while (idle && idle->readers) idle = TAILQ_NEXT(idle, link);
   if (idle) detach(local, idle);
   TAILQ_INSERT_TAIL(&local->open_files, handle, link);
