@@ -9,7 +9,7 @@
 enum {
   CACHED_BYTES = 256 * KIB, // a chunk that stays in cache through each step that works on it
   // Where there is little to do but read, longer reads gain more than the cache does.
-  STRAIGHT_BYTES = MIB,
+  STRAIGHT_BYTES = 512 * KIB,
   // A chunk that is gathered from all over is larger, for the sake of fewer and longer reads.
   SCATTERED_BYTES = 16 * MIB, // while each thread has its own
   SHARED_BYTES = 34 * MIB,    // where there is only one, which the threads fill together
