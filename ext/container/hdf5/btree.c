@@ -7,6 +7,13 @@ static bool wrong_node(uint64_t address, Error *error) {
 }
 
 // TREE, type, level, count, two siblings; then keys and children by turns.
+static void expect_children(const Hdf5 *file, Fields entries, uint64_t count, const OldTreeWalk *walk) {
+  for (uint64_t i = 0; i < count; i++) {
+    fields_skip(&entries, walk->key_bytes);
+    hdf5_expect(file, hdf5_take_address(file, &entries));
+  }
+}
+
 static bool walk_old_node(Hdf5 *file, uint64_t address, int wanted_level, const OldTreeWalk *walk,
                           Error *error) {
   uint64_t head_bytes = SIGNATURE_BYTES + 4 + 2 * file->address_bytes;
@@ -20,6 +27,8 @@ static bool walk_old_node(Hdf5 *file, uint64_t address, int wanted_level, const 
 
   uint64_t size = count * (walk->key_bytes + file->address_bytes);
   if (!hdf5_fetch(file, address + head_bytes, size, &entries, error)) return false;
+  bool leads_to_values = level == 0 && walk->type != OLD_TREE_OF_GROUP;
+  if (!leads_to_values) expect_children(file, entries, count, walk);
   for (uint64_t i = 0; i < count; i++) {
     Fields key = fields_part(&entries, walk->key_bytes);
     uint64_t child = hdf5_take_address(file, &entries);

@@ -34,6 +34,8 @@ void hdf5_close(Hdf5 *file);
 bool hdf5_holds(const Hdf5 *file, uint64_t address, uint64_t size, Error *error);
 // Takes bytes off the budget. Fetching does so itself; this is for those that are used again.
 bool hdf5_spend(Hdf5 *file, uint64_t size, Error *error);
+// Structures lie scattered among the values, so a store does well to fetch several side by side.
+void hdf5_expect(const Hdf5 *file, uint64_t address);
 bool hdf5_fetch(Hdf5 *file, uint64_t address, uint64_t size, Fields *fields, Error *error);
 // The same, for a structure that starts with a signature, which is checked and taken off.
 bool hdf5_fetch_signed(Hdf5 *file, const char *signature, uint64_t address, uint64_t size,

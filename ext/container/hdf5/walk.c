@@ -107,13 +107,6 @@ static int compare_backwards(const void *first, const void *second) {
   return text_compare(b->path, a->path);
 }
 
-// Objects lie scattered among the values, so a store does well to fetch them side by side.
-static void expect_objects(const Hdf5 *file, const Link *links, size_t count) {
-  const Extent *extent = file->extent;
-  for (size_t i = count; i > 0 && !extent->compression; i--)
-    file_expect(extent->file, add_capped(extent->offset + file->base, links[i - 1].address), 1);
-}
-
 static bool add_links(Walk *walk, Text path, const Hdf5Object *group, Error *error) {
   size_t first = walk->pending.count;
   walk->group = path;
@@ -129,7 +122,7 @@ static bool add_links(Walk *walk, Text path, const Hdf5Object *group, Error *err
   for (size_t i = 1; i < count; i++)
     if (text_equal(links[i - 1].path, links[i].path))
       return malformed(error, "it has two links named '%s'", shown(links[i].path).text);
-  expect_objects(walk->file, links, count);
+  for (size_t i = count; i > 0; i--) hdf5_expect(walk->file, links[i - 1].address);
   return true;
 }
 
