@@ -52,6 +52,27 @@ def test_a_cursor_left_half_way_holds_no_thread_and_then_no_file(db, big):
     assert count_of("fd") == descriptors
 
 
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="it needs two cores")
+def test_workers_may_run_on_every_core(db):
+    builders.write_sparse_safetensors("m.safetensors", [1 << 38])
+    cores, others = os.sched_getaffinity(0), set(os.listdir("/proc/self/task"))
+
+    def watch():
+        others.add(str(threading.get_native_id()))
+        time.sleep(0.5)
+        try:
+            return [os.sched_getaffinity(int(task)) for task in set(os.listdir("/proc/self/task")) - others]
+        finally:
+            db.interrupt()
+
+    with ThreadPoolExecutor(1) as pool:
+        seen = pool.submit(watch)
+        with pytest.raises(sqlite3.OperationalError, match="interrupted"):
+            db.rows("SELECT mean FROM tensor_stats('m.safetensors')")
+    assert os.sched_getaffinity(0) == cores
+    assert seen.result() and all(own == cores for own in seen.result())
+
+
 def test_fork(db, big):
     cursor = db.execute(STATS)
     if not (child := os.fork()):
@@ -136,6 +157,18 @@ def test_more_files_than_descriptors(db):
         assert db.one("SELECT sum(max) FROM tensor_stats('*')") == 400 + sum(range(400))
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+def test_files_stay_open_only_while_descriptors_are_plentiful(db):
+    builders.write_v2("wide", {f"w{i}": np.full(1, i, "i4") for i in range(100)}, shards=100)
+    limits, before = resource.getrlimit(resource.RLIMIT_NOFILE), count_of("fd")
+    db.create_function("n_open", 1, lambda _: count_of("fd") - before)
+    for limit, least, most in (4 * before + 500, 100, 110), (before + 110, 32, 40):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limits[1]))
+        try:
+            assert least <= db.one("SELECT max(n_open(max)) FROM tensor_stats('wide')") <= most
+        finally:
+            resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
 def test_more_listings_than_are_kept(db):

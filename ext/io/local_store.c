@@ -143,13 +143,21 @@ static void detach(LocalStore *local, Handle *handle) {
   handle->file->handle = NULL;
 }
 
-// Each tensor of a distributed checkpoint lies in every rank's file, so more than the fewest stay
-// open while the process can spare them. A new descriptor is the lowest free one, which shows that.
-static bool has_room(const LocalStore *local, int new_descriptor) {
-  if (local->n_open_files < FEWEST_OPEN_FILES) return true;
+// A new descriptor is the lowest free one, so it shows whether the process has many to spare.
+static bool can_spare(const LocalStore *local, int new_descriptor) {
   struct rlimit limit;
   if (local->n_open_files >= MOST_OPEN_FILES || getrlimit(RLIMIT_NOFILE, &limit)) return false;
   return (rlim_t)new_descriptor < limit.rlim_cur / PARTS_OF_THE_LIMIT;
+}
+
+// Under the lock. Each tensor of a distributed checkpoint lies in every rank's file, so more than
+// the fewest stay open if they can.
+static bool has_room(LocalStore *local, int new_descriptor) {
+  if (local->n_open_files < FEWEST_OPEN_FILES)
+    local->is_full = false;
+  else if (!local->is_full)
+    local->is_full = !can_spare(local, new_descriptor);
+  return !local->is_full;
 }
 
 // Under the lock. Returns the handle that had to make room, if any.

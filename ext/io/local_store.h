@@ -1,7 +1,8 @@
 // The files of this machine.
 //
-// They are read and never mapped: a mapped file that a trainer truncates raises SIGBUS. Only a few
-// descriptors stay open, and a file that is opened again must still be the one that was first seen.
+// They are read and never mapped: a mapped file that a trainer truncates raises SIGBUS. Only so
+// many descriptors stay open, and a file that is opened again must still be the one that was first
+// seen.
 #pragma once
 
 #include <sys/queue.h>
@@ -17,6 +18,7 @@ typedef struct {
   pthread_mutex_t lock;            // guards the list, and the files' handles
   TAILQ_HEAD(, Handle) open_files; // least recently used first
   size_t n_open_files;
+  bool is_full; // it stays so, since a descriptor that we have freed would pass for a spare one
 } LocalStore;
 
 // Borrows both. It must not be moved afterwards.
