@@ -74,6 +74,15 @@ def check_difference(db, a, b):
     assert row["cosine"] == pytest.approx(float(cosine), abs=1e-6)
 
 
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.parametrize("value", [0, -9, 9, np.nan])
+def test_one_value_counts_wherever_it_lies(db, dtype, value):
+    for size, place in (3, 1), (257, 0), (257, 127), (257, 128), (257, 129), (257, 256), (258, 129):
+        values = np.linspace(1, 2, size, dtype=dtype)
+        values[place] = value
+        check_statistics(db, values)
+
+
 @pytest.mark.parametrize("dtype", NUMBERS)
 @pytest.mark.parametrize("size", [3, 513, SIZE])
 def test_statistics(db, dtype, size):

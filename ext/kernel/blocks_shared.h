@@ -105,6 +105,7 @@ ALWAYS_INLINE void decode_batch(Packing packing, const Dtype *dtype, const uint8
   if (packing.minimum != NO_MINIMUM)
     decode_halves(dmin, packing.has_factors ? minimum_factors : NULL, n_groups, minimums);
 
+  // Widened group by group, codes would fill only half of the widest registers.
   for (size_t i = 0; i < count; i++) out[i] = codes[i];
   for (size_t group = 0; group < n_groups; group++, out += packing.group) {
     _Pragma("GCC unroll 1") for (size_t i = 0; i < packing.group; i++) {
