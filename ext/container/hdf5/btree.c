@@ -7,7 +7,8 @@ static bool wrong_node(uint64_t address, Error *error) {
 }
 
 // TREE, type, level, count, two siblings; then keys and children by turns.
-static void expect_children(const Hdf5 *file, Fields entries, uint64_t count, const OldTreeWalk *walk) {
+static void expect_children(const Hdf5 *file, Fields entries, uint64_t count,
+                            const OldTreeWalk *walk) {
   for (uint64_t i = 0; i < count; i++) {
     fields_skip(&entries, walk->key_bytes);
     hdf5_expect(file, hdf5_take_address(file, &entries));

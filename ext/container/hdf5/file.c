@@ -41,7 +41,8 @@ bool hdf5_fetch(Hdf5 *file, uint64_t address, uint64_t size, Fields *fields, Err
 
 void hdf5_expect(const Hdf5 *file, uint64_t address) {
   const Extent *extent = file->extent;
-  if (!extent->compression) file_expect(extent->file, add_capped(extent->offset + file->base, address), 1);
+  if (!extent->compression)
+    file_expect(extent->file, add_capped(extent->offset + file->base, address), 1);
 }
 
 bool hdf5_fetch_signed(Hdf5 *file, const char *signature, uint64_t address, uint64_t size,
