@@ -207,6 +207,17 @@ static bool sum_the_rest(Extent *extent, Error *error) {
   return extend_run(extent, &whole, size, error) && judge(extent, whole.sum, error);
 }
 
+void extent_expect_rest(const Extent *extent) {
+  if (!awaits_verdict(extent) || extent->compression || !extent->state) return;
+  const SummedRuns *summed = &extent->state->summed;
+  uint64_t start = 0;
+  for (size_t i = 0; i < summed->count; i++) {
+    file_expect(extent->file, extent->offset + start, summed->runs[i].start - start);
+    start = summed->runs[i].end;
+  }
+  file_expect(extent->file, extent->offset + start, extent->size - start);
+}
+
 bool extent_verify(Extent *extent, Error *error) {
   extent->n_inflaters = 0;
   if (extent->verdict == VERDICT_DAMAGED) return mismatch(extent, error);

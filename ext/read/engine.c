@@ -164,6 +164,7 @@ static bool run_batch(Engine *engine, Error *error) {
   if (!workers_run(engine->workers, batch_threads(batch), batch->tasks.count, run_task, engine,
                    error))
     return false;
+  forecast_verification(batch);
   if (!merge_and_verify(engine, error)) return false;
   clear_batch(engine);
   return true;

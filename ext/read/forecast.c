@@ -23,17 +23,35 @@ static void add_range(Forecast *forecast, File *file, uint64_t start, uint64_t s
   forecast->end = max_u64(forecast->end, start + size);
 }
 
-static void add_piece(Forecast *forecast, const Piece *piece) {
+// Adds one of that many parts of it.
+static void add_piece(Forecast *forecast, const Piece *piece, uint64_t part, uint64_t n_parts) {
   const Extent *extent = piece->extent;
   bool needs_all = extent->compression || (extent->checksum && extent->verdict == VERDICT_UNKNOWN);
-  if (needs_all)
-    add_range(forecast, extent->file, extent->offset, extent_stored_size(extent));
-  else
-    add_range(forecast, extent->file, extent->offset + piece->offset, piece->size);
+  uint64_t start = extent->offset + (needs_all ? 0 : piece->offset);
+  uint64_t size = needs_all ? extent_stored_size(extent) : piece->size;
+  uint64_t part_bytes = divide_up(size, n_parts);
+  uint64_t skipped = min_u64(part * part_bytes, size);
+  add_range(forecast, extent->file, start + skipped, min_u64(part_bytes, size - skipped));
+}
+
+// Pieces that stand side by side are read together, a band of rows at a time.
+static uint64_t count_bands(const Tensor *tensor) {
+  enum { BAND_BYTES = 16 * MIB, MOST_PARTS = 4096 };
+  if (tensor->n_pieces < 2 || tensor->is_grid || tensor->shape.rank < 2) return 1;
+  uint64_t bytes = 0;
+  for (size_t i = 0; i < tensor->n_pieces; i++) {
+    const Piece *piece = &tensor->pieces[i];
+    if (piece->region.dims[0] < tensor->shape.dims[0]) return 1;
+    bytes = add_capped(bytes, min_u64(piece->size, piece->extent->file->size));
+  }
+  return min_u64(bytes / BAND_BYTES + 1, MOST_PARTS / tensor->n_pieces + 1);
 }
 
 static void add_tensor(Forecast *forecast, const Tensor *tensor) {
-  for (size_t i = 0; i < tensor->n_pieces; i++) add_piece(forecast, &tensor->pieces[i]);
+  uint64_t n_bands = count_bands(tensor);
+  for (uint64_t band = 0; band < n_bands; band++)
+    for (size_t i = 0; i < tensor->n_pieces; i++)
+      add_piece(forecast, &tensor->pieces[i], band, n_bands);
   const Derivation *derivation = tensor->derivation;
   for (size_t i = 0; derivation && i < derivation->n_inputs; i++) {
     // Only some of a larger input is needed, and which part is the operation's business.
@@ -75,4 +93,27 @@ void forecast_tensor(const Tensor *tensor) {
   Forecast forecast = {0};
   add_tensor(&forecast, tensor);
   flush(&forecast);
+}
+
+// Neighbours may share an extent, and `*last` keeps it from being told for each of them.
+static void expect_rest(const Tensor *tensor, const Extent **last) {
+  for (size_t i = 0; i < tensor->n_pieces; i++) {
+    const Extent *extent = tensor->pieces[i].extent;
+    if (extent != *last) extent_expect_rest(extent);
+    *last = extent;
+  }
+  const Derivation *derivation = tensor->derivation;
+  for (size_t i = 0; derivation && i < derivation->n_inputs; i++)
+    expect_rest(derivation->inputs[i], last);
+}
+
+void forecast_verification(const Batch *batch) {
+  const Extent *last[2] = {0};
+  for (size_t i = 0; i < batch->shares.count; i++) {
+    const Share *share = &batch->shares.items[i];
+    const PlannedJob *planned = share->planned;
+    if (planned->has_failed || share->end < planned->end) continue;
+    for (size_t side = 0; side < job_sides(planned->job); side++)
+      expect_rest(planned->tensors[side], &last[side]);
+  }
 }

@@ -39,6 +39,41 @@ static bool awaits_shared_sum(const Tensor *tensor) {
   return tensor->pieces->extent->verdict == VERDICT_UNKNOWN;
 }
 
+// Where the job starts to read. NULL if it is computed, or has nothing to read.
+static const Piece *first_piece(const Job *job) {
+  const Tensor *tensor = job->tensors[0];
+  bool is_stored = tensor && tensor->n_pieces > 0 && tensor->pieces->extent;
+  return is_stored ? tensor->pieces : NULL;
+}
+
+// Results are laid out in the order of the rows.
+static int compare_rows(const void *first, const void *second) {
+  const char *a = ((const Job *)first)->result, *b = ((const Job *)second)->result;
+  return (a > b) - (a < b);
+}
+
+static int compare_places(const void *first, const void *second) {
+  const Piece *a = first_piece(first), *b = first_piece(second);
+  if (!a || !b) return a == b ? compare_rows(first, second) : (b != NULL) - (a != NULL);
+  const File *file_a = a->extent->file, *file_b = b->extent->file;
+  int by_file = file_a == file_b ? 0 : strcmp(file_label(file_a), file_label(file_b));
+  if (by_file) return by_file;
+  uint64_t at_a = a->extent->offset + a->offset, at_b = b->extent->offset + b->offset;
+  return at_a == at_b ? compare_rows(first, second) : (at_a > at_b) - (at_a < at_b);
+}
+
+// Disks and servers are quickest from front to back, which need not be the order of the rows.
+static bool try_in_stored_order(Job *jobs, size_t count, Error *error) {
+  size_t n_in_order = 1;
+  while (n_in_order < count && compare_places(&jobs[n_in_order - 1], &jobs[n_in_order]) < 0)
+    n_in_order++;
+  if (n_in_order == count) return jobs_try(jobs, count, error);
+  qsort(jobs, count, sizeof *jobs, compare_places);
+  bool ok = jobs_try(jobs, count, error);
+  qsort(jobs, count, sizeof *jobs, compare_rows);
+  return ok;
+}
+
 static bool start_batch(ReadAhead *ahead, const Reducer *reducer, size_t row, size_t end,
                         JobPlanner *plan, void *context, Error *error) {
   Job first = {.reducer = reducer};
@@ -62,7 +97,7 @@ static bool start_batch(ReadAhead *ahead, const Reducer *reducer, size_t row, si
     bool is_good_end = size >= LARGE_TENSOR_BYTES || ahead->bytes >= 2 * budget;
     if (ahead->bytes >= budget && is_good_end) break;
   }
-  return ahead->count == 1 || jobs_try(ahead->jobs, ahead->count, error);
+  return ahead->count == 1 || try_in_stored_order(ahead->jobs, ahead->count, error);
 }
 
 // Rows with nothing to reduce are never asked for, and count as used.
