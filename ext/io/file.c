@@ -140,7 +140,8 @@ static bool read_held(File *file, uint64_t offset, size_t size, void *out, Error
     memcpy(out, file->memory + offset, size);
     return workers_proceed(file->storage->workers, error);
   }
-  if (size < file->store->block_bytes) return read_through_blocks(file, offset, size, out, error);
+  bool wants_block = size < file->store->block_bytes && !file->store->keeps_blocks;
+  if (wants_block) return read_through_blocks(file, offset, size, out, error);
   return read_from_store(file, &(ReadRange){offset, size, out}, 1, error);
 }
 

@@ -77,6 +77,7 @@ struct Store {
   // A shorter read costs about as much as one of this size, so short reads are made of whole
   // blocks, which are kept.
   size_t block_bytes;
+  bool keeps_blocks; // it fetches and caches whole ones itself
   // Follows links.
   FileStatus (*status)(Store *store, Visit *visit, const char *path);
   // Adds the names in a folder, in any order, without "." and "..". A web store has none.

@@ -32,10 +32,11 @@ typedef struct RemoteFile {
   bool ignores_ranges, was_redirected;
   Error *failure; // from malloc; once a read has failed, the statement's later ones do at once
 
-  // For remote/segments.c.
+  // For its segments.
   LIST(struct Segment *) segments; // by offset; they don't overlap
   size_t n_untouched, n_running;
   uint64_t pass, bytes_ahead;
+  uint64_t foretold_at; // where a forecast had come to when it last named the file
   Streak streak;
 
   // For remote/remote_store.c.

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
+#include "remote/segment_plan.h"
+
 FileStatus remote_status(PathKind kind, const char *path, uint64_t size) {
   XXH128_hash_t hash = XXH3_128bits(path, strlen(path));
   return (FileStatus){.kind = kind,
@@ -109,7 +111,7 @@ static void expect(Store *store, StoredFile *stored, uint64_t offset, uint64_t s
   Error ignored;
   client_lock(remote->client);
   RemoteFile *file = hold_file(remote, stored, &ignored);
-  if (file) segments_expect(remote->segments, file, offset, size, &ignored);
+  if (file) plan_foretold(remote->segments, file, offset, size, &ignored);
   client_unlock(remote->client);
 }
 
@@ -142,6 +144,7 @@ void remote_store_init(RemoteStore *remote, const char *scheme, Segments *segmen
                        Locator *locate) {
   *remote = (RemoteStore){.store = {.scheme = scheme,
                                     .block_bytes = REMOTE_BLOCK_BYTES,
+                                    .keeps_blocks = true,
                                     .expect_heads = expect_heads,
                                     .leave = leave,
                                     .read = read_ranges,
@@ -162,7 +165,7 @@ static RemoteFile *plan_probe(RemoteStore *remote, const Visit *visit, const cha
   if (!file) return NULL;
   file->opener = visit;
   // More than one segment can't be planned before the size is known.
-  if (segments_expect(remote->segments, file, 0, min_u64(size, SMALLEST_SPLIT), error)) return file;
+  if (plan_foretold(remote->segments, file, 0, min_u64(size, SMALLEST_SPLIT), error)) return file;
   remove_file(remote->segments, file);
   return NULL;
 }

@@ -1,0 +1,83 @@
+"""Scans of URLs that are too large to stay in memory. None may wait for its requests one by one."""
+
+import ctypes
+import os
+
+import numpy as np
+import pytest
+
+import builders
+from server import Handler, Server
+
+MIB = 1 << 20
+COUNT = 260  # tensors of about 1 MiB, which is more than is kept
+MEANS = "SELECT name, mean FROM tensor_stats(?) ORDER BY name"
+
+
+class Counting(Handler):
+    """Counts the round trips: the requests that came while no other was waiting."""
+
+    def do_GET(self):
+        with self.server.lock:
+            self.server.trips += self.server.waiting == 0
+        super().do_GET()
+
+
+@pytest.fixture
+def site(db, monkeypatch):
+    # With more, one that the system holds back may find its ranges dropped.
+    monkeypatch.setenv("TENSORS_THREADS", "1")
+    monkeypatch.setattr(builders, "crc32c", quick_crc32c)
+    with Server(".", Counting, latency=0.03) as server:
+        server.trips = 0
+        yield server
+
+
+def quick_crc32c(data):
+    return ~ctypes.CDLL("libisal.so.2").crc32_iscsi(bytes(data), len(data), -1) & 0xffffffff
+
+
+def filled(number):
+    """Its size is not a whole number of blocks."""
+    return np.full(MIB // 4 - 999, number, "f4")
+
+
+def write_safetensors():
+    builders.save("m.safetensors", **{name: filled(number) for name, number in expected_means()})
+
+
+def expected_means():
+    return [(f"t{number:03}", number) for number in range(COUNT)]
+
+
+def test_tensors_that_are_stored_in_another_order_than_their_rows(db, site):
+    order = np.random.default_rng(0).permutation(COUNT)
+    builders.write_v2("m", {f"t{number:03}": filled(number) for number in order})
+    assert db.rows(MEANS, f"{site.url}/m.index") == expected_means()
+    assert site.trips < COUNT / 5
+    assert site.bytes_sent < 1.1 * os.path.getsize("m.data-00000-of-00001")
+
+
+def test_what_checksums_cover_between_the_tensors(db, site):
+    write_safetensors()
+    db.one("SELECT tensor_write('m.ckpt', json_group_object(name, ref), '{\"format\": \"tf-v1\"}')"
+           " FROM tensors('m.safetensors')")
+    assert db.rows(MEANS, f"{site.url}/m.ckpt") == expected_means()
+    assert site.trips < COUNT / 5
+
+
+def test_a_tensor_that_is_sliced_by_columns(db, site):
+    rows, width = 40_000, 128
+    parts = [((0, number * width), np.full((rows, width), number, "f4")) for number in range(8)]
+    builders.write_v2("m", {"w": ((rows, 8 * width), parts)})
+    assert db.rows(MEANS, f"{site.url}/m.index") == [("w", pytest.approx(3.5))]
+    assert site.trips < 50
+    assert site.bytes_sent < 1.2 * rows * 8 * width * 4
+
+
+def test_blobs_that_are_asked_for_row_by_row(db, site):
+    write_safetensors()
+    rows = db.rows("SELECT name, substr(data, -4) FROM tensors(?)", f"{site.url}/m.safetensors")
+    assert rows == [(name, np.float32(number).tobytes()) for name, number in expected_means()]
+    assert site.trips < COUNT / 5
+    assert site.bytes_sent < 1.05 * os.path.getsize("m.safetensors")
