@@ -141,12 +141,27 @@ bool scan_start(Scan *scan, Selection selection, Error *error) {
   return seek_from(scan, first, error);
 }
 
+// A long listing has left the processor's cache. A tensor must come before it can lead to its name.
+// Unless it is inlined, gcc drops it for having no effect.
+__attribute__((always_inline)) static inline void prefetch_tensors(const Scan *scan) {
+  enum { NAME_AHEAD = 8, TENSOR_AHEAD = 16 };
+  TensorList tensors = scan->contents.tensors;
+  if (scan->match || scan->row + TENSOR_AHEAD >= tensors.count) return;
+  const Tensor *later = tensors.items[scan->row + TENSOR_AHEAD];
+  __builtin_prefetch(&later->name);
+  __builtin_prefetch(&later->elements);
+  const Tensor *sooner = tensors.items[scan->row + NAME_AHEAD];
+  __builtin_prefetch(sooner->name.data);
+  __builtin_prefetch(sooner->shape.dims);
+}
+
 bool scan_next(Scan *scan, Error *error) {
   forget_blob(scan);
   if (scan->match) scan->match = name_index_next(scan->index, scan->match);
   scan->row = scan->match ? scan->match->value : scan->row + 1;
-  if (has_row(scan)) return true;
-  return seek_from(scan, scan->group + 1, error);
+  if (!has_row(scan)) return seek_from(scan, scan->group + 1, error);
+  prefetch_tensors(scan);
+  return true;
 }
 
 static bool take_arguments(Scan *scan, const Argument *arguments, Error *error) {
