@@ -109,7 +109,8 @@ def extent(checkpoints: list[Any], n_bytes_read: int) -> str:
     if not whole:
         return f"Examined {counted(n_broken, 'incomplete checkpoint')}, {readable_size(n_bytes_read)} read"
     tensors, size = (sum(row[place] or 0 for row in whole) for place in (1, 2))
-    parts = [counted(len(whole), "checkpoint"), counted(tensors, "tensor"), readable_size(size)]
+    files = {row[0] for row in whole}  # several refs may lead into one
+    parts = [counted(len(files), "checkpoint"), counted(tensors, "tensor"), readable_size(size)]
     return f"Examined {', '.join(parts)}" + (f", and {n_broken:,} incomplete" if n_broken else "")
 
 
