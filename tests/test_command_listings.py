@@ -85,3 +85,18 @@ def test_a_name_that_is_not_utf8_has_its_histogram():
 def test_a_table_with_nothing_but_names():
     np.savez("m.npz", **{"w" * 79: np.array([b"text"])})
     assert screen("stats", "m.npz")[-1] == "1 tensor, 1 element; 1 not measured"
+
+
+def test_a_result_that_is_wider_than_the_terminal_is_shown_row_by_row():
+    sql = "SELECT value AS n, printf('%.*c', :width, 'x') AS text, NULL AS gap FROM generate_series(1, 2)"
+    fitting, wide = "x" * 70, "x" * 74
+    assert screen("sql", sql, "--set", "width=70") == ["n text gap", f"1 {fitting}", f"2 {fitting}"]
+    assert screen("sql", sql, "--set", "width=74") == [
+        "n 1", f"text {wide}", "gap", "n 2", f"text {wide}", "gap"]
+    assert len(piped("sql", sql, "--set", "width=74").splitlines()) == 3
+
+
+def test_refs_into_one_file_are_one_checkpoint():
+    save("m.safetensors", {"a": floats(1), "b": floats(2)})
+    refs = [row["ref"] for row in rows("sql", "SELECT ref FROM tensors('m.safetensors')")]
+    assert screen("check", *refs) == ["Examined 1 checkpoint, 2 tensors, 8 B: no problems"]

@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterable, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple, cast
 
-from .terminal import is_terminal, padded, printable, printables, readable_size, widest, with_bytes_escaped
+from .terminal import (is_terminal, padded, printable, printables, readable_size, terminal_columns, widest,
+                       with_bytes_escaped)
 
 Value = str | int | float | bytes | None
 FORMULA_SIGNS = ("=", "+", "-", "@")
@@ -50,8 +51,22 @@ def columns_of(table: Table) -> list[tuple[str, list[Any]]]:
     return [(title, list(map(itemgetter(place), table.rows))) for place, title in enumerate(table.columns)]
 
 
+def record(table: Table, row: tuple[Value, ...]) -> str:
+    """A line for each column."""
+    titles = printables(table.columns)
+    titles = padded(titles, widest(titles))
+    texts = (cell(column, value, for_people=True) for column, value in zip(table.columns, row))
+    return "\n".join(f"{title}  {text}".rstrip() for title, text in zip(titles, texts))
+
+
 def print_aligned(table: Table) -> None:
-    print("\n".join(aligned_lines(columns_of(table))))
+    """Rows that a terminal would wrap are shown one by one, so that nothing is cut."""
+    lines = aligned_lines(columns_of(table))
+    would_wrap = is_terminal() and widest(lines) > terminal_columns()
+    if would_wrap and table.rows and len(table.columns) > 1:
+        print("\n\n".join(record(table, row) for row in table.rows))
+    else:
+        print("\n".join(lines))
 
 
 def converted(table: Table, convert: Callable[[Value], Value],
