@@ -20,10 +20,9 @@ ALWAYS_INLINE NAMED(Extremes) NAMED(extremes_of)(Stored value) {
 }
 
 ALWAYS_INLINE NAMED(Extremes) NAMED(join)(NAMED(Extremes) a, NAMED(Extremes) b) {
-  return (NAMED(Extremes)){LOWER(a.inner_positive, b.inner_positive),
-                           HIGHER(a.outer_positive, b.outer_positive),
-                           LOWER(a.inner_negative, b.inner_negative),
-                           HIGHER(a.outer_negative, b.outer_negative)};
+  return (NAMED(Extremes)){
+      LOWER(a.inner_positive, b.inner_positive), HIGHER(a.outer_positive, b.outer_positive),
+      LOWER(a.inner_negative, b.inner_negative), HIGHER(a.outer_negative, b.outer_negative)};
 }
 
 // An inner extreme stays infinite if no finite value has its sign. Each half has extremes of its
