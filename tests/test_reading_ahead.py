@@ -1,6 +1,7 @@
 """Scans of URLs that are too large to stay in memory. None may wait for its requests one by one."""
 
 import ctypes
+import itertools
 import os
 
 import numpy as np
@@ -81,3 +82,22 @@ def test_blobs_that_are_asked_for_row_by_row(db, site):
     assert rows == [(name, np.float32(number).tobytes()) for name, number in expected_means()]
     assert site.trips < COUNT / 5
     assert site.bytes_sent < 1.05 * os.path.getsize("m.safetensors")
+
+
+def write_layers(path, count, **sizes):
+    """A sparse safetensors file. Each layer has tensors of those names, and of that many bytes."""
+    header, end = {}, 0
+    for layer, (name, size) in itertools.product(range(count), sizes.items()):
+        header[f"{layer:05}.{name}"] = {"dtype": "U8", "shape": [size], "data_offsets": [end, end + size]}
+        end += size
+    with open(path, "wb") as file:
+        file.write(builders.safetensors_bytes(header))
+        file.truncate(file.tell() + end)
+
+
+def test_tiny_neighbours_are_no_reason_to_fetch_what_follows(db, site):
+    layers = 10
+    write_layers("m.safetensors", layers, norm0=64, norm1=64, norm2=64, norm3=64, weight=4 * MIB)
+    means = db.rows("SELECT mean FROM tensor_stats(?) WHERE name GLOB '*norm*'", f"{site.url}/m.safetensors")
+    assert means == [(0,)] * 4 * layers
+    assert len(site.log) <= layers + 2

@@ -161,8 +161,9 @@ bool plan_guess(const Segment *segment, Error *error) {
   uint64_t slack = JOINED_GAP + streak->bytes_read;
   if (segment->offset < streak->start || segment->offset > streak->end + slack)
     *streak = (Streak){.start = segment->offset};
+  // Tiny neighbours bring the reader to one block again and again, which is no progress.
+  streak->n_steps += segment->is_step && segment_end(segment) > streak->end;
   streak->end = max_u64(streak->end, segment_end(segment));
-  streak->n_steps += segment->is_step;
   bool is_dense = streak->bytes_read >= (segment->offset - streak->start) / 2;
   if (streak->n_steps < STEPS_OF_A_STREAK || !is_dense) return true;
   uint64_t n_files = max_u64(all->n_streams, all->forecast.n_files);
