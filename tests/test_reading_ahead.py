@@ -101,3 +101,19 @@ def test_tiny_neighbours_are_no_reason_to_fetch_what_follows(db, site):
     means = db.rows("SELECT mean FROM tensor_stats(?) WHERE name GLOB '*norm*'", f"{site.url}/m.safetensors")
     assert means == [(0,)] * 4 * layers
     assert len(site.log) <= layers + 2
+
+
+def test_a_scan_after_more_scattered_reads_than_can_be_planned(db, site):
+    def slow_down_the_scan(handler):
+        if handler.path == "/m.safetensors":
+            site.latency, site.quorum = 0.03, 8
+
+    layers = 18_000
+    write_layers("far.safetensors", layers, bias=4, weight=MIB)
+    write_safetensors()
+    site.latency, site.meddle = 0, slow_down_the_scan
+    rows = db.rows("SELECT (SELECT sum(data = zeroblob(4)) FROM tensors(?) WHERE name GLOB '*bias'),"
+                   " (SELECT sum(mean) FROM tensor_stats(?))",
+                   f"{site.url}/far.safetensors", f"{site.url}/m.safetensors")
+    assert rows == [(layers, sum(range(COUNT)))]
+    assert site.peak >= 8

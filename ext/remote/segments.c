@@ -58,9 +58,11 @@ static bool is_spare(const Segment *segment, bool is_urgent) {
   return age >= AHEAD_BYTES * min_u64(segment->all->n_streams, 2);
 }
 
-// One that readers have yet to finish stays in the plan, so that it comes again in one request.
+// One that readers have yet to finish stays in the plan, so that it comes again in one request. A
+// block or two would anyway, and scattered reads would fill the plan with those.
 static void evict(Segment *segment) {
-  bool has_future = !segment->is_touched || (!is_used_up(segment) && !segment->was_unloaded);
+  bool is_unfinished = !is_used_up(segment) && segment->size > 2 * (uint64_t)REMOTE_BLOCK_BYTES;
+  bool has_future = !segment->is_touched || (is_unfinished && !segment->was_unloaded);
   if (!has_future) {
     segment_remove(segment);
     return;
