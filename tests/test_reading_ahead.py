@@ -56,7 +56,7 @@ def test_tensors_that_are_stored_in_another_order_than_their_rows(db, site):
     builders.write_v2("m", {f"t{number:03}": filled(number) for number in order})
     assert db.rows(MEANS, f"{site.url}/m.index") == expected_means()
     assert site.trips < COUNT / 5
-    assert site.bytes_sent < 1.1 * os.path.getsize("m.data-00000-of-00001")
+    assert site.bytes_sent < 1.005 * os.path.getsize("m.data-00000-of-00001")
 
 
 def test_what_checksums_cover_between_the_tensors(db, site):

@@ -36,7 +36,8 @@ typedef struct RemoteFile {
   LIST(struct Segment *) segments; // by offset; they don't overlap
   size_t n_untouched, n_running;
   uint64_t pass, bytes_ahead;
-  uint64_t foretold_at; // where a forecast had come to when it last named the file
+  uint64_t foretold_at;  // where a forecast had come to when it last named the file
+  uint64_t foretold_end; // in the file, of the furthest long range in that forecast
   Streak streak;
 
   // For remote/remote_store.c.

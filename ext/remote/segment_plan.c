@@ -133,7 +133,10 @@ bool plan_foretold(Segments *all, RemoteFile *file, uint64_t offset, uint64_t si
   if (size == 0 || (all->count >= MOST_PLANNED && file->segments.count)) return true;
   Forecast *forecast = &all->forecast;
   if (!forecast->is_open) *forecast = (Forecast){forecast->end, forecast->end, .is_open = true};
-  forecast->n_files += file->foretold_at <= forecast->start;
+  bool is_new_file = file->foretold_at <= forecast->start;
+  forecast->n_files += is_new_file;
+  if (is_new_file) file->foretold_end = 0;
+  if (size >= REMOTE_BLOCK_BYTES) file->foretold_end = max_u64(file->foretold_end, offset + size);
   uint64_t most = segment_size_for(forecast->end - forecast->start + size);
   bool ok = plan(all, (Wish){file, offset, offset + size, most, .is_foretold = true}, error);
   file->foretold_at = forecast->end;
@@ -171,8 +174,10 @@ bool plan_guess(const Segment *segment, Error *error) {
   uint64_t size = REMOTE_BLOCK_BYTES;
   while (size < LARGEST_SEGMENT && size < ahead / 4) size *= 2;
   uint64_t end = (streak->end + ahead) / size * size;
-  if (end <= streak->end) return true;
-  return plan(all, (Wish){segment->file, streak->end, end, .most = size}, error);
+  // What a forecast skips is not wanted now, and has often been read already.
+  uint64_t start = max_u64(streak->end, is_in_forecast(segment) ? segment->file->foretold_end : 0);
+  if (end <= start) return true;
+  return plan(all, (Wish){segment->file, start, end, .most = size}, error);
 }
 
 // To a streak, a few bytes count as their whole block, and only once.
