@@ -3,12 +3,14 @@
 import ctypes
 import itertools
 import os
+import subprocess
 
 import numpy as np
 import pytest
 
 import builders
 from server import Handler, Server
+from support import BUILD
 
 MIB = 1 << 20
 COUNT = 260  # tensors of about 1 MiB, which is more than is kept
@@ -117,3 +119,15 @@ def test_a_scan_after_more_scattered_reads_than_can_be_planned(db, site):
                    f"{site.url}/far.safetensors", f"{site.url}/m.safetensors")
     assert rows == [(layers, sum(range(COUNT)))]
     assert site.peak >= 8
+
+
+@pytest.mark.parametrize("n_others", [0, 20_000])
+def test_a_read_beside_a_short_segment(n_others):
+    """A full plan takes one more segment for each read, so that must be the one that it needs."""
+    def planned(read):
+        arguments = [str(number) for number in (n_others, 1000, 40, *read)]
+        return subprocess.check_output([BUILD / "segments", *arguments], text=True).split()
+
+    assert planned((2000, 8)) == ["1000-1040", "1040-65536"]
+    assert planned((500, 8)) == ["0-1000", "1000-1040"]
+    assert planned((1010, 8)) == ["1000-1040"]

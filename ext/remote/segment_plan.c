@@ -28,6 +28,11 @@ static uint64_t segment_size_for(uint64_t size) {
 
 static bool is_short(Wish wish) { return wish.end - wish.start < REMOTE_BLOCK_BYTES; }
 
+static bool comes_whole(const RemoteFile *file) {
+  bool is_small = file->status.kind == PATH_FILE && file->status.size <= SMALLEST_SPLIT;
+  return is_small || file->ignores_ranges;
+}
+
 // What is worth fetching for the wish. The bytes beside a long range that is foretold are left out,
 // since they may be wanted at quite another time.
 static Wish widened(Wish wish) {
@@ -36,9 +41,8 @@ static Wish widened(Wish wish) {
     wish.start -= wish.start % REMOTE_BLOCK_BYTES;
     wish.end = round_up_to_block(wish.end);
   }
-  bool has_size = file->status.kind == PATH_FILE;
-  if (has_size) wish.end = min_u64(wish.end, file->status.size);
-  if (file->ignores_ranges || (has_size && file->status.size <= SMALLEST_SPLIT)) {
+  if (file->status.kind == PATH_FILE) wish.end = min_u64(wish.end, file->status.size);
+  if (comes_whole(file)) {
     wish.start = 0;
     wish.end = wish.most = file->status.size;
   }
@@ -121,9 +125,12 @@ static bool plan(Segments *all, Wish wish, Error *error) {
     if (!is_first && all->count >= MOST_PLANNED && !file->ignores_ranges) break;
     uint64_t size = min_u64(wide.most, min_u64(wide.end, next ? next->offset : wide.end) - at);
     Segment *before = place > 0 ? file->segments.items[place - 1] : NULL;
-    if (!add(wide, before, (Segment){all, file, at, size, .is_step = is_first}, error))
-      return false;
+    Segment planned = {all, file, at, size, .is_step = is_first};
     at += size;
+    // The rest of a block is worth a longer request, but not one of its own.
+    bool is_beside = at <= wish.start || planned.offset >= wish.end;
+    if (is_beside && !comes_whole(file)) continue;
+    if (!add(wide, before, planned, error)) return false;
     is_first = false;
   }
   return true;
