@@ -35,7 +35,6 @@ uint64_t usable_cores(uint64_t *quota) {
 }
 
 void launch_elsewhere(Launch *launch, pthread_attr_t *attributes) {
-  launch->is_narrowed = false;
 #ifdef __GLIBC__
   int own = sched_getcpu();
   if (own < 0 || sched_getaffinity(0, sizeof launch->allowed, &launch->allowed)) return;
@@ -44,6 +43,7 @@ void launch_elsewhere(Launch *launch, pthread_attr_t *attributes) {
   if (CPU_COUNT(&others) == 0) return;
   launch->is_narrowed = pthread_attr_setaffinity_np(attributes, sizeof others, &others) == 0;
 #else
+  (void)launch;
   (void)attributes;
 #endif
 }

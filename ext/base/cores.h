@@ -19,7 +19,8 @@ typedef struct {
 #endif
 } Launch;
 
-// For the threads that the caller is about to start with these attributes.
+// For the threads that the caller is about to start with these attributes. `launch` starts as
+// zeros.
 void launch_elsewhere(Launch *launch, pthread_attr_t *attributes);
 // The first thing that each of them does.
 void launch_finish(const Launch *launch);

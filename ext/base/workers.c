@@ -103,11 +103,12 @@ static void *run_worker(void *argument) {
 }
 
 // Returns how many started; the work gets done with any number.
-static unsigned start_workers(Crew *crew, pthread_t *ids, unsigned wanted) {
+static unsigned start_workers(Crew *crew, pthread_t *ids, unsigned wanted, bool goes_elsewhere) {
   pthread_attr_t attributes;
   if (pthread_attr_init(&attributes)) return 0;
   pthread_attr_setstacksize(&attributes, 2 * MIB);
-  launch_elsewhere(&crew->launch, &attributes);
+  crew->launch.is_narrowed = false;
+  if (goes_elsewhere) launch_elsewhere(&crew->launch, &attributes);
   // The program's signal handlers expect to run on its own threads.
   sigset_t all, before;
   sigfillset(&all);
@@ -200,7 +201,9 @@ bool workers_run(Workers *workers, unsigned threads, size_t count, Task *task, v
   pthread_t ids[MAX_THREADS];
   workers->caller = pthread_self();
   workers->crew = &crew;
-  unsigned started = start_workers(&crew, ids, threads - 1);
+  unsigned started = start_workers(&crew, ids, threads - 1, true);
+  // A sandbox may forbid choosing cores.
+  if (started == 0) started = start_workers(&crew, ids, threads - 1, false);
   work(&crew, 0);
   await_workers(&crew, started);
   for (unsigned i = 0; i < started; i++) pthread_join(ids[i], NULL);
