@@ -7,6 +7,7 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/select.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -20,7 +21,7 @@
 
 enum { BLOCK_BYTES = 2 * KIB, LARGEST_READ = 4 * MIB };
 
-enum { FEWEST_OPEN_FILES = 32, MOST_OPEN_FILES = 1024, PARTS_OF_THE_LIMIT = 4 };
+enum { FEWEST_OPEN_FILES = 32, PARTS_OF_THE_LIMIT = 4 };
 
 // An open file. It may be closed whenever it has no readers.
 typedef struct Handle {
@@ -143,10 +144,11 @@ static void detach(LocalStore *local, Handle *handle) {
   handle->file->handle = NULL;
 }
 
-// A new descriptor is the lowest free one, so it shows whether the process has many to spare.
-static bool can_spare(const LocalStore *local, int new_descriptor) {
+// A new descriptor is the lowest free one, so it shows whether the process has many to spare. Its
+// own must stay low enough for select().
+static bool can_spare(int new_descriptor) {
   struct rlimit limit;
-  if (local->n_open_files >= MOST_OPEN_FILES || getrlimit(RLIMIT_NOFILE, &limit)) return false;
+  if (new_descriptor >= FD_SETSIZE / 2 || getrlimit(RLIMIT_NOFILE, &limit)) return false;
   return (rlim_t)new_descriptor < limit.rlim_cur / PARTS_OF_THE_LIMIT;
 }
 
@@ -156,7 +158,7 @@ static bool has_room(LocalStore *local, int new_descriptor) {
   if (local->n_open_files < FEWEST_OPEN_FILES)
     local->is_full = false;
   else if (!local->is_full)
-    local->is_full = !can_spare(local, new_descriptor);
+    local->is_full = !can_spare(new_descriptor);
   return !local->is_full;
 }
 
