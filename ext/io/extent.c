@@ -18,6 +18,7 @@ enum {
 typedef struct ExtentState {
   Extent *extent;
   LIST_ENTRY(ExtentState) link;
+  bool is_rest_expected; // many tensors may share it
   SummedRuns summed;
   SummedRun room[];
 } ExtentState;
@@ -69,6 +70,7 @@ static bool add_run(Extent *extent, SummedRun run, Error *error) {
     ExtentState *state = allocate(sizeof *state + capacity * sizeof(SummedRun), error);
     if (!state) return false;
     state->extent = extent;
+    state->is_rest_expected = false;
     state->summed = (SummedRuns){.runs = state->room, .capacity = capacity};
     LIST_INSERT_HEAD(&extent->file->extent_states, state, link);
     extent->state = state;
@@ -207,8 +209,10 @@ static bool sum_the_rest(Extent *extent, Error *error) {
   return extend_run(extent, &whole, size, error) && judge(extent, whole.sum, error);
 }
 
-void extent_expect_rest(const Extent *extent) {
+void extent_expect_rest(Extent *extent) {
   if (!awaits_verdict(extent) || extent->compression || !extent->state) return;
+  if (extent->state->is_rest_expected) return;
+  extent->state->is_rest_expected = true;
   const SummedRuns *summed = &extent->state->summed;
   uint64_t start = 0;
   for (size_t i = 0; i < summed->count; i++) {

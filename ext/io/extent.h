@@ -44,7 +44,7 @@ bool extent_peek(Extent *extent, uint64_t offset, size_t size, void *out, Error 
 // Checks that all of it is there and matches its checksum. The verdict is remembered.
 bool extent_verify(Extent *extent, Error *error);
 // Tells the store what that will have to read, if some of the extent has been summed.
-void extent_expect_rest(const Extent *extent);
+void extent_expect_rest(Extent *extent);
 // For a failure to parse: bytes that look malformed are usually damaged, and then the checksum's
 // error replaces the one given. Returns false.
 bool extent_explain(Extent *extent, Error *error);

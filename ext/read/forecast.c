@@ -95,25 +95,19 @@ void forecast_tensor(const Tensor *tensor) {
   flush(&forecast);
 }
 
-// Neighbours may share an extent, and `*last` keeps it from being told for each of them.
-static void expect_rest(const Tensor *tensor, const Extent **last) {
-  for (size_t i = 0; i < tensor->n_pieces; i++) {
-    const Extent *extent = tensor->pieces[i].extent;
-    if (extent != *last) extent_expect_rest(extent);
-    *last = extent;
-  }
+static void expect_rest(const Tensor *tensor) {
+  for (size_t i = 0; i < tensor->n_pieces; i++) extent_expect_rest(tensor->pieces[i].extent);
   const Derivation *derivation = tensor->derivation;
   for (size_t i = 0; derivation && i < derivation->n_inputs; i++)
-    expect_rest(derivation->inputs[i], last);
+    expect_rest(derivation->inputs[i]);
 }
 
 void forecast_verification(const Batch *batch) {
-  const Extent *last[2] = {0};
   for (size_t i = 0; i < batch->shares.count; i++) {
     const Share *share = &batch->shares.items[i];
     const PlannedJob *planned = share->planned;
     if (planned->has_failed || share->end < planned->end) continue;
     for (size_t side = 0; side < job_sides(planned->job); side++)
-      expect_rest(planned->tensors[side], &last[side]);
+      expect_rest(planned->tensors[side]);
   }
 }
