@@ -131,3 +131,12 @@ def test_a_read_beside_a_short_segment(n_others):
     assert planned((2000, 8)) == ["1000-1040", "1040-65536"]
     assert planned((500, 8)) == ["0-1000", "1000-1040"]
     assert planned((1010, 8)) == ["1000-1040"]
+
+
+@pytest.mark.parametrize("threads", [1, 2, 8])
+def test_a_slice_is_read_ahead_on_any_threads(db, site, monkeypatch, threads):
+    monkeypatch.setenv("TENSORS_THREADS", str(threads))
+    builders.save("m.safetensors", w=np.arange(64, dtype="f4").repeat(MIB // 4).reshape(64, -1))
+    sql = "SELECT s.mean FROM tensors(?) t, tensor_stats(tensor_slice(t.ref, '1:')) s"
+    assert db.one(sql, f"{site.url}/m.safetensors") == pytest.approx(32)
+    assert len(site.log) < 150  # a request for each chunk would make 252

@@ -5,6 +5,7 @@ enum {
   LARGEST_SEGMENT = BLOCKS_IN_MASK * REMOTE_BLOCK_BYTES,
   JOINED_GAP = 256 * KIB,   // costs less than another request
   JOINED_WITHIN = 24 * MIB, // of a forecast: what is read much later would wait in memory
+  THREADS_APART = 2 * MIB,
   MOST_PLANNED = 16384,
   STEPS_OF_A_STREAK = 3,
 };
@@ -168,9 +169,13 @@ bool plan_reads(Segments *all, RemoteFile *file, const ReadRange *ranges, size_t
 bool plan_guess(const Segment *segment, Error *error) {
   Segments *all = segment->all;
   Streak *streak = &segment->file->streak;
-  uint64_t slack = JOINED_GAP + streak->bytes_read;
-  if (segment->offset < streak->start || segment->offset > streak->end + slack)
-    *streak = (Streak){.start = segment->offset};
+  // Threads that share a range read well apart from each other.
+  bool is_bulk = segment->size >= JOINED_GAP && !segment->turn;
+  uint64_t spread = is_bulk ? all->client->workers->threads * (uint64_t)THREADS_APART : 0;
+  bool is_behind = segment->offset + spread < streak->start;
+  bool is_beyond = segment->offset > streak->end + JOINED_GAP + streak->bytes_read + spread;
+  if (is_behind || is_beyond) *streak = (Streak){.start = segment->offset};
+  streak->start = min_u64(streak->start, segment->offset);
   // Tiny neighbours bring the reader to one block again and again, which is no progress.
   streak->n_steps += segment->is_step && segment_end(segment) > streak->end;
   streak->end = max_u64(streak->end, segment_end(segment));

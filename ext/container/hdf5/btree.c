@@ -6,7 +6,6 @@ static bool wrong_node(uint64_t address, Error *error) {
   return malformed(error, "the B-tree node at address %" PRIu64 " doesn't fit its tree", address);
 }
 
-// TREE, type, level, count, two siblings; then keys and children by turns.
 static void expect_children(const Hdf5 *file, Fields entries, uint64_t count,
                             const OldTreeWalk *walk) {
   for (uint64_t i = 0; i < count; i++) {
@@ -15,6 +14,7 @@ static void expect_children(const Hdf5 *file, Fields entries, uint64_t count,
   }
 }
 
+// TREE, type, level, count, two siblings; then keys and children by turns.
 static bool walk_old_node(Hdf5 *file, uint64_t address, int wanted_level, const OldTreeWalk *walk,
                           Error *error) {
   uint64_t head_bytes = SIGNATURE_BYTES + 4 + 2 * file->address_bytes;
