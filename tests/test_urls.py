@@ -241,3 +241,18 @@ def test_folders_may_be_urls(db, hub, site):
             f"{hub.cdn.url}/in/m.safetensors":
         db.refuses("restricted", LIST, source)
     assert hub.requests == hub.cdn.requests == []
+
+
+def test_an_index_hides_a_v1_file_of_its_prefix_as_on_a_disk(db, hub, site):
+    builders.write_v1("site/m.ckpt", {"w": builders.whole(np.full(9, 1, "f4"))})
+    assert mean(db, f"{site}/m.ckpt") == 1
+    builders.write_v2("site/m.ckpt", {"w": np.full(9, 2, "f4")})
+    Path("site/checkpoint").write_text('model_checkpoint_path: "m.ckpt"\n')
+    assert mean(db, "site/m.ckpt") == mean(db, f"{site}/m.ckpt") == mean(db, f"{site}/checkpoint") == 2
+
+
+@pytest.mark.parametrize("other", ["m.ckpt", "m.safetensors"])
+def test_a_server_that_answers_for_any_name_hides_no_v1_file(db, hub, site, other):
+    builders.write_v1("site/m.ckpt", {"w": builders.whole(np.full(9, 1, "f4"))})
+    hub.meddle = lambda handler: handler.path != "/m.ckpt" and handler.send_file(hub.folder / other)
+    assert mean(db, f"{site}/m.ckpt") == 1

@@ -1,5 +1,6 @@
 #include "format/tensorflow/v2.h"
 
+#include "container/sorted_table.h"
 #include "format/tensorflow/meta_graph.h"
 #include "format/tensorflow/patcher.h"
 
@@ -38,10 +39,34 @@ static bool claim_orphans(Finder *finder, Text prefix, Location *location, Error
   return shards.count == 0 || claim_prefix(finder, prefix, location, error);
 }
 
+static bool is_table(Snapshot *snapshot, const char *path) {
+  File file;
+  Probe ends;
+  Error ignored;
+  file_init(&file, snapshot, path);
+  bool is_probed = probe_file(&ends, &file, &ignored);
+  file_close(&file);
+  return is_probed && text_is(ends.tail, TABLE_MAGIC);
+}
+
+// A V1 file is hidden by an index beside it. A web server may answer for any name, so the index
+// must be a table too, and another than the file.
+static bool is_hidden_by_index(Finder *finder, Text path) {
+  if (!text_contains(path_base(path), "ckpt")) return false;
+  Error ignored;
+  const char *own = path_with(finder->arena, path, "", &ignored);
+  const char *index = path_with(finder->arena, path, INDEX_ENDING, &ignored);
+  if (!own || !index || !is_table(finder->snapshot, own)) return false;
+  FileStatus status = snapshot_status(finder->snapshot, index);
+  if (status.kind != PATH_FILE || status.size == snapshot_status(finder->snapshot, own).size)
+    return false;
+  return is_table(finder->snapshot, index);
+}
+
 // Where a name can only be guessed at, the answer may be a refusal, or the same for every name.
 static bool is_prefix(Finder *finder, Text path) {
   PathKind own = snapshot_kind(finder->snapshot, path, "");
-  if (own == PATH_FILE && !snapshot_can_list(path)) return false;
+  if (own == PATH_FILE && !snapshot_can_list(path)) return is_hidden_by_index(finder, path);
   PathKind index = snapshot_kind(finder->snapshot, path, INDEX_ENDING);
   return index == PATH_DENIED ? own == PATH_ABSENT : index != PATH_ABSENT;
 }
