@@ -170,8 +170,18 @@ static Stats measure_wide_integers(const Dtype *dtype, const uint64_t *values, s
   return stats;
 }
 
+// Packed weights and token ids are common enough to be spared the decoding.
+static Stats measure_int32s(const int32_t *values, size_t count) {
+  Range range = range_of_int32s(values, count);
+  Stats stats = stats_of_range(range, count);
+  double pivot = pivot_within(range);
+  set_moments(&stats, pivot, moments_of_int32s(values, count, pivot, false));
+  return stats;
+}
+
 static Stats measure(const Dtype *dtype, const void *elements, size_t count, const Stats *so_far) {
   if (dtype_fits_float(dtype)) return measure_floats(dtype, elements, count, so_far);
+  if (dtype == DTYPE(INT32)) return measure_int32s(elements, count);
   BATCH_ALIGNED double space[DOUBLE_BATCH];
   Doubles doubles = decode_doubles(dtype, elements, count, space);
   if (doubles.is_rounded) return measure_wide_integers(dtype, elements, count, space);

@@ -42,3 +42,11 @@ ALWAYS_INLINE float bfloat16_in_pairs(const uint16_t *step, size_t k, size_t lan
 #define Sum float
 #define NAMED(name) rough_##name##_of_bfloat16s
 #include "kernel/moments_template.h"
+
+#define Stored int32_t
+#define TO_REAL(value) ((double)(value))
+#define LANE_VALUE IN_TURN
+#define Real double
+#define Sum double
+#define NAMED(name) name##_of_int32s
+#include "kernel/moments_template.h"

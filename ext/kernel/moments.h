@@ -16,3 +16,4 @@ Moments rough_moments_of_floats(const float *values, size_t count, float pivot, 
 Moments rough_moments_of_bfloat16s(const uint16_t *values, size_t count, float pivot, bool masks);
 Moments moments_of_floats(const float *values, size_t count, float pivot, bool masks);
 Moments moments_of_doubles(const double *values, size_t count, double pivot, bool masks);
+Moments moments_of_int32s(const int32_t *values, size_t count, double pivot, bool masks);

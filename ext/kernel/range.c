@@ -40,6 +40,20 @@
 #define NAMED(name) name##_of_bfloat16s
 #include "kernel/range_template.h"
 
+VECTORISED static Range scan_int32s(const int32_t *values, size_t count) {
+  int32_t low = INT32_MAX;
+  int32_t high = INT32_MIN;
+  uint32_t zeros = 0;
+  UNROLL_4 for (size_t i = 0; i < count; i++) {
+    low = LOWER(low, values[i]);
+    high = HIGHER(high, values[i]);
+    zeros += values[i] == 0;
+  }
+  return (Range){.low = low, .high = high, .zeros = zeros};
+}
+
+Range range_of_int32s(const int32_t *values, size_t count) { return scan_int32s(values, count); }
+
 VECTORISED static IntegerRange scan_integers(const uint64_t *values, size_t count, uint64_t sign) {
   uint64_t low = UINT64_MAX;
   uint64_t high = 0;
