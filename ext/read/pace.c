@@ -133,14 +133,16 @@ static uint64_t power_of_two_within(uint64_t most) {
 typedef struct {
   const Tensor *neediest; // it wants the largest chunk
   bool is_sequential, has_blocks;
-  bool is_straight;       // each is stored in one piece, in order and as it is
+  bool is_straight;       // each is stored in order and as it is
   uint64_t element_bytes; // of one element of each
   uint64_t buffer_bytes;  // the most that any needs while it is read
 } Needs;
 
 static bool is_stored_straight(const Tensor *tensor) {
-  if (tensor->derivation || tensor->is_reordered || tensor->n_pieces != 1) return false;
-  return tensor->pieces->extent->compression == COMPRESSION_NONE;
+  if (tensor->derivation || tensor->is_reordered || tensor->chunk) return false;
+  for (size_t i = 0; i < tensor->n_pieces; i++)
+    if (tensor->pieces[i].extent->compression != COMPRESSION_NONE) return false;
+  return true;
 }
 
 static Needs needs_of(Tensor *const *tensors, size_t count) {
