@@ -14,7 +14,7 @@
 enum {
   SHARE_ELEMENTS = 2 * MIB,
   MOST_SHARE_WIDTH = 8 * KIB, // positions, or columns, whose sums stay in the cache
-  LEAST_SHARE_ROWS = 256,     // for the merging of its columns to cost little
+  LEAST_SHARE_ROWS = 1024,    // for the merging of its columns to cost little
   CHUNK_ELEMENTS = 64 * KIB,
   LONG_RUN = 256,
   // Gathered runs are of use only if they are long, and that takes many rows of few positions.
