@@ -83,6 +83,14 @@ def test_one_value_counts_wherever_it_lies(db, dtype, value):
         check_statistics(db, values)
 
 
+@pytest.mark.parametrize("value", [0, -0.0, 1e30, -99, np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("place", [8192, 8192 + 77, 12287])
+def test_one_value_among_batches_with_zeros(db, value, place):
+    values = np.random.default_rng(0).integers(-8, 8, 4 * 4096).astype("f4")
+    values[place] = value
+    check_statistics(db, values)
+
+
 @pytest.mark.parametrize("dtype", NUMBERS)
 @pytest.mark.parametrize("size", [3, 513, SIZE])
 def test_statistics(db, dtype, size):

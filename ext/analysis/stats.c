@@ -111,13 +111,27 @@ static bool try_rough_moments(Floats *floats, float pivot, Stats *stats) {
   return moments.squares <= 1.125 * stats->squares;
 }
 
+// Quantized weights have zeros in every batch, which the exact range counts in a second pass. The
+// moments fail if the rough range has met a value that is not finite.
+static bool try_rough_range(Floats *floats, const Stats *so_far, Stats *stats) {
+  bool is_alike = so_far->zeros > 0 && so_far->nans + so_far->infs == 0 && so_far->min.real < 0;
+  bool is_narrow = floats->dtype == DTYPE(BFLOAT16) || floats->dtype == DTYPE(FLOAT16);
+  if (!is_alike || is_narrow || floats->count % STEP) return false;
+  Range range = rough_range_of_floats(decoded(floats), floats->count);
+  *stats = stats_of_range(range, floats->count);
+  float guess = (float)(so_far->pivot + so_far->offset);
+  return range.low < 0 && range.high > 0 && try_rough_moments(floats, guess, stats);
+}
+
 // The mean so far is the guess at this batch's.
 static Stats measure_floats(const Dtype *dtype, const void *elements, size_t count,
                             const Stats *so_far) {
   BATCH_ALIGNED float space[FLOAT_BATCH];
   Floats floats = {dtype, elements, count, space, NULL};
+  Stats stats;
+  if (try_rough_range(&floats, so_far, &stats)) return stats;
   Range range = find_range(&floats);
-  Stats stats = stats_of_range(range, count);
+  stats = stats_of_range(range, count);
   if (range.low >= range.high) return stats;
 
   float guess = (float)(so_far->pivot + so_far->offset);

@@ -40,6 +40,35 @@
 #define NAMED(name) name##_of_bfloat16s
 #include "kernel/range_template.h"
 
+VECTORISED static Range scan_roughly(const float *values, size_t count) {
+  float lows[STEP], highs[STEP];
+  uint32_t zeros[STEP] = {0};
+  for (size_t i = 0; i < STEP; i++) lows[i] = highs[i] = values[i];
+  for (size_t at = 0; at < count; at += STEP) {
+    UNROLL_4 for (size_t part = 0; part < STEP; part += LANES) {
+      EACH_LANE {
+        size_t i = part + lane;
+        lows[i] = LOWER(lows[i], values[at + i]);
+        highs[i] = HIGHER(highs[i], values[at + i]);
+        zeros[i] += values[at + i] == 0;
+      }
+    }
+  }
+  UNROLL_8 for (size_t half = STEP / 2; half > 0; half /= 2) {
+    _Pragma("GCC unroll 1") for (size_t i = 0; i < half; i++) {
+      lows[i] = LOWER(lows[i], lows[half + i]);
+      highs[i] = HIGHER(highs[i], highs[half + i]);
+      zeros[i] += zeros[half + i];
+    }
+  }
+  return (Range){.low = lows[0], .high = highs[0], .zeros = zeros[0]};
+}
+
+Range rough_range_of_floats(const float *values, size_t count) {
+  assert(count > 0 && count % STEP == 0);
+  return scan_roughly(values, count);
+}
+
 VECTORISED static Range scan_int32s(const int32_t *values, size_t count) {
   int32_t low = INT32_MAX;
   int32_t high = INT32_MIN;

@@ -13,6 +13,9 @@ typedef struct {
 
 Range range_of_floats(const float *values, size_t count);
 Range range_of_doubles(const double *values, size_t count);
+// Quicker where there are zeros, for a whole number of STEPs. It is wrong if any value is not
+// finite, and may give either zero as an extreme.
+Range rough_range_of_floats(const float *values, size_t count);
 // Of at least one.
 Range range_of_int32s(const int32_t *values, size_t count);
 // Of fewer than 2^15 elements, as they are stored. Twice as many fit in a vector as when decoded.
