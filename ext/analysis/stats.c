@@ -202,7 +202,9 @@ static Stats measure(const Dtype *dtype, const void *elements, size_t count, con
   return measure_doubles(doubles.values, count, space);
 }
 
-void stats_add(Stats *stats, const Dtype *dtype, const void *elements, size_t count) {
+// Flattened, so that a batch's results stay in registers.
+__attribute__((flatten)) void stats_add(Stats *stats, const Dtype *dtype, const void *elements,
+                                        size_t count) {
   size_t most = dtype_fits_float(dtype) ? FLOAT_BATCH : DOUBLE_BATCH;
   for (size_t at = 0; at < count; at += most) {
     Stats part = measure(dtype, element_at(dtype, elements, at), min_u64(count - at, most), stats);

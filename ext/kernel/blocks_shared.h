@@ -7,7 +7,7 @@
 
 #include "kernel/minifloat.h"
 
-enum { BATCH = 1024, SMALL_GROUP = 16, LARGE_GROUP = 32, K_BLOCK = 256 };
+enum { BATCH = 4096, SMALL_GROUP = 16, LARGE_GROUP = 32, K_BLOCK = 256 };
 
 // Where a block is unpacked to. A group's scale is d * scale_factor, and its minimum is
 // dmin * minimum_factor. The halves are left as they are, to be decoded many at a time.
