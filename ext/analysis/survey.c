@@ -5,6 +5,7 @@
 #include "ops/schemes/assembly.h"
 #include "read/hash.h"
 #include "read/read.h"
+#include "read/stored_order.h"
 
 enum { JOBS_AT_ONCE = 4096 };
 
@@ -62,26 +63,16 @@ static void keep(Reading *reading, const Stats *stats) {
   if (reading->stats) *reading->stats = *stats;
 }
 
-// Where a tensor starts.
 typedef struct {
-  const char *file;
-  uint64_t offset;
+  StoredPlace start;
   size_t row;
   bool repeats; // the one before it
 } Place;
 
-static Place place_of(const Tensor *tensor, size_t row) {
-  if (tensor->n_pieces == 0) return (Place){"", .row = row};
-  const Piece *piece = tensor->pieces;
-  uint64_t offset = add_capped(piece->extent->offset, piece->offset);
-  return (Place){file_label(piece->extent->file), offset, .row = row};
-}
-
 static int compare_places(const void *first, const void *second) {
   const Place *a = first, *b = second;
-  int order = a->file == b->file ? 0 : text_compare_natural(text_of(a->file), text_of(b->file));
+  int order = stored_places_compare(a->start, b->start);
   if (order) return order;
-  if (a->offset != b->offset) return a->offset < b->offset ? -1 : 1;
   return (a->row > b->row) - (a->row < b->row);
 }
 
@@ -105,7 +96,8 @@ static bool share_values(const Tensor *a, const Tensor *b) {
 static size_t list_places(TensorList tensors, Place *places) {
   size_t count = 0;
   for (size_t row = 0; row < tensors.count; row++)
-    if (tensor_has_values(tensors.items[row])) places[count++] = place_of(tensors.items[row], row);
+    if (tensor_has_values(tensors.items[row]))
+      places[count++] = (Place){stored_place_of(tensors.items[row]), .row = row};
   qsort(places, count, sizeof *places, compare_places);
   for (size_t i = 1; i < count; i++)
     places[i].repeats =

@@ -3,6 +3,8 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "read/stored_order.h"
+
 enum {
   RESULT_ALIGNMENT = 64,
   LARGE_TENSOR_BYTES = 256 * KIB,
@@ -39,11 +41,8 @@ static bool awaits_shared_sum(const Tensor *tensor) {
   return tensor->pieces->extent->verdict == VERDICT_UNKNOWN;
 }
 
-// Where the job starts to read. NULL if it is computed, or has nothing to read.
-static const Piece *first_piece(const Job *job) {
-  const Tensor *tensor = job->tensors[0];
-  bool is_stored = tensor && tensor->n_pieces > 0 && tensor->pieces->extent;
-  return is_stored ? tensor->pieces : NULL;
+static StoredPlace place_of(const Job *job) {
+  return job->tensors[0] ? stored_place_of(job->tensors[0]) : (StoredPlace){.file = ""};
 }
 
 // Results are laid out in the order of the rows.
@@ -53,13 +52,8 @@ static int compare_rows(const void *first, const void *second) {
 }
 
 static int compare_places(const void *first, const void *second) {
-  const Piece *a = first_piece(first), *b = first_piece(second);
-  if (!a || !b) return a == b ? compare_rows(first, second) : (b != NULL) - (a != NULL);
-  const File *file_a = a->extent->file, *file_b = b->extent->file;
-  int by_file = file_a == file_b ? 0 : strcmp(file_label(file_a), file_label(file_b));
-  if (by_file) return by_file;
-  uint64_t at_a = a->extent->offset + a->offset, at_b = b->extent->offset + b->offset;
-  return at_a == at_b ? compare_rows(first, second) : (at_a > at_b) - (at_a < at_b);
+  int order = stored_places_compare(place_of(first), place_of(second));
+  return order ? order : compare_rows(first, second);
 }
 
 // Disks and servers are quickest from front to back, which need not be the order of the rows.

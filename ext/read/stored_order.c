@@ -139,3 +139,16 @@ bool are_grids_alike(Tensor *const *tensors, size_t count) {
     if (!tensors[i]->is_grid || tensors[i]->n_pieces < 2) return false;
   return count == 1 || have_same_regions(tensors[0], tensors[1]);
 }
+
+StoredPlace stored_place_of(const Tensor *tensor) {
+  const Piece *piece = tensor->pieces;
+  if (tensor->n_pieces == 0 || !piece->extent) return (StoredPlace){.file = ""};
+  uint64_t offset = add_capped(piece->extent->offset, piece->offset);
+  return (StoredPlace){file_label(piece->extent->file), offset};
+}
+
+int stored_places_compare(StoredPlace a, StoredPlace b) {
+  int order = a.file == b.file ? 0 : text_compare_natural(text_of(a.file), text_of(b.file));
+  if (order) return order;
+  return (a.offset > b.offset) - (a.offset < b.offset);
+}

@@ -12,3 +12,13 @@ bool are_grids_alike(Tensor *const *tensors, size_t count);
 // Whether a prepared tensor has an order, and all that it is computed from lies in that order too.
 // Its boxes then cost no more, in that order, than ranges of a row-major tensor do.
 bool tensor_has_one_order(const Tensor *tensor);
+
+// Where a tensor starts. One that is computed, or has no pieces, comes before any file.
+typedef struct {
+  const char *file;
+  uint64_t offset;
+} StoredPlace;
+
+StoredPlace stored_place_of(const Tensor *tensor);
+// Files are in natural order.
+int stored_places_compare(StoredPlace a, StoredPlace b);
