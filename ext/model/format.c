@@ -18,6 +18,15 @@ bool probe_file(Probe *probe, File *file, Error *error) {
          file_read(file, file->size - probe->tail.size, probe->tail.size, probe->tail_bytes, error);
 }
 
+bool probe_path(Probe *probe, Snapshot *snapshot, const char *path, Error *error) {
+  File file;
+  file_init(&file, snapshot, path);
+  bool ok = probe_file(probe, &file, error);
+  file_close(&file);
+  probe->file = NULL;
+  return ok;
+}
+
 // A header says about twice as much of a tensor as an index does.
 void shards_expect(Snapshot *snapshot, const Strings *paths, uint64_t index_bytes) {
   enum { USUAL_HEADER_BYTES = 64 * KIB, LARGEST_GUESS = MIB, HEADER_TO_INDEX = 2 };

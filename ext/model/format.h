@@ -64,6 +64,8 @@ typedef struct {
 
 // Fails for an empty file, and for what a failed download leaves in a file's place.
 bool probe_file(Probe *probe, File *file, Error *error);
+// The same, for those who need only the two ends: `file` is left NULL.
+bool probe_path(Probe *probe, Snapshot *snapshot, const char *path, Error *error);
 
 typedef enum {
   MATCH_NO,

@@ -25,12 +25,9 @@ static bool is_shard_name(Text name) {
 
 static bool check_is_manifest(Snapshot *snapshot, const char *path, bool *is_manifest,
                               Error *error) {
-  File file;
   Probe head;
-  file_init(&file, snapshot, path);
-  bool was_read = probe_file(&head, &file, error);
+  bool was_read = probe_path(&head, snapshot, path, error);
   *is_manifest = was_read && probe(&head) == MATCH_CERTAIN;
-  file_close(&file);
   return was_read || !error_is_fatal(error);
 }
 

@@ -215,14 +215,12 @@ static bool check_is_v1(Finder *finder, Text prefix, const Strings *shards, bool
   enum { MOST_PROBED = 3 };
   *is_v1 = is_v1_prefix(finder, prefix);
   for (size_t i = 0; !*is_v1 && i < min_u64(shards->count, MOST_PROBED); i++) {
-    File file;
+    const char *shard = shards->items[i];
+    bool is_regular = snapshot_status(finder->snapshot, shard).kind == PATH_FILE;
     Probe ends;
-    file_init(&file, finder->snapshot, shards->items[i]);
-    bool is_probed = probe_file(&ends, &file, error);
-    file_close(&file);
-    if (is_probed)
+    if (probe_path(&ends, finder->snapshot, shard, error))
       *is_v1 = probe(&ends) == MATCH_CERTAIN;
-    else if (error_is_fatal(error) || (error->fault == FAULT_UNREADABLE && file_is_regular(&file)))
+    else if (error_is_fatal(error) || (error->fault == FAULT_UNREADABLE && is_regular))
       return false;
   }
   return true;

@@ -40,13 +40,9 @@ static bool claim_orphans(Finder *finder, Text prefix, Location *location, Error
 }
 
 static bool is_table(Snapshot *snapshot, const char *path) {
-  File file;
   Probe ends;
   Error ignored;
-  file_init(&file, snapshot, path);
-  bool is_probed = probe_file(&ends, &file, &ignored);
-  file_close(&file);
-  return is_probed && text_is(ends.tail, TABLE_MAGIC);
+  return probe_path(&ends, snapshot, path, &ignored) && text_is(ends.tail, TABLE_MAGIC);
 }
 
 // A V1 file is hidden by an index beside it. A web server may answer for any name, so the index
