@@ -5,7 +5,7 @@ enum {
   LARGEST_SEGMENT = BLOCKS_IN_MASK * REMOTE_BLOCK_BYTES,
   JOINED_GAP = 256 * KIB,   // costs less than another request
   JOINED_WITHIN = 24 * MIB, // of a forecast: what is read much later would wait in memory
-  THREADS_APART = 2 * MIB,
+  THREADS_APART = 2 * MIB,  // the engine's share
   MOST_PLANNED = 16384,
   STEPS_OF_A_STREAK = 3,
 };
@@ -104,7 +104,7 @@ static bool try_to_lengthen(Segment *before, Segment planned, uint64_t most) {
   return true;
 }
 
-static bool add(Wish wish, Segment *before, Segment planned, Error *error) {
+static bool join_or_add(Wish wish, Segment *before, Segment planned, Error *error) {
   if (wish.is_foretold && before && try_to_lengthen(before, planned, wish.most)) return true;
   Segment *segment = segment_add(planned, error);
   if (segment && wish.is_foretold) give_turn(segment);
@@ -131,7 +131,7 @@ static bool plan(Segments *all, Wish wish, Error *error) {
     // The rest of a block is worth a longer request, but not one of its own.
     bool is_beside = at <= wish.start || planned.offset >= wish.end;
     if (is_beside && !comes_whole(file)) continue;
-    if (!add(wide, before, planned, error)) return false;
+    if (!join_or_add(wide, before, planned, error)) return false;
     is_first = false;
   }
   return true;
@@ -164,10 +164,9 @@ bool plan_reads(Segments *all, RemoteFile *file, const ReadRange *ranges, size_t
   return true;
 }
 
-// A reader that has asked for several ranges in a row, and skips little, is likely to go on. What
-// is fetched on that guess is in proportion to what it has read.
-bool plan_guess(const Segment *segment, Error *error) {
-  Segments *all = segment->all;
+// Takes the segment into its file's streak, or starts a new one there.
+static void extend_streak(const Segment *segment) {
+  const Segments *all = segment->all;
   Streak *streak = &segment->file->streak;
   // Threads that share a range read well apart from each other.
   bool is_bulk = segment->size >= JOINED_GAP && !segment->turn;
@@ -179,6 +178,14 @@ bool plan_guess(const Segment *segment, Error *error) {
   // Tiny neighbours bring the reader to one block again and again, which is no progress.
   streak->n_steps += segment->is_step && segment_end(segment) > streak->end;
   streak->end = max_u64(streak->end, segment_end(segment));
+}
+
+// A reader that has asked for several ranges in a row, and skips little, is likely to go on. What
+// is fetched on that guess is in proportion to what it has read.
+bool plan_guess(const Segment *segment, Error *error) {
+  Segments *all = segment->all;
+  const Streak *streak = &segment->file->streak;
+  extend_streak(segment);
   bool is_dense = streak->bytes_read >= (segment->offset - streak->start) / 2;
   if (streak->n_steps < STEPS_OF_A_STREAK || !is_dense) return true;
   uint64_t n_files = max_u64(all->n_streams, all->forecast.n_files);
