@@ -6,7 +6,7 @@ import io
 import json
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple, cast
 
@@ -51,12 +51,13 @@ def columns_of(table: Table) -> list[tuple[str, list[Any]]]:
     return [(title, list(map(itemgetter(place), table.rows))) for place, title in enumerate(table.columns)]
 
 
-def record(table: Table, row: tuple[Value, ...]) -> str:
-    """A line for each column."""
+def records(table: Table) -> Iterator[str]:
+    """Each row, with a line for each column."""
     titles = printables(table.columns)
     titles = padded(titles, widest(titles))
-    texts = (cell(column, value, for_people=True) for column, value in zip(table.columns, row))
-    return "\n".join(f"{title}  {text}".rstrip() for title, text in zip(titles, texts))
+    for row in table.rows:
+        texts = (cell(column, value, for_people=True) for column, value in zip(table.columns, row))
+        yield "\n".join(f"{title}  {text}".rstrip() for title, text in zip(titles, texts))
 
 
 def print_aligned(table: Table) -> None:
@@ -64,7 +65,7 @@ def print_aligned(table: Table) -> None:
     lines = aligned_lines(columns_of(table))
     would_wrap = is_terminal() and widest(lines) > terminal_columns()
     if would_wrap and table.rows and len(table.columns) > 1:
-        print("\n\n".join(record(table, row) for row in table.rows))
+        print("\n\n".join(records(table)))
     else:
         print("\n".join(lines))
 
